@@ -1,0 +1,34 @@
+# Each target sets up the virtual environment that it needs. Pass options as ARGS="...".
+PYTHON ?= python3
+UV := .venv/bin/uv
+
+.PHONY: demo demo-live test test-live check
+.PRECIOUS: .venv-%/ready
+
+demo: .venv-demo/ready
+	.venv-demo/bin/python examples/demo.py
+
+demo-live: .venv-demo/ready
+	.venv-demo/bin/python examples/demo.py --live
+
+test: .venv-test/ready
+	.venv-test/bin/python -m pytest $(ARGS)
+
+test-live: .venv-live/ready .venv-veadk/ready
+	.venv-live/bin/python -m pytest -m live $(ARGS)
+
+check: .venv-check/ready
+	.venv-check/bin/ruff check .
+	.venv-check/bin/ruff format --check .
+	.venv-check/bin/mypy
+	.venv-check/bin/lint-imports
+
+$(UV):
+	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet --disable-pip-version-check uv
+
+# One environment for each dependency group in pyproject.toml.
+.venv-%/ready: pyproject.toml | $(UV)
+	$(UV) venv --quiet --allow-existing --python .venv/bin/python .venv-$*
+	$(UV) pip install --quiet --python .venv-$* --editable . --group $*
+	touch $@

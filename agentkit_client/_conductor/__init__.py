@@ -1,0 +1,1 @@
+"""The Conductor backend: client, runtime, watcher and workers."""

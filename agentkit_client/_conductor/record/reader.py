@@ -1,0 +1,54 @@
+"""Fetching a run's tree from the server."""
+
+import contextlib
+
+from agentkit_client._conductor.client import AgentClient
+from agentkit_client._conductor.record.execution import Execution
+from agentkit_client.errors import AgentNotFoundError
+from agentkit_client.results import Status
+
+
+class TreeReader:
+    """Reads one run again and again; a child that has ended is read only once."""
+
+    def __init__(self, client: AgentClient, root_id: str) -> None:
+        self._client = client
+        self._root_id = root_id
+        self._ended_children: dict[str, Execution] = {}
+
+    async def read(self) -> Execution:
+        return await self._read(self._root_id)
+
+    async def _read(self, execution_id: str) -> Execution:
+        execution = await self._read_alone(execution_id)
+        for task in execution.tasks:
+            if child_id := task.sub_workflow_id:
+                # While the parent runs, a child's id can be on record before the child is.
+                with contextlib.suppress(AgentNotFoundError):
+                    execution.children[child_id] = await self._read_child(child_id)
+        return execution
+
+    async def _read_child(self, child_id: str) -> Execution:
+        child = self._ended_children.get(child_id) or await self._read(child_id)
+        if child.status is Status.COMPLETED:  # a failed one can be retried
+            self._ended_children[child_id] = child
+        return child
+
+    async def _read_alone(self, execution_id: str) -> Execution:
+        """The record says all of a completed execution; pauses and reasons are in the status."""
+        record = await self._client.get_execution(execution_id)
+        state = None
+        if record.status is not Status.COMPLETED:
+            state = await self._client.get_agent_status(execution_id)
+            if state.status.ended and not record.status.ended:
+                record = await self._client.get_execution(execution_id)
+        return Execution(
+            id=execution_id,
+            name=record.agent_name,
+            status=(state or record).status,
+            input=record.input or {},
+            output=record.output or (state and state.output) or {},
+            tasks=record.tasks,
+            reason=state.reason_for_incompletion if state else None,
+            pending=state.pending_tool if state and not state.status.ended else None,
+        )

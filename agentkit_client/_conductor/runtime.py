@@ -1,0 +1,207 @@
+"""The entry point for running agents on Conductor."""
+
+import contextlib
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+from functools import partial
+from typing import Any, Self, Unpack
+
+import anyio
+
+from agentkit_client._conductor.client import AgentClient
+from agentkit_client._conductor.limits import Limits
+from agentkit_client._conductor.session import Session
+from agentkit_client._conductor.starts import StartOptions
+from agentkit_client._definition.agent import Agent
+from agentkit_client._run.batch import Batch, Prompts
+from agentkit_client._run.driving import OnPause, run_to_end, stream_to_end
+from agentkit_client._run.handle import AgentHandle
+from agentkit_client._transport.options import HttpOptions
+from agentkit_client.errors import AgentError, DefinitionError, RuntimeClosedError
+from agentkit_client.events import Event
+from agentkit_client.results import AgentResult, DeploymentInfo, Outcome, OutputT
+from agentkit_client.wire import CompileResponse
+
+
+class AgentRuntime:
+    """Starts agents on Conductor, serves their tools and follows them. One serves a process.
+
+    Use it in `async with`. Leaving the block ends nothing on the server: the runs go on, and any
+    process can `attach` to them.
+
+    Args:
+        url: The server, with or without `/api`. Defaults to `CONDUCTOR_SERVER_URL`.
+        agents: Deployed on entry and served until exit, for runs that anybody starts.
+        auth_key: Defaults to `CONDUCTOR_AUTH_KEY`.
+        auth_secret: Defaults to `CONDUCTOR_AUTH_SECRET`.
+        shutdown_grace: Seconds that running tools get on exit. Async ones are then cancelled
+            and handed back to the server; a `def` tool is waited for.
+        http: Timeouts, retries, headers and TLS.
+        limits: Bounds on streams, polls, tools and threads.
+
+    Attributes:
+        client: The routes themselves, on the runtime's connections.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        agents: Iterable[Agent[Any]] = (),
+        auth_key: str | None = None,
+        auth_secret: str | None = None,
+        shutdown_grace: float = 10.0,
+        http: HttpOptions | None = None,
+        limits: Limits | None = None,
+    ) -> None:
+        self.client = AgentClient(url, auth_key=auth_key, auth_secret=auth_secret, http=http)
+        self._agents = tuple(agents)
+        self._shutdown_grace = shutdown_grace
+        self._limits = limits or Limits()
+        self._open_session: Session | None = None
+        self._serving = contextlib.ExitStack()
+
+    def __repr__(self) -> str:
+        return f"AgentRuntime({self.client.url!r})"
+
+    async def __aenter__(self) -> Self:
+        await self.client.__aenter__()
+        session = self._open_session = Session(self.client, self._limits, self._shutdown_grace)
+        try:
+            await session.open()
+            blueprints = [session.catalog.blueprint(agent) for agent in self._agents]
+            # A worker that cannot poll is logged by the pool, and raised in each run's waiters.
+            self._serving.enter_context(session.serving(blueprints, lambda error: None))
+            await self.deploy(*self._agents)
+        except BaseException:
+            await self.__aexit__()
+            raise
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        session, self._open_session = self._session, None
+        with self._serving:
+            await session.supervisor.close()
+
+    async def start(
+        self, agent: Agent[OutputT] | str, prompt: str, **options: Unpack[StartOptions]
+    ) -> AgentHandle[OutputT]:
+        """Start an agent, or a deployed one by name, and serve its tools until the run ends."""
+        return await self._session.start(agent, prompt, options)
+
+    async def run(
+        self,
+        agent: Agent[OutputT] | str,
+        prompt: str,
+        *,
+        timeout: float | None = None,
+        check: bool = True,
+        on_pause: OnPause | None = None,
+        **options: Unpack[StartOptions],
+    ) -> AgentResult[OutputT]:
+        """Start an agent and wait for its result; `on_pause(handle, pause)` gets each pause.
+
+        Raises:
+            AgentPausedError: The run paused and there is no `on_pause`. It stays open.
+            AgentRunError: It failed, was cancelled or timed out, and `check` is true.
+            AgentTimeoutError: `timeout` seconds passed. The run goes on.
+        """
+        start = partial(self.start, agent, prompt, **options)
+        return await run_to_end(start, timeout=timeout, check=check, on_pause=on_pause)
+
+    def stream(
+        self,
+        agent: Agent[Any] | str,
+        prompt: str,
+        *,
+        timeout: float | None = None,
+        check: bool = True,
+        on_pause: OnPause | None = None,
+        **options: Unpack[StartOptions],
+    ) -> AsyncGenerator[Event, None]:
+        """Start an agent and yield its events. Pauses and errors are treated as by `run`."""
+        start = partial(self.start, agent, prompt, **options)
+        return stream_to_end(start, timeout=timeout, check=check, on_pause=on_pause)
+
+    def map(
+        self,
+        agent: Agent[OutputT] | str,
+        prompts: Prompts,
+        *,
+        concurrency: int = 16,
+        ordered: bool = True,
+        timeout: float | None = None,
+        key: Callable[[int, str], str] | None = None,
+        on_pause: OnPause | None = None,
+        **options: Unpack[StartOptions],
+    ) -> AsyncGenerator[Outcome[OutputT], None]:
+        """Run an agent on each prompt, and yield an `Outcome` for each, failed or not.
+
+        Args:
+            prompts: Read only as there is room; may be an async iterable.
+            ordered: Yield in the prompts' order rather than as the runs end.
+            timeout: Seconds for each run.
+            key: Gives each prompt's idempotency key, so that a rerun joins the earlier runs.
+        """
+        if options.get("idempotency_key") is not None:
+            raise DefinitionError("one idempotency_key would give one run for all: pass key=")
+        if not isinstance(agent, str):
+            self._session.catalog.blueprint(agent)  # a bad definition is no one item's failure
+
+        def start(index: int, prompt: str) -> Awaitable[AgentHandle[OutputT]]:
+            keyed = options | {"idempotency_key": key(index, prompt) if key else None}
+            return self._session.start(agent, prompt, keyed)
+
+        batch = Batch(
+            start,
+            prompts,
+            concurrency=concurrency,
+            ordered=ordered,
+            timeout=timeout,
+            on_pause=on_pause,
+        )
+        return batch.outcomes(self._session.supervisor)
+
+    async def attach(
+        self, execution_id: str, *, agent: Agent[OutputT] | None = None
+    ) -> AgentHandle[OutputT]:
+        """A handle on a run that any process started. With `agent`, its tools are served too."""
+        return await self._session.attach(execution_id, agent)
+
+    async def plan(self, agent: Agent[Any]) -> CompileResponse:
+        """The workflow that the server would run for `agent`; nothing is stored."""
+        return await self.client.compile_agent(self._session.catalog.blueprint(agent).request)
+
+    async def deploy(self, *agents: Agent[Any]) -> list[DeploymentInfo]:
+        """Store agents on the server, so that any client can start them by name."""
+        blueprints = [self._session.catalog.blueprint(agent) for agent in agents]
+        deployed = []
+        for blueprint in blueprints:
+            reply = await self.client.deploy_agent(blueprint.request)
+            workers = sorted({*reply.required_workers, *blueprint.workers})
+            deployed.append(DeploymentInfo(reply.agent_name or blueprint.name, workers))
+        return deployed
+
+    async def serve(self, *agents: Agent[Any]) -> None:
+        """Deploy agents and serve their tools until cancelled.
+
+        Raises:
+            AgentAuthError: The server refuses the workers' polls.
+        """
+        failures: list[AgentError] = []
+        failed = anyio.Event()
+
+        def on_failure(error: AgentError) -> None:
+            failures.append(error)
+            failed.set()
+
+        blueprints = [self._session.catalog.blueprint(agent) for agent in agents]
+        with self._session.serving(blueprints, on_failure):
+            await self.deploy(*agents)
+            await failed.wait()
+        raise failures[0]
+
+    @property
+    def _session(self) -> Session:
+        if self._open_session is None:
+            raise RuntimeClosedError("the runtime is not open: use it inside `async with`")
+        return self._open_session

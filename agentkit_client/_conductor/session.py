@@ -1,0 +1,172 @@
+"""All that a runtime holds between entering and leaving its `async with`."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+from weakref import WeakValueDictionary
+
+import anyio
+import msgspec
+
+from agentkit_client._conductor import starts
+from agentkit_client._conductor.catalog import Catalog
+from agentkit_client._conductor.client import AgentClient
+from agentkit_client._conductor.engine_api import EngineApi
+from agentkit_client._conductor.limits import Limits
+from agentkit_client._conductor.run import ConductorRun
+from agentkit_client._conductor.watch.shared import Shared
+from agentkit_client._conductor.workers.orphans import Orphans
+from agentkit_client._conductor.workers.pool import Claim, WorkerPool
+from agentkit_client._conductor.workers.runner import Runner
+from agentkit_client._definition.blueprint import Blueprint
+from agentkit_client._run.handle import AgentHandle
+from agentkit_client._run.supervisor import Supervisor
+from agentkit_client.errors import AgentError, DefinitionError, RuntimeClosedError
+from agentkit_client.wire import AgentRequest
+
+
+class Session:
+    """Starts and attaches runs, giving each its watcher and its workers."""
+
+    def __init__(self, client: AgentClient, limits: Limits, shutdown_grace: float) -> None:
+        self.catalog = Catalog()
+        self.supervisor = Supervisor(
+            on_crash=self._fail_everyone, wind_down=self._wind_down, clean_up=self._clean_up
+        )
+        self._client = client
+        self._shutdown_grace = shutdown_grace
+        self._engine = EngineApi(client._transport)
+        self._runner = Runner(self._engine, self.supervisor, limits, self._on_tool_begun)
+        self._pool = WorkerPool(self._engine, self.supervisor, self._runner, limits.max_polls)
+        self._orphans = Orphans(self._engine, self._runner, limits.stall_after)
+        self._shared = Shared(client, self._engine, self.supervisor, self._orphans, limits)
+        self._runs: WeakValueDictionary[str, ConductorRun] = WeakValueDictionary()
+        self._servers: list[Callable[[AgentError], None]] = []
+        # A flood of starts leaves connections free for answers and results.
+        slots = max(1, client._transport.options.max_connections // 2)
+        self._starting = anyio.Semaphore(slots, fast_acquire=True)
+
+    async def open(self) -> None:
+        await self.supervisor.open()
+        self.supervisor.spawn(partial(self._orphans.sweep, self._pool.shared_names))
+
+    async def start(
+        self, agent: object, prompt: str, options: starts.StartOptions
+    ) -> AgentHandle[Any]:
+        starts.check_options(prompt, options)
+        blueprint, definition = await self._resolve(agent, options)
+        request = starts.start_request(definition, prompt, options)
+        request.run_id = self.catalog.domain_for(blueprint) if blueprint else None
+        # Claimed first, so that a clash of tool names leaves no run behind.
+        workers = blueprint.workers if blueprint else {}
+        claim = self._claim(blueprint, dict.fromkeys(workers, request.run_id))
+        try:
+            async with self._starting:
+                execution_id = (await self._client.start_agent(request)).execution_id or ""
+            run = self._run(execution_id, is_new=True)
+            if request.idempotency_key is None:
+                self._serve_until_end(run, claim)
+                claim = None
+            elif blueprint:  # a replay keeps the routing of the first start
+                await self._serve_as_routed(run, blueprint)
+        finally:
+            if claim:
+                claim.release()
+        return AgentHandle(run, blueprint and blueprint.output_type)
+
+    async def attach(self, execution_id: str, agent: object | None) -> AgentHandle[Any]:
+        blueprint = None if agent is None else self.catalog.blueprint(agent)
+        execution_id = str(execution_id).strip()
+        state = await self._client.get_agent_status(execution_id)
+        known = self._runs.get(execution_id)
+        if known and known.feed.result and not state.status.ended:
+            del self._runs[execution_id]  # it was retried or restarted since
+        run = self._run(execution_id, is_new=False)
+        if blueprint and not state.status.ended:
+            await self._serve_as_routed(run, blueprint)
+        return AgentHandle(run, blueprint and blueprint.output_type)
+
+    @contextlib.contextmanager
+    def serving(
+        self, blueprints: Sequence[Blueprint], on_failure: Callable[[AgentError], None]
+    ) -> Iterator[None]:
+        """Serve the shared queues of `blueprints` during the block."""
+        routes = [(worker, None) for each in blueprints for worker in each.workers.values()]
+        claim = self._pool.claim(routes, on_failure)
+        self.catalog.served.extend(blueprints)
+        self._servers.append(on_failure)
+        try:
+            yield
+        finally:
+            claim.release()
+            self._servers.remove(on_failure)
+            for blueprint in blueprints:
+                self.catalog.served.remove(blueprint)
+
+    async def _resolve(
+        self, agent: object, options: starts.StartOptions
+    ) -> tuple[Blueprint | None, AgentRequest]:
+        """The blueprint if this process has one, and the definition to send."""
+        version = options.get("version")
+        if isinstance(agent, str):
+            if not (name := agent.strip()):
+                raise DefinitionError("the agent's name is blank")
+            if starts.depends_on_definition(options):
+                deployed = await self._client.get_agent(name, version)
+                starts.check_against(deployed, options, by_name=True)
+            return self.catalog.served_as(name), AgentRequest(name=name, version=version)
+        if version is not None:
+            raise DefinitionError("version selects a deployed agent: start it by its name")
+        variant = self.catalog.blueprint(
+            agent, model=options.get("model"), timeout=options.get("max_duration")
+        )
+        if starts.depends_on_definition(options):
+            definition = variant.request.agent_config or variant.request.raw_config or {}
+            starts.check_against(msgspec.to_builtins(definition), options, by_name=False)
+        return variant, variant.request
+
+    def _run(self, execution_id: str, *, is_new: bool) -> ConductorRun:
+        run = self._runs.get(execution_id)
+        if run is None:
+            run = self._runs[execution_id] = ConductorRun(self._shared, execution_id, is_new=is_new)
+        return run
+
+    def _claim(
+        self, blueprint: Blueprint | None, domains: Mapping[str, str | None]
+    ) -> Claim | None:
+        if blueprint is None or not blueprint.workers:
+            return None
+        routes = [(worker, domains.get(name)) for name, worker in blueprint.workers.items()]
+        return self._pool.claim(routes, lambda error: None)
+
+    async def _serve_as_routed(self, run: ConductorRun, blueprint: Blueprint) -> None:
+        if blueprint.workers:
+            workflow = await self._engine.workflow(run.feed.execution_id, tasks=False)
+            self._serve_until_end(run, self._claim(blueprint, workflow.task_to_domain))
+
+    def _serve_until_end(self, run: ConductorRun, claim: Claim | None) -> None:
+        if claim:
+            claim.on_failure = run.fail  # this also keeps the run alive while it is served
+            run.watcher.until_end(claim.release)
+
+    def _on_tool_begun(self, execution_id: str) -> None:
+        """The server announces a call only when it has ended."""
+        run = self._runs.get(execution_id)
+        if run and run.watcher.state.wants_events:
+            run.watcher.ring()
+
+    def _fail_everyone(self, error: AgentError) -> None:
+        for run in list(self._runs.values()):
+            run.feed.fail(error, for_good=isinstance(error, RuntimeClosedError))
+        for on_failure in list(self._servers):
+            on_failure(error)
+
+    async def _wind_down(self) -> None:
+        grace_ends = anyio.current_time() + self._shutdown_grace
+        self._fail_everyone(RuntimeClosedError("the runtime was closed; its runs go on"))
+        await self._pool.stop_polling()
+        await self._runner.drain(grace_ends)
+
+    async def _clean_up(self) -> None:
+        await self._client._transport.close()

@@ -1,0 +1,127 @@
+"""The arguments of one start: checked, refused where the server would ignore them, and encoded."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypedDict
+
+import msgspec
+
+from agentkit_client import _codec
+from agentkit_client._conductor import history
+from agentkit_client._definition import names
+from agentkit_client.errors import DefinitionError, UnsupportedError
+from agentkit_client.results import Message
+from agentkit_client.wire import AgentRequest
+
+
+class StartOptions(TypedDict, total=False):
+    """The keyword arguments of `start`, which `run`, `stream` and `map` take too.
+
+    Attributes:
+        plan: The steps for a plan-execute agent.
+        history: Earlier turns, such as a result's `history`.
+        session_id: A label; Conductor keeps no conversation under it.
+        context: JSON data that the model sees and tools find in `ToolContext.state`.
+        media: URLs that the server downloads and shows to the model.
+        credentials: Secrets that the run needs; each must be declared in its definition.
+        idempotency_key: A repeated start with this key joins the first one's run.
+        max_duration: Seconds after which the server ends the run as `TIMED_OUT`.
+        version: Of a deployed agent.
+        model: Replaces the model of the agent and its members, for this run only.
+    """
+
+    plan: Mapping[str, Any] | None
+    history: Sequence[Message | Mapping[str, str]] | None
+    session_id: str | None
+    context: Mapping[str, Any] | None
+    media: Sequence[str] | None
+    credentials: Sequence[str] | None
+    idempotency_key: str | None
+    max_duration: float | None
+    version: int | None
+    model: str | None
+
+
+_DEPEND_ON_DEFINITION = ("plan", "context", "credentials", "max_duration", "model")
+
+
+def check_options(prompt: str, options: StartOptions) -> None:
+    if unknown := options.keys() - StartOptions.__optional_keys__:
+        raise DefinitionError(f"a start has no argument {min(unknown)!r}")
+    if not isinstance(prompt, str):
+        raise DefinitionError(f"the prompt must be text, not {type(prompt).__name__}")
+    if not (prompt.strip() or options.get("media") or options.get("context")):
+        raise DefinitionError("the prompt is blank")
+    if (model := options.get("model")) is not None:
+        names.check_model(model, "start")
+    if (seconds := options.get("max_duration")) is not None and seconds <= 0:
+        raise DefinitionError("max_duration must be above zero")
+    if (key := options.get("idempotency_key")) is not None and not str(key).strip():
+        raise DefinitionError("idempotency_key is blank, which the server takes for none")
+
+
+def depends_on_definition(options: StartOptions) -> bool:
+    return any(options.get(name) for name in _DEPEND_ON_DEFINITION)
+
+
+def check_against(definition: dict[str, Any], options: StartOptions, *, by_name: bool) -> None:
+    """Refuse what the server would accept for this definition and then ignore."""
+    agent = f"agent {names.owner_of(definition.get('name', ''))!r}"
+    parts = list(_parts(definition))
+    if options.get("plan") and definition.get("strategy") != "plan_execute":
+        raise UnsupportedError(f"{agent} would ignore plan: its strategy is not plan_execute")
+    if options.get("context") and not any(_reads_context(part) for part in parts):
+        raise UnsupportedError(f"{agent} has no tools, so would ignore context: use the prompt")
+    declared = {name for part in parts for name in part.get("credentials") or ()}
+    if undeclared := set(names.many(options.get("credentials") or ())) - declared:
+        raise UnsupportedError(
+            f"the server passes on only the secrets that a definition declares: add "
+            f"{min(undeclared)!r} to the credentials of a tool of {agent}"
+        )
+    if by_name and options.get("max_duration") and not definition.get("timeoutSeconds"):
+        raise UnsupportedError(
+            f"{agent} was deployed with no timeout, so the server would ignore max_duration: "
+            "deploy it with one, or start the Agent itself"
+        )
+    if by_name and options.get("model") and definition.get("agents"):
+        raise UnsupportedError(
+            f"the members of {agent} would keep their models: start the Agent itself"
+        )
+
+
+def start_request(definition: AgentRequest, prompt: str, options: StartOptions) -> AgentRequest:
+    plan, context, media = options.get("plan"), options.get("context"), options.get("media")
+    key = options.get("idempotency_key")
+    request = msgspec.structs.replace(
+        definition,
+        prompt=history.join(options.get("history") or (), prompt),
+        session_id=options.get("session_id"),
+        static_plan=_json_object("plan", plan) if plan else None,
+        context=_json_object("context", context) if context else None,
+        media=list(names.many(media)) if media else None,
+        idempotency_key=None if key is None else str(key),
+    )
+    if definition.name is not None:  # otherwise these two are compiled into the definition
+        request.model = options.get("model")
+        request.timeout_seconds = math.ceil(options.get("max_duration") or 0) or None
+    return request
+
+
+def _json_object(name: str, value: Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        return dict(_codec.to_json(dict(value)))
+    except (TypeError, ValueError) as error:
+        raise DefinitionError(f"{name} must be a mapping of JSON data: {error}") from error
+
+
+def _reads_context(part: dict[str, Any]) -> bool:
+    return bool(part.get("tools")) or part.get("strategy") == "swarm"
+
+
+def _parts(definition: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """A definition, its members and their tools' settings, at any depth."""
+    yield definition
+    configs = [tool.get("config") for tool in definition.get("tools") or ()]
+    nested = [definition.get(key) for key in ("planner", "fallback", "agentConfig")]
+    for part in filter(None, [*(definition.get("agents") or ()), *configs, *nested]):
+        yield from _parts(part)

@@ -1,0 +1,116 @@
+"""Keeping one run's event stream open."""
+
+import logging
+import math
+from collections.abc import Callable
+
+import anyio
+import anyio.lowlevel
+
+from agentkit_client._conductor import event_stream
+from agentkit_client._conductor.watch.shared import Shared
+from agentkit_client._conductor.watch.state import WatchState
+from agentkit_client._transport.retry import backoff
+from agentkit_client.errors import (
+    AgentAPIError,
+    AgentConnectionError,
+    AgentError,
+    MessageTooLargeError,
+)
+
+logger = logging.getLogger("agentkit_client")
+
+_LONG_PAUSE = 30.0
+_AFTER_REFUSAL = 30.0
+_QUIET = 0.2
+
+
+class Listener:
+    """Feeds the state machine from the stream. Its failures cost speed and nothing else."""
+
+    def __init__(self, shared: Shared, state: WatchState, ring: Callable[[], None]) -> None:
+        self._shared = shared
+        self._state = state
+        self._ring = ring
+        self._slot: anyio.CancelScope | None = None
+        self._rest_at = math.inf
+        self._resumed: anyio.Event | None = None
+        self._is_connected = False
+        self._heard: anyio.Event | None = None
+
+    async def listen(self) -> None:
+        failures = 0
+        while True:
+            error = await self._hold_stream()
+            if self._state.on_stream_lost():
+                failures = 0
+                self._ring()
+            failures += 1
+            if isinstance(error, MessageTooLargeError):
+                self._state.feed.fail(error)
+                return  # another connection would bring the same event
+            if error is None or isinstance(error, AgentConnectionError):
+                await anyio.sleep(backoff(failures))
+            else:
+                await anyio.sleep(_after_refusal(error, failures))
+            if self._resumed is not None:
+                await self._resumed.wait()
+
+    def set_paused(self, paused: bool) -> None:
+        """A run that waits long for a person leaves its stream to others until it moves again."""
+        if paused and self._resumed is None:
+            self._resumed = anyio.Event()
+            self._rest_at = anyio.current_time() + _LONG_PAUSE
+        elif not paused and self._resumed is not None:
+            self._resumed.set()
+            self._resumed, self._rest_at = None, math.inf
+        if self._slot is not None:
+            self._slot.deadline = self._rest_at
+
+    async def drain(self) -> None:
+        """The record has ended: let the stream deliver what only it has, while it keeps coming."""
+        while self._is_connected and not self._state.heard_end:
+            self._heard = anyio.Event()
+            with anyio.move_on_after(_QUIET) as silence:
+                await self._heard.wait()
+            if silence.cancelled_caught:
+                return
+
+    async def _hold_stream(self) -> AgentError | None:
+        try:
+            with anyio.CancelScope(deadline=self._rest_at) as self._slot:
+                async with self._shared.streams:
+                    self._is_connected = True
+                    await self._read_stream()
+        except AgentError as error:
+            logger.debug("no stream for run %s: %s", self._state.feed.execution_id, error)
+            return error
+        finally:
+            self._slot, self._is_connected = None, False
+            self._tell_drain()
+        return None
+
+    async def _read_stream(self) -> None:
+        state = self._state
+        transport, execution_id = self._shared.client._transport, state.feed.execution_id
+        with await event_stream.connect(
+            transport, execution_id, state.cursor.resume_after
+        ) as reply:
+            stream = reply.events()
+            while frames := await stream.read():
+                if state.on_frames(frames):
+                    self._ring()
+                self._tell_drain()
+                if not state.heard_end:
+                    await anyio.lowlevel.checkpoint()  # a flood must leave consumers their turn
+
+    def _tell_drain(self) -> None:
+        if self._heard is not None:
+            self._heard.set()
+
+
+def _after_refusal(error: AgentError, failures: int) -> float:
+    cause = error.__cause__
+    if isinstance(cause, AgentAPIError) and cause.status in (429, 502, 503, 504):
+        return backoff(failures, cause, ceiling=_AFTER_REFUSAL)
+    return _AFTER_REFUSAL

@@ -1,0 +1,116 @@
+"""The watcher's state machine: it is told what was heard and seen, and says when to look next.
+
+It does no I/O and reads no clock.
+"""
+
+from collections.abc import Sequence
+
+from agentkit_client._conductor.event_stream import StreamCursor, is_final
+from agentkit_client._conductor.record.calls import call_id
+from agentkit_client._conductor.record.execution import Execution
+from agentkit_client._conductor.record.pauses import open_pauses
+from agentkit_client._conductor.record.result import build_result
+from agentkit_client._conductor.watch.timeline import Timeline
+from agentkit_client._run.feed import Feed
+from agentkit_client._transport.sse import Frame
+from agentkit_client.events import TextEvent
+from agentkit_client.wire import ServerEvent
+
+_FIRST_RECHECK = 0.01  # the stream can run ahead of the record
+_FIRST_POLL = 0.25
+_SLOWEST_POLL = 2.0
+_SAFETY_CHECK = 5.0  # while a working stream would announce any change
+
+
+class WatchState:
+    """Writes one run's feed. Only a record ever opens a pause or ends the run."""
+
+    def __init__(self, feed: Feed) -> None:
+        self.feed = feed
+        self.cursor = StreamCursor()
+        self.timeline = Timeline(feed)
+        self.wants_events = 0
+        self.heard_end = False
+        self._stream_works = False
+        self._beyond_stream = False
+        self._delay = _FIRST_POLL
+        self._announced: str | None = None
+        self._pause_order: dict[str, int] = {}
+
+    def on_frames(self, frames: Sequence[Frame]) -> bool:
+        """Take in streamed frames. True if the record should be read at once."""
+        urgent = False
+        for event, size in self.cursor.fresh(frames):
+            self._stream_works = True  # heartbeats prove nothing: they outlive the run
+            if is_final(event, self.feed.execution_id):
+                self.heard_end = urgent = True
+                self._delay = _FIRST_RECHECK
+            elif event.type == "waiting":
+                self._expect_pause(event)
+                urgent = True
+            else:
+                self.timeline.on_streamed(event, size)
+                # A pause may have been answered elsewhere, or a member begun that has its own.
+                urgent = urgent or bool(self.feed.pauses) or event.type == "handoff"
+        return urgent or self.should_release_events
+
+    @property
+    def should_release_events(self) -> bool:
+        return self.timeline.is_full or bool(self.wants_events and self.timeline.held)
+
+    def on_stream_lost(self) -> bool:
+        """True if the stream had been working, so that its end may mean something."""
+        worked, self._stream_works = self._stream_works, False
+        if worked:
+            self._delay = min(self._delay, _FIRST_POLL)
+        else:
+            self.cursor.rewind()
+        return worked
+
+    def on_answered(self, pause_id: str) -> None:
+        self.feed.set_pauses([pause for pause in self.feed.pauses if pause.id != pause_id])
+        self._delay = _FIRST_POLL
+
+    def on_record(self, root: Execution, held_before: int) -> None:
+        """Take in a record that was asked for when the timeline held `held_before` events."""
+        if self.feed.result is not None:
+            return
+        has_news = self.timeline.on_record(root, held_before)
+        if root.status.ended:
+            self._finish(root)
+            return
+        pauses = open_pauses(root)
+        for pause in pauses:
+            self._pause_order.setdefault(pause.id, len(self._pause_order))
+        if self._announced in self._pause_order:
+            self._announced = None
+        self.feed.set_pauses(sorted(pauses, key=lambda pause: self._pause_order[pause.id]))
+        # The server forwards events by one level only.
+        self._beyond_stream = any(
+            child.has_members and not child.status.ended for child in root.children.values()
+        )
+        self._delay = min(self._delay * 1.5, _FIRST_POLL if has_news else _SAFETY_CHECK)
+        if self._delay == _SAFETY_CHECK:  # what the stream announced was old news
+            self.heard_end, self._announced = False, None
+
+    def next_check_in(self) -> float:
+        """Seconds until the next routine look at the record."""
+        if self.heard_end or self._announced:
+            return self._delay
+        if self._stream_works and not self._beyond_stream:
+            return _SAFETY_CHECK
+        return min(max(self._delay, _FIRST_POLL), _SLOWEST_POLL)
+
+    def _expect_pause(self, event: ServerEvent) -> None:
+        if event.pending_tool and event.pending_tool.task_ref_name:
+            owner = event.execution_id or self.feed.execution_id
+            self._announced = call_id(owner, event.pending_tool.task_ref_name)
+            self._delay = _FIRST_RECHECK
+
+    def _finish(self, root: Execution) -> None:
+        result = build_result(root)
+        if result.text:
+            self.feed.publish(
+                TextEvent(execution_id=root.id, agent_name=root.agent_name, text=result.text)
+            )
+        self.feed.finish(result)

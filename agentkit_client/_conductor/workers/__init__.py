@@ -1,0 +1,1 @@
+"""Serving tools in this process: polling for tasks, leasing them and reporting."""

@@ -1,0 +1,104 @@
+"""One claimed task, as its worker sees it."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+import anyio
+import anyio.to_thread
+
+from agentkit_client._conductor.record.calls import call_id
+from agentkit_client._run.supervisor import Work
+from agentkit_client.wire._tasks import Task
+
+
+class Threads:
+    """The runtime's own threads, so that slow tools cannot use up the application's."""
+
+    def __init__(self, count: int, spawn: Callable[[Work], None]) -> None:
+        self.free = anyio.Semaphore(count, fast_acquire=True)
+        self._limiter = anyio.CapacityLimiter(count)
+        self._spawn = spawn
+
+    async def run(self, function: Callable[[], Any]) -> Any:
+        """Run `function` in a slot taken from `free`.
+
+        Cancelling leaves it running in a task of its own, which closing the runtime waits for.
+        """
+        done = anyio.Event()
+        outcome: list[Any] = []
+        failure: list[BaseException] = []
+
+        def call() -> None:
+            try:
+                outcome.append(function())
+            except BaseException as error:
+                failure.append(error)
+
+        async def host() -> None:
+            await anyio.to_thread.run_sync(call, limiter=self._limiter)
+            self.free.release()
+            done.set()
+
+        self._spawn(host)
+        await done.wait()
+        if failure:
+            raise failure[0]
+        return outcome[0]
+
+
+class TaskJob:
+    """Gives a worker its input, and runs the user's code where it belongs."""
+
+    def __init__(self, task: Task, threads: Threads) -> None:
+        self.execution_id = task.workflow_instance_id
+        self.call_id = call_id(self.execution_id, task.reference_task_name or task.task_id)
+        self.credentials: Mapping[str, str] = task.runtime_metadata or {}
+        self.input: Mapping[str, Any] = _literal_input(task)
+        self.scope = anyio.CancelScope()
+        self._threads = threads
+        self._on_thread = False
+        self._interrupted = False
+
+    async def call(self, function: Callable[[], Any], *, timeout: float | None = None) -> Any:
+        if self._interrupted:
+            self.scope.cancel()
+            await anyio.sleep_forever()
+        if inspect.iscoroutinefunction(function):
+            return await _within(timeout, function())
+        await self._threads.free.acquire()
+        return await _within(timeout, self._call_on_thread(function))
+
+    def interrupt(self) -> None:
+        """Cancel the job, unless it is on a thread, which cannot be stopped."""
+        self._interrupted = True
+        if not self._on_thread:
+            self.scope.cancel()
+
+    async def _call_on_thread(self, function: Callable[[], Any]) -> Any:
+        self._on_thread = True
+        try:
+            result = await self._threads.run(function)
+        finally:
+            self._on_thread = False
+        # A plain decorator or a lambda can hide an `async def`.
+        return await self.call(_awaiting(result)) if inspect.isawaitable(result) else result
+
+
+def _awaiting(pending: Awaitable[Any]) -> Callable[[], Any]:
+    async def wait() -> Any:
+        return await pending
+
+    return wait
+
+
+async def _within(timeout: float | None, step: Awaitable[Any]) -> Any:
+    with anyio.move_on_after(timeout):
+        return await step
+    raise TimeoutError(f"no result after {timeout:g} s")
+
+
+def _literal_input(task: Task) -> dict[str, Any]:
+    """The server evaluates `${...}` in a model's arguments; the task's template has them intact."""
+    written = task.workflow_task.input_parameters if task.workflow_task else {}
+    return written if written.get("method") == task.task_type else task.input_data

@@ -1,0 +1,105 @@
+"""Holding a claimed task, and reporting on it.
+
+A claim alone lasts an hour, however dead its worker. So each is turned at once into a short
+lease: the task is requeued with a delay, and that is repeated for as long as it runs.
+"""
+
+import logging
+import uuid
+from typing import Any
+
+import anyio
+
+from agentkit_client._conductor.engine_api import EngineApi
+from agentkit_client._transport import retry
+from agentkit_client.errors import AgentAuthError, AgentError
+from agentkit_client.wire._tasks import Task, TaskUpdate
+
+logger = logging.getLogger("agentkit_client")
+
+WORKER_PREFIX = "agentkit-client-"
+LEASE_SECONDS = 10
+RENEW_EVERY = 2.0
+
+
+def new_worker_id() -> str:
+    return WORKER_PREFIX + uuid.uuid4().hex[:12]
+
+
+def requeue(execution_id: str, task_id: str, worker_id: str) -> TaskUpdate:
+    """The update that offers a task to any worker at once."""
+    return TaskUpdate(
+        workflow_instance_id=execution_id,
+        task_id=task_id,
+        worker_id=worker_id,
+        status="IN_PROGRESS",
+        output_data={},
+        callback_after_seconds=0,
+    )
+
+
+class Lease:
+    """Updates for one task. Send one at a time: a late renewal could undo a completion."""
+
+    def __init__(self, engine: EngineApi, task: Task, worker_id: str) -> None:
+        self._engine = engine
+        self._task = task
+        self._worker_id = worker_id
+        self._renewals = 0
+
+    async def take(self) -> None:
+        await self._deliver(self._renewal())
+
+    async def renew(self) -> None:
+        try:
+            await self._engine.update(self._renewal())
+        except AgentError as error:
+            logger.debug("cannot renew the lease of %r: %s", self._task.task_type, error)
+
+    async def hand_back(self) -> None:
+        task = self._task
+        await self._deliver(requeue(task.workflow_instance_id, task.task_id, self._worker_id))
+
+    async def complete(self, output: dict[str, Any]) -> None:
+        await self._deliver(self._update(status="COMPLETED", output_data=output))
+
+    async def fail(self, message: str) -> None:
+        # Terminal, or the server would run the tool twice more. The model sees only the output.
+        await self._deliver(
+            self._update(
+                status="FAILED_WITH_TERMINAL_ERROR",
+                output_data={"error": message},
+                reason_for_incompletion=message,
+            )
+        )
+
+    def _renewal(self) -> TaskUpdate:
+        self._renewals += 1  # shows in the record, where it tells a live worker from a dead one
+        return self._update(
+            status="IN_PROGRESS",
+            output_data={"lease": self._renewals},
+            callback_after_seconds=LEASE_SECONDS,
+        )
+
+    def _update(self, **fields: Any) -> TaskUpdate:
+        return TaskUpdate(
+            workflow_instance_id=self._task.workflow_instance_id,
+            task_id=self._task.task_id,
+            worker_id=self._worker_id,
+            **fields,
+        )
+
+    async def _deliver(self, update: TaskUpdate) -> None:
+        """Outlasts any outage, since giving up would run the tool again."""
+        failures = 0
+        while True:
+            try:
+                return await self._engine.update(update)
+            except AgentError as error:
+                if not (retry.if_transient(error) or isinstance(error, AgentAuthError)):
+                    raise
+                failures += 1
+                level = logging.WARNING if failures == 5 else logging.DEBUG
+                logger.log(level, "cannot report on %r yet: %s", self._task.task_type, error)
+                delay = retry.backoff(failures, error, ceiling=RENEW_EVERY)
+            await anyio.sleep(delay)

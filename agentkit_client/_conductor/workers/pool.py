@@ -1,0 +1,151 @@
+"""The task queues that this runtime polls."""
+
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+
+import anyio
+
+from agentkit_client._conductor.engine_api import EngineApi
+from agentkit_client._conductor.workers.runner import Runner
+from agentkit_client._definition.blueprint import name_clash
+from agentkit_client._definition.worker import Worker
+from agentkit_client._run.supervisor import Supervisor
+from agentkit_client._transport import retry
+from agentkit_client.errors import AgentAPIError, AgentAuthError, AgentError, RuntimeClosedError
+from agentkit_client.wire._tasks import Task
+
+logger = logging.getLogger("agentkit_client")
+
+_LONG_POLL = 0.5  # closing has to wait this long
+_CROWDED_POLL = 0.02  # with more queues than polls allowed, each gets a short turn
+_SHORTEST_ROUND = 0.05  # for a server that answers at once however long it was asked to wait
+_BATCH = 100
+
+Route = tuple[Worker, str | None]  # a worker, and the domain that its tasks go to
+
+
+@dataclass(eq=False)
+class Claim:
+    """Somebody's need for some queues to be served, and where to tell them that it fails."""
+
+    on_failure: Callable[[AgentError], None]
+    queues: "list[_Queue]" = field(default_factory=list)
+
+    def release(self) -> None:
+        while self.queues:
+            self.queues.pop().claims.discard(self)
+
+
+@dataclass(eq=False)
+class _Queue:
+    worker: Worker
+    domain: str | None
+    claims: set[Claim] = field(default_factory=set)
+
+
+class WorkerPool:
+    """Polls each queue for as long as it is claimed."""
+
+    def __init__(
+        self, engine: EngineApi, supervisor: Supervisor, runner: Runner, max_polls: int
+    ) -> None:
+        self._engine = engine
+        self._supervisor = supervisor
+        self._runner = runner
+        self._max_polls = max_polls
+        self._poll_slots = anyio.Semaphore(max_polls, fast_acquire=True)
+        self._queues: dict[tuple[str, str | None], _Queue] = {}
+        self._waits: set[anyio.CancelScope] = set()
+        self._closing = False
+        self._stopped = anyio.Event()
+
+    def claim(self, routes: Iterable[Route], on_failure: Callable[[AgentError], None]) -> Claim:
+        if self._closing:
+            raise RuntimeClosedError("the runtime is closing")
+        claim = Claim(on_failure)
+        for worker, domain in routes:
+            queue = self._queues.get((worker.name, domain))
+            if queue is None:
+                queue = self._queues[worker.name, domain] = _Queue(worker, domain)
+                self._supervisor.spawn(partial(self._serve, queue))
+            elif not queue.claims:
+                queue.worker = worker
+            elif domain is None and queue.worker != worker:
+                claim.release()
+                raise name_clash(worker.name)
+            queue.claims.add(claim)
+            claim.queues.append(queue)
+        return claim
+
+    def shared_names(self) -> list[str]:
+        return [name for name, domain in self._queues if domain is None]
+
+    async def stop_polling(self) -> None:
+        """Let the polls in flight return; what they bring is handed back."""
+        self._closing = True
+        for wait in self._waits:
+            wait.cancel()
+        if self._queues:
+            await self._stopped.wait()
+
+    async def _serve(self, queue: _Queue) -> None:
+        failures, busy, delay = 0, False, 0.0
+        try:
+            while queue.claims and await self._wait_for_turn(delay):
+                began = anyio.current_time()
+                try:
+                    was_busy, busy, failures = busy, await self._poll(queue, busy), 0
+                    rest = began + _SHORTEST_ROUND - anyio.current_time()
+                    delay = 0.0 if busy or was_busy else rest
+                except AgentError as error:
+                    failures += 1
+                    delay = retry.backoff(failures, error, ceiling=2.0)
+                    _report(queue, error, failures)
+                finally:
+                    self._poll_slots.release()
+        finally:
+            del self._queues[queue.worker.name, queue.domain]
+            if self._closing and not self._queues:
+                self._stopped.set()
+
+    async def _wait_for_turn(self, delay: float) -> bool:
+        """Take a poll slot, or return False if the runtime closes first."""
+        if self._closing:
+            return False
+        with anyio.CancelScope() as wait:
+            self._waits.add(wait)
+            try:
+                if delay > 0:
+                    await anyio.sleep(delay)
+                await self._runner.wait_for_room()
+                await self._poll_slots.acquire()
+                return True
+            finally:
+                self._waits.remove(wait)
+        return False
+
+    async def _poll(self, queue: _Queue, busy: bool) -> bool:
+        """True if it brought work.
+
+        A poll for several tasks waits until it has them all, so we wait for one and then drain.
+        """
+        count, wait = 1, _LONG_POLL if len(self._queues) <= self._max_polls else _CROWDED_POLL
+        if busy:
+            count, wait = max(1, min(_BATCH, self._runner.room)), 0.0
+        tasks: list[Task] = await self._engine.poll(
+            queue.worker.name, queue.domain, self._runner.worker_id, count=count, wait=wait
+        )
+        for task in tasks:
+            self._runner.accept(task, queue.worker if queue.claims and not self._closing else None)
+        return bool(tasks)
+
+
+def _report(queue: _Queue, error: AgentError, failures: int) -> None:
+    message = f"the worker for {queue.worker.name!r} cannot poll: {error}"
+    logger.log(logging.WARNING if failures == 3 else logging.DEBUG, "%s", message)
+    if failures >= 3 and isinstance(error, AgentAPIError) and not retry.if_transient(error):
+        kind = AgentAuthError if isinstance(error, AgentAuthError) else AgentAPIError
+        for claim in list(queue.claims):
+            claim.on_failure(kind(message, status=error.status, code=error.code))

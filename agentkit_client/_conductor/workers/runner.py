@@ -1,0 +1,137 @@
+"""Running claimed tasks to their end."""
+
+import contextlib
+import logging
+import math
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+import anyio
+
+from agentkit_client._conductor.engine_api import EngineApi
+from agentkit_client._conductor.limits import Limits
+from agentkit_client._conductor.workers.job import TaskJob, Threads
+from agentkit_client._conductor.workers.lease import RENEW_EVERY, Lease, new_worker_id
+from agentkit_client._definition.worker import Worker
+from agentkit_client._run.supervisor import Supervisor
+from agentkit_client.errors import AgentAPIError, AgentError
+from agentkit_client.wire._tasks import Task
+
+logger = logging.getLogger("agentkit_client")
+
+_LAST_WORDS = 5.0  # for reporting to a server that is down while we close
+
+
+class Runner:
+    """Leases each task, runs its worker once and reports the outcome."""
+
+    def __init__(
+        self,
+        engine: EngineApi,
+        supervisor: Supervisor,
+        limits: Limits,
+        on_begin: Callable[[str], None],
+    ) -> None:
+        self.worker_id = new_worker_id()
+        self._engine = engine
+        self._supervisor = supervisor
+        self._capacity = limits.max_tool_calls
+        self._on_begin = on_begin
+        self._threads = Threads(limits.max_threads, partial(supervisor.spawn, for_caller=True))
+        self._jobs: dict[str, TaskJob] = {}
+        self._reports: set[anyio.CancelScope] = set()
+        self._out_of_grace = False
+        self._job_ended = anyio.Event()
+
+    @property
+    def room(self) -> int:
+        return self._capacity - len(self._jobs)
+
+    def holds(self, task_id: str) -> bool:
+        return task_id in self._jobs
+
+    async def wait_for_room(self) -> None:
+        while self.room <= 0:
+            await self._job_ended.wait()
+
+    def accept(self, task: Task, worker: Worker | None) -> None:
+        """Run `task`, or with no worker hand it back."""
+        if self.holds(task.task_id):  # it is offered again if an outage outlasted its lease
+            return
+        job = self._jobs[task.task_id] = TaskJob(task, self._threads)
+        self._supervisor.spawn(partial(self._see_through, task, job, worker))
+
+    async def drain(self, grace_ends: float) -> None:
+        """Wait for the jobs; those that outlast the grace are cancelled and handed back."""
+        with anyio.CancelScope(deadline=grace_ends):
+            await self._wait_until_idle()
+        self._out_of_grace = True
+        for job in self._jobs.values():
+            job.interrupt()
+        for report in self._reports:
+            report.deadline = anyio.current_time() + _LAST_WORDS
+        await self._wait_until_idle()
+
+    async def _wait_until_idle(self) -> None:
+        while self._jobs:
+            await self._job_ended.wait()
+
+    async def _see_through(self, task: Task, job: TaskJob, worker: Worker | None) -> None:
+        lease = Lease(self._engine, task, self.worker_id)
+        try:
+            report: Callable[[], Awaitable[None]] = lease.hand_back
+            if worker is not None:
+                await self._report(lease.take)
+                self._on_begin(job.execution_id)
+                report = await self._work(worker, job, lease)
+            await self._report(report)
+        except AgentError as error:
+            logger.warning("cannot report on %r: %s", task.task_type, error)
+            if isinstance(error, AgentAPIError) and error.status != 404:
+                # Refused, perhaps for its size. Left alone, the tool would run again and again.
+                with contextlib.suppress(AgentError):
+                    await self._report(partial(lease.fail, f"its result was refused: {error}"))
+        finally:
+            del self._jobs[task.task_id]
+            self._job_ended.set()
+            self._job_ended = anyio.Event()
+
+    async def _work(
+        self, worker: Worker, job: TaskJob, lease: Lease
+    ) -> Callable[[], Awaitable[None]]:
+        """Run the worker under a lease, and say what to report."""
+        done = anyio.Event()
+        async with anyio.create_task_group() as group:
+            group.start_soon(_keep, lease, done)
+            try:
+                with job.scope:
+                    return partial(lease.complete, await worker.handle(job))
+                return lease.hand_back
+            except (Exception, SystemExit, anyio.get_cancelled_exc_class()) as error:
+                if anyio.current_effective_deadline() == -math.inf:
+                    raise  # our own cancellation, not one that leaked out of the tool
+                logger.info("%r raised %s", worker.name, type(error).__name__)
+                return partial(lease.fail, _describe(error))
+            finally:
+                done.set()
+        raise AssertionError("unreachable: the group is never cancelled by itself")
+
+    async def _report(self, send: Callable[[], Awaitable[None]]) -> None:
+        with anyio.move_on_after(_LAST_WORDS if self._out_of_grace else None) as scope:
+            self._reports.add(scope)
+            try:
+                await send()
+            finally:
+                self._reports.remove(scope)
+
+
+async def _keep(lease: Lease, done: anyio.Event) -> None:
+    while True:
+        with anyio.move_on_after(RENEW_EVERY):
+            return await done.wait()
+        await lease.renew()
+
+
+def _describe(error: BaseException) -> str:
+    text = f"{type(error).__name__}: {error}".removesuffix(": ")
+    return text.encode(errors="replace").decode()  # JSON cannot carry a lone surrogate

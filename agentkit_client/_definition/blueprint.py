@@ -1,0 +1,41 @@
+"""A definition in the form that a runtime needs."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from agentkit_client._definition.worker import Worker
+from agentkit_client.errors import DefinitionError
+from agentkit_client.wire import AgentRequest
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Blueprint:
+    """What to send to the server, and what to serve here.
+
+    Attributes:
+        request: The definition alone, with nothing of any one start.
+        workers: By task name.
+        stateful: Whether each run needs a domain of its own.
+    """
+
+    name: str
+    request: AgentRequest
+    workers: Mapping[str, Worker] = field(default_factory=dict)
+    stateful: bool = False
+    output_type: Any = None
+
+
+def by_name(workers: Iterable[Worker]) -> dict[str, Worker]:
+    found: dict[str, Worker] = {}
+    for worker in workers:
+        if found.setdefault(worker.name, worker) != worker:
+            raise name_clash(worker.name)
+    return found
+
+
+def name_clash(name: str) -> DefinitionError:
+    return DefinitionError(
+        f"two different tools are named {name!r}, and the server routes calls by name alone: "
+        "rename one with @tool(name=...)"
+    )

@@ -1,0 +1,65 @@
+"""Names: what the server can take, and how ours are told from the user's.
+
+These spellings end up in deployed definitions, so they can never change.
+"""
+
+import re
+from collections.abc import Iterable
+
+from agentkit_client.errors import DefinitionError
+
+# The server pastes agent names into JavaScript, and splits task references at "__".
+_AGENT_NAME = re.compile(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*")
+_TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+_MODEL = re.compile(r"[^/\s]+/\S+")
+_HELPER = "_akh_"
+_ALIAS = "_aka_"
+
+
+def check_agent_name(name: str) -> None:
+    if not isinstance(name, str) or not _AGENT_NAME.fullmatch(name):
+        raise DefinitionError(
+            f"agent name {name!r} must start with a letter and hold only ASCII letters and "
+            "digits, with single underscores between them, such as 'billing_agent'"
+        )
+    if _HELPER in name or _ALIAS in name:
+        raise DefinitionError(f"agent name {name!r}: {_HELPER!r} and {_ALIAS!r} are reserved")
+
+
+def check_tool_name(name: str) -> None:
+    if not isinstance(name, str) or not _TOOL_NAME.fullmatch(name):
+        raise DefinitionError(
+            f"tool name {name!r} must be up to 64 ASCII letters, digits, '_' or '-'; "
+            "give it one with @tool(name=...)"
+        )
+
+
+def check_model(model: str, owner: str) -> None:
+    if not isinstance(model, str) or not _MODEL.fullmatch(model):
+        raise DefinitionError(
+            f"{owner}: model {model!r} must be 'provider/model', such as 'openai/gpt-4o'"
+        )
+
+
+def helper(owner: str, role: str) -> str:
+    """The name of an agent or worker that we add, and that events and results never show."""
+    return f"{owner}{_HELPER}{role}"
+
+
+def alias(owner: str, role: str) -> str:
+    """Another name on the server for `owner`, which events and results show as `owner`."""
+    return f"{owner}{_ALIAS}{role}"
+
+
+def is_helper(name: str) -> bool:
+    return _HELPER in name
+
+
+def owner_of(name: str) -> str:
+    """The user's name for the agent that a helper or alias belongs to."""
+    return name.partition(_HELPER)[0].partition(_ALIAS)[0]
+
+
+def many(given: Iterable[str]) -> tuple[str, ...]:
+    """Several names; one bare name is not taken for its letters."""
+    return (given,) if isinstance(given, str) else tuple(given)

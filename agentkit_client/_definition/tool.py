@@ -1,0 +1,107 @@
+"""Python functions as tools."""
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from types import MethodType
+from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
+
+from agentkit_client._definition import names
+from agentkit_client._definition.signature import Signature, annotated_part
+from agentkit_client.errors import DefinitionError
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class ToolOptions(TypedDict, total=False):
+    """The keyword arguments of `@tool`."""
+
+    name: str
+    description: str
+    approval_required: bool
+    stateful: bool
+    timeout: float
+    retries: int
+    credentials: Sequence[str]
+
+
+class Tool(Generic[P, R]):
+    """A function that a model may call. Made by `@tool`, and callable as before."""
+
+    def __init__(self, function: Callable[P, R], **options: Unpack[ToolOptions]) -> None:
+        if not callable(function) or inspect.isclass(function):
+            raise DefinitionError(f"a tool must be a function, not {function!r}")
+        described = annotated_part(function)
+        functools.update_wrapper(self, function, updated=())
+        self.function = function
+        self.options = options
+        self.name: str = options.get("name", described.__name__)
+        self.description = options.get("description", inspect.getdoc(described) or self.name)
+        self.approval_required = options.get("approval_required", False)
+        self.stateful = options.get("stateful", False)
+        self.timeout = options.get("timeout")
+        self.retries = options.get("retries", 0)
+        self.credentials = names.many(options.get("credentials", ()))
+        self._check()
+        if not _awaits_instance(function):
+            _ = self.signature  # a bad signature is reported where the tool is defined
+
+    @functools.cached_property
+    def signature(self) -> Signature:
+        """The parameters that the model fills."""
+        if _awaits_instance(self.function):
+            raise DefinitionError(f"tool {self.name!r} is a method: take it from an instance")
+        return Signature(self.function, self.name)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.function(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> "Tool[..., R]":
+        """On a method, binds the tool as Python would bind the function."""
+        if instance is None:
+            return self
+        return Tool(MethodType(self.function, instance), **self.options)
+
+    def __repr__(self) -> str:
+        return f"Tool(name={self.name!r})"
+
+    def _check(self) -> None:
+        names.check_tool_name(self.name)
+        if unknown := sorted(self.options.keys() - ToolOptions.__optional_keys__):
+            raise DefinitionError(f"tool {self.name!r}: there is no option {unknown[0]!r}")
+        if self.timeout is not None and self.timeout <= 0:
+            raise DefinitionError(f"tool {self.name!r}: timeout must be above zero")
+        if self.retries < 0:
+            raise DefinitionError(f"tool {self.name!r}: retries cannot be negative")
+
+
+def _awaits_instance(function: Callable[..., Any]) -> bool:
+    return inspect.isfunction(function) and [*inspect.signature(function).parameters][:1] == [
+        "self"
+    ]
+
+
+@overload
+def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> Tool[P, R]: ...
+@overload
+def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]) -> Any:
+    """Make a function a tool. Its annotations become the schema that the model sees.
+
+    Other Parameters:
+        name (str): What the model calls it; the function's name by default.
+        description (str): What the model reads about it; the docstring by default.
+        approval_required (bool): Pause the run for a person before each call.
+        stateful (bool): Serve each run's calls only in the process that holds that run.
+        timeout (float): Seconds for one attempt. A `def` tool cannot be interrupted: the model
+            is told of the timeout, and the thread runs on.
+        retries (int): Further attempts after an exception. By default there is none, and the
+            model is shown the error.
+        credentials (Sequence[str]): Server secrets to pass in `ToolContext.credentials`.
+    """
+    if function is None:
+        return functools.partial(tool, **options)
+    if isinstance(function, Tool):
+        return Tool(function.function, **(function.options | options))
+    return Tool(function, **options)

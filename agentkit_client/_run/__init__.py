@@ -1,0 +1,1 @@
+"""Following a run, on any backend: the handle, its event feed, `run`, `stream` and `map`."""

@@ -1,0 +1,46 @@
+"""Which pause an answer is for, and whether it fits that pause."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from agentkit_client import _codec
+from agentkit_client.errors import DefinitionError, NotWaitingError, UnsupportedError
+from agentkit_client.results import Pause
+
+_TEXT_KEYS = {"question": "response", "selection": "selected"}
+
+
+def pick(execution_id: str, open_pauses: Sequence[Pause], wanted: str | None) -> Pause:
+    if wanted is not None:
+        for pause in open_pauses:
+            if pause.id == wanted:
+                return pause
+        raise NotWaitingError(f"pause {wanted!r} is not open in run {execution_id}")
+    if not open_pauses:
+        raise NotWaitingError(f"run {execution_id} is not waiting for an answer")
+    if len(open_pauses) > 1:
+        ids = ", ".join(pause.id for pause in open_pauses)
+        raise DefinitionError(f"several pauses are open, so pass one as pause=: {ids}")
+    return open_pauses[0]
+
+
+def verdict(pause: Pause, *, approved: bool, reason: str | None) -> dict[str, Any]:
+    if pause.kind in _TEXT_KEYS:
+        raise UnsupportedError(f"pause {pause.id} is a {pause.kind}: answer it with respond()")
+    return {"approved": approved, "reason": reason} if reason else {"approved": approved}
+
+
+def response(pause: Pause, data: Mapping[str, Any] | str) -> dict[str, Any]:
+    key = _TEXT_KEYS.get(pause.kind)
+    if isinstance(data, str):
+        data = {key: data} if key else {}
+    try:
+        answer: dict[str, Any] = _codec.to_json(dict(data))
+    except (TypeError, ValueError) as error:
+        raise DefinitionError(f"an answer is text or a JSON object: {error}") from error
+    # Given anything else, Conductor asks a model what the person may have meant.
+    if key is None and not isinstance(answer.get("approved"), bool):
+        raise DefinitionError(
+            f"pause {pause.id} needs approve(), reject() or a mapping with a boolean 'approved'"
+        )
+    return answer

@@ -1,0 +1,80 @@
+"""What is known of one run, shared by all who wait on it."""
+
+from collections import deque
+from collections.abc import Sequence
+
+import anyio
+
+from agentkit_client.errors import AgentError
+from agentkit_client.events import Event, GapEvent
+from agentkit_client.results import AgentResult, Pause
+
+MAX_EVENTS = 10_000
+MAX_BYTES = 32 * 1024 * 1024
+
+
+class Feed:
+    """A backend writes; consumers read at their own pace, each holding only a position.
+
+    Only the latest events are kept, so a stalled consumer holds up nobody. Pauses and the
+    result are state rather than events, and so cannot be missed.
+    """
+
+    def __init__(self, execution_id: str) -> None:
+        self.execution_id = execution_id
+        self.pauses: Sequence[Pause] = ()
+        self.result: AgentResult | None = None
+        self.answering = anyio.Lock(fast_acquire=True)
+        self.failures = 0
+        self._failure: AgentError | None = None
+        self._failed_for_good = False
+        self._events: deque[tuple[Event, int]] = deque()
+        self._first = 0
+        self._bytes = 0
+        self._changed: anyio.Event | None = None
+
+    def publish(self, event: Event, size: int = 0) -> None:
+        """Add an event; `size` is roughly the bytes that it holds."""
+        events = self._events
+        events.append((event, size))
+        self._bytes += size
+        while len(events) > MAX_EVENTS or (self._bytes > MAX_BYTES and len(events) > 1):
+            self._bytes -= events.popleft()[1]
+            self._first += 1
+        self._notify()
+
+    def set_pauses(self, pauses: Sequence[Pause]) -> None:
+        """Replace the open pauses, oldest first."""
+        self.pauses = pauses
+        self._notify()
+
+    def finish(self, result: AgentResult) -> None:
+        self.result = result
+        self.set_pauses(())
+
+    def fail(self, error: AgentError, *, for_good: bool = False) -> None:
+        """Raise `error` in those who wait now, and with `for_good` in all who come later."""
+        if not self._failed_for_good:
+            self._failure, self._failed_for_good = error, for_good
+            self.failures += 1
+            self._notify()
+
+    def read(self, position: int) -> tuple[Event, int] | None:
+        """The event at `position` and the position after it, or `None` if it is yet to come."""
+        index = position - self._first
+        if index < 0:
+            return GapEvent(execution_id=self.execution_id, missed=-index), self._first
+        return (self._events[index][0], position + 1) if index < len(self._events) else None
+
+    async def changed(self, known_failures: int) -> None:
+        """Wait for news, or raise a failure that came after the first `known_failures`."""
+        if self._failure and (self._failed_for_good or self.failures > known_failures):
+            raise self._failure.with_traceback(None)
+        if self._changed is None:
+            self._changed = anyio.Event()
+        await self._changed.wait()
+
+    def _notify(self) -> None:
+        if self._changed is not None:
+            self._changed.set()
+            self._changed = None

@@ -1,0 +1,1 @@
+"""The only HTTP client code: session, auth, retries, error mapping and SSE."""

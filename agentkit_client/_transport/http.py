@@ -1,0 +1,229 @@
+"""One pooled session to one server."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Self, TypeVar
+from urllib.parse import quote, urlencode
+
+import aiohttp
+import anyio
+import msgspec
+from yarl import URL
+
+from agentkit_client._transport import failures
+from agentkit_client._transport.auth import TokenAuth
+from agentkit_client._transport.options import HttpOptions
+from agentkit_client._transport.retry import RetryRule, if_transient, retrying
+from agentkit_client._transport.sse import EventStream
+from agentkit_client._transport.urls import proxy_for
+from agentkit_client.errors import (
+    AgentAuthError,
+    AgentConnectionError,
+    AgentError,
+    DefinitionError,
+    RuntimeClosedError,
+)
+
+T = TypeVar("T")
+
+_JSON = {"Content-Type": "application/json"}
+
+
+class Request:
+    """A call, encoded once however often it is sent. `path` must be quoted already."""
+
+    __slots__ = ("body", "headers", "method", "path", "query")
+
+    def __init__(
+        self,
+        method: str,
+        path: str,
+        *,
+        body: object = None,
+        query: Mapping[str, object] | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
+        self.method = method
+        self.path = path
+        self.query = ""
+        if query and (given := {key: value for key, value in query.items() if value is not None}):
+            self.query = "?" + urlencode(given, quote_via=quote)
+        try:
+            self.body = None if body is None else msgspec.json.encode(body)
+        except (TypeError, UnicodeEncodeError) as error:
+            raise DefinitionError(f"the request cannot be sent as JSON: {error}") from error
+        self.headers = {**(headers or {}), **(_JSON if self.body else {})}
+
+
+class Reply:
+    """A successful response whose body is still to be read. Use it in a `with` block."""
+
+    def __init__(self, response: aiohttp.ClientResponse, what: str, limit: int) -> None:
+        self._response = response
+        self._what = what
+        self._limit = limit
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._response.release()  # keeps the connection only if the body was read to its end
+
+    @property
+    def is_event_stream(self) -> bool:
+        return self._response.headers.get("Content-Type", "").startswith("text/event-stream")
+
+    def events(self) -> EventStream:
+        return EventStream(self._response, self._what, self._limit)
+
+    async def read(self) -> bytes:
+        chunks: list[bytes] = []
+        size, content = 0, self._response.content
+        announced = self._response.content_length or 0
+        try:
+            while max(size, announced) <= self._limit:
+                if not (chunk := await content.readany()):
+                    return b"".join(chunks)
+                chunks.append(chunk)
+                size += len(chunk)
+        except failures.NETWORK_ERRORS as error:
+            raise failures.connection_error(self._what, error) from error
+        raise failures.too_large(self._what, self._limit)
+
+    async def decode(self, reply_type: type[T]) -> T:
+        body = await self.read()
+        try:
+            return msgspec.json.decode(body, type=reply_type)
+        except msgspec.MsgspecError as error:
+            raise failures.undecodable(self._what, body, error) from error
+
+
+class _Token(msgspec.Struct):
+    token: str
+
+
+class Transport:
+    """Sends requests; every failure leaves it as an `AgentError`."""
+
+    def __init__(
+        self, url: URL, options: HttpOptions, *, key_and_secret: tuple[str, str] | None = None
+    ) -> None:
+        self.url = str(url.with_user(None)).rstrip("/")
+        self.options = options
+        self._target = str(url).rstrip("/")
+        self._key_and_secret = key_and_secret
+        self._session: aiohttp.ClientSession | None = None
+        self._auth: TokenAuth | None = None
+        self._timeout = aiohttp.ClientTimeout(
+            total=options.timeout, sock_connect=options.connect_timeout
+        )
+
+    def open(self) -> None:
+        if self._session is not None:
+            raise DefinitionError("this client or runtime is open already")
+        # The pool is unbounded so that held connections never make a call wait; `_slots` bounds
+        # the calls, and whoever holds connections bounds those.
+        self._slots = anyio.Semaphore(self.options.max_connections, fast_acquire=True)
+        if self._key_and_secret:
+            self._auth = TokenAuth(partial(self._fetch_token, *self._key_and_secret))
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, ssl=self.options.ssl or True),
+            headers={"User-Agent": "agentkit-client", **self.options.headers},
+            cookie_jar=aiohttp.DummyCookieJar(),
+            proxy=proxy_for(URL(self.url)),
+        )
+
+    async def close(self) -> None:
+        session, self._session = self._session, None
+        if session is not None:
+            with anyio.CancelScope(shield=True):
+                await session.close()
+
+    async def fetch(self, request: Request, reply_type: type[T], *, retry: RetryRule) -> T:
+        """Send `request` and decode its reply."""
+
+        async def attempt() -> T:
+            self._require_session()
+            async with self._slots:
+                with await self._send_authorized(request, self._timeout) as reply:
+                    return await reply.decode(reply_type)
+
+        return await retrying(attempt, retry, self.options.retries)
+
+    async def send(self, request: Request, *, retry: RetryRule) -> None:
+        """Send `request`, whose reply says nothing beyond its status."""
+
+        async def attempt() -> None:
+            self._require_session()
+            async with self._slots:
+                with await self._send_authorized(request, self._timeout) as reply:
+                    await reply.read()
+
+        await retrying(attempt, retry, self.options.retries)
+
+    async def hold(self, request: Request, *, idle_timeout: float | None) -> Reply:
+        """Send `request` once, for a reply that may take any time unless it falls silent."""
+        timeout = aiohttp.ClientTimeout(
+            sock_connect=self.options.connect_timeout, sock_read=idle_timeout
+        )
+        return await self._send_authorized(request, timeout)
+
+    def _require_session(self) -> aiohttp.ClientSession:
+        if self._session is None:
+            raise RuntimeClosedError("not open: make this call inside the `async with` block")
+        return self._session
+
+    async def _send_authorized(self, request: Request, timeout: aiohttp.ClientTimeout) -> Reply:
+        if self._auth is None:
+            return await self._send(request, timeout, {})
+        token = await self._auth.headers()
+        try:
+            return await self._send(request, timeout, token)
+        except AgentAuthError as error:
+            if not self._auth.should_replay(token, error):
+                raise
+        return await self._send(request, timeout, await self._auth.headers())
+
+    async def _send(
+        self, request: Request, timeout: aiohttp.ClientTimeout, token: dict[str, str]
+    ) -> Reply:
+        what = f"{request.method} {self.url}{request.path}"
+        try:
+            response = await self._require_session().request(
+                request.method,
+                URL(self._target + request.path + request.query, encoded=True),
+                data=request.body,
+                headers=request.headers | token,
+                timeout=timeout,
+                allow_redirects=False,  # a redirect would carry the token to another host
+            )
+        except failures.NETWORK_ERRORS as error:
+            self._require_session()
+            # Not chained: aiohttp's errors hold the request, and their repr shows its headers.
+            raise failures.connection_error(what, error) from None
+        reply = Reply(response, what, self.options.max_message_bytes)
+        if response.status < 300:
+            return reply
+        with reply:
+            raise failures.status_error(what, response, await _error_body(reply))
+
+    async def _fetch_token(self, key: str, secret: str) -> str:
+        request = Request("POST", "/token", body={"keyId": key, "keySecret": secret})
+
+        async def attempt() -> str:
+            with await self._send(request, self._timeout, {}) as reply:
+                return (await reply.decode(_Token)).token
+
+        try:
+            return await retrying(attempt, if_transient, self.options.retries)
+        except AgentConnectionError as error:
+            error.maybe_applied = False  # the call that needed the token was never sent
+            raise
+
+
+async def _error_body(reply: Reply) -> bytes:
+    """The status is the news; a body that cannot be read must not hide it."""
+    try:
+        return await reply.read()
+    except AgentError:
+        return b""

@@ -1,0 +1,155 @@
+"""Everything this package raises.
+
+```text
+AgentError
+├── AgentAPIError            the server answered with an error
+│   ├── AgentNotFoundError
+│   ├── AgentAuthError
+│   └── AgentBusyError
+├── AgentConnectionError     no whole answer arrived
+├── MessageTooLargeError
+├── SSEUnavailableError
+├── AgentTimeoutError        also a TimeoutError
+├── AgentRunError
+├── AgentPausedError
+├── NotWaitingError
+├── OutputError
+├── UnsupportedError
+├── RuntimeClosedError
+└── DefinitionError          also a ValueError
+```
+"""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from agentkit_client.results import AgentResult, Pause
+
+
+class AgentError(Exception):
+    """The root of every error in this package."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The default calls __init__ with the message alone, which most subclasses refuse.
+        return _restore, (type(self), self.args), self.__dict__
+
+
+def _restore(kind: type[AgentError], args: tuple[Any, ...]) -> AgentError:
+    error = kind.__new__(kind)
+    error.args = args
+    return error
+
+
+class AgentAPIError(AgentError):
+    """The server refused a request, or answered with something else than its API describes.
+
+    Attributes:
+        status: The HTTP status.
+        code: The server's own name for the error, if it gave one.
+        retry_after: The seconds that the server asked us to wait, if it did.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        status: int,
+        code: str | None = None,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+        self.retry_after = retry_after
+
+
+class AgentNotFoundError(AgentAPIError):
+    """No such agent, execution, session or route."""
+
+
+class AgentAuthError(AgentAPIError):
+    """The credentials are missing, wrong or not enough."""
+
+
+class AgentBusyError(AgentAPIError):
+    """The server has no room for the request now."""
+
+
+class AgentConnectionError(AgentError):
+    """The server could not be reached, or its answer was cut.
+
+    Attributes:
+        maybe_applied: False only if the request certainly never reached the server.
+    """
+
+    def __init__(self, message: str, *, maybe_applied: bool) -> None:
+        super().__init__(message)
+        self.maybe_applied = maybe_applied
+
+
+class MessageTooLargeError(AgentError):
+    """A reply or event is larger than `HttpOptions.max_message_bytes`."""
+
+
+class SSEUnavailableError(AgentError):
+    """The server, or something in front of it, will not stream events."""
+
+
+class AgentTimeoutError(AgentError, TimeoutError):
+    """A wait ran out of time. The run itself goes on.
+
+    Attributes:
+        execution_id: The run, or `None` if the time ran out before its start was confirmed.
+    """
+
+    def __init__(self, message: str, *, execution_id: str | None) -> None:
+        super().__init__(message)
+        self.execution_id = execution_id
+
+
+class AgentRunError(AgentError):
+    """The run failed, was cancelled or timed out on the server.
+
+    Attributes:
+        result: What the run had produced by then.
+    """
+
+    def __init__(self, result: "AgentResult[Any]") -> None:
+        reason = f": {result.reason}" if result.reason else ""
+        super().__init__(f"run {result.execution_id} ended {result.status}{reason}")
+        self.result = result
+
+
+class AgentPausedError(AgentError):
+    """The run needs a person, and the caller gave no `on_pause`. The run stays open.
+
+    Attributes:
+        pause: What the run is waiting for.
+    """
+
+    def __init__(self, pause: "Pause") -> None:
+        super().__init__(
+            f"run {pause.root_id} is paused for {pause.kind} by agent {pause.agent_name!r}: "
+            "pass on_pause=, or answer it through a handle"
+        )
+        self.pause = pause
+
+
+class NotWaitingError(AgentError):
+    """The pause that was to be answered is not open."""
+
+
+class OutputError(AgentError):
+    """The run has no answer, or none that fits the agent's `output_type`."""
+
+
+class UnsupportedError(AgentError):
+    """The server would accept the request and then ignore it, or has no such feature."""
+
+
+class RuntimeClosedError(AgentError):
+    """A runtime or client was used outside its `async with` block."""
+
+
+class DefinitionError(AgentError, ValueError):
+    """An agent, a tool or an argument cannot be used as it was given."""

@@ -1,0 +1,120 @@
+"""What `stream()` yields. Match on the class or on `.type`; each encodes with `msgspec.json`."""
+
+from typing import Any, ClassVar, Literal, TypeAlias
+
+import msgspec
+
+from agentkit_client._redacted import Redacted
+from agentkit_client.results import AgentResult, Pause
+
+
+class _Event(Redacted, msgspec.Struct, frozen=True, kw_only=True, tag_field="type"):
+    execution_id: str
+    agent_name: str = ""
+
+    _printable: ClassVar[tuple[str, ...]] = ("execution_id", "agent_name")
+
+
+class ThinkingEvent(_Event, frozen=True, kw_only=True, tag="thinking"):
+    """A model call began. `text` is empty unless the agent reported its thoughts."""
+
+    type: ClassVar[Literal["thinking"]] = "thinking"
+    text: str = ""
+
+
+class TextEvent(_Event, frozen=True, kw_only=True, tag="text"):
+    """Answer text: in pieces from an AgentKit stream, whole from Conductor."""
+
+    type: ClassVar[Literal["text"]] = "text"
+    text: str
+
+
+class ToolCallEvent(_Event, frozen=True, kw_only=True, tag="tool_call"):
+    """A tool was called."""
+
+    type: ClassVar[Literal["tool_call"]] = "tool_call"
+    name: str
+    args: dict[str, Any] = {}
+    call_id: str = ""
+
+    _printable = ("execution_id", "agent_name", "name")
+
+
+class ToolResultEvent(_Event, frozen=True, kw_only=True, tag="tool_result"):
+    """A tool returned `result`, or failed with `error`."""
+
+    type: ClassVar[Literal["tool_result"]] = "tool_result"
+    name: str
+    result: Any = None
+    error: str | None = None
+    call_id: str = ""
+
+    _printable = ("execution_id", "agent_name", "name")
+
+
+class HandoffEvent(_Event, frozen=True, kw_only=True, tag="handoff"):
+    """The agent `target` took a turn."""
+
+    type: ClassVar[Literal["handoff"]] = "handoff"
+    target: str
+
+    _printable = ("execution_id", "agent_name", "target")
+
+
+class GuardrailEvent(_Event, frozen=True, kw_only=True, tag="guardrail"):
+    """A guardrail gave its verdict."""
+
+    type: ClassVar[Literal["guardrail"]] = "guardrail"
+    name: str
+    passed: bool
+    message: str = ""
+
+    _printable = ("execution_id", "agent_name", "name", "passed")
+
+
+class WaitingEvent(_Event, frozen=True, kw_only=True, tag="waiting"):
+    """A pause is open."""
+
+    type: ClassVar[Literal["waiting"]] = "waiting"
+    pause: Pause
+
+    _printable = ("pause",)
+
+
+class ErrorEvent(_Event, frozen=True, kw_only=True, tag="error"):
+    """A step failed. This is not the end: the run may retry it or carry on."""
+
+    type: ClassVar[Literal["error"]] = "error"
+    message: str
+
+
+class GapEvent(_Event, frozen=True, kw_only=True, tag="gap"):
+    """This consumer fell behind and missed events. Pauses and the result are never among them."""
+
+    type: ClassVar[Literal["gap"]] = "gap"
+    missed: int
+
+    _printable = ("execution_id", "missed")
+
+
+class DoneEvent(_Event, frozen=True, kw_only=True, tag="done"):
+    """The run ended; always the last event."""
+
+    type: ClassVar[Literal["done"]] = "done"
+    result: AgentResult[Any]
+
+    _printable = ("result",)
+
+
+Event: TypeAlias = (
+    ThinkingEvent
+    | TextEvent
+    | ToolCallEvent
+    | ToolResultEvent
+    | HandoffEvent
+    | GuardrailEvent
+    | WaitingEvent
+    | ErrorEvent
+    | GapEvent
+    | DoneEvent
+)

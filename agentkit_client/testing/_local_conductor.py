@@ -1,0 +1,145 @@
+"""The real server, on this machine."""
+
+import contextlib
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Self
+
+import anyio
+import anyio.to_thread
+from anyio.abc import Process
+
+from agentkit_client._conductor.client import AgentClient
+from agentkit_client._transport.options import HttpOptions
+from agentkit_client.errors import AgentError
+from agentkit_client.testing import _loopback
+from agentkit_client.testing._java import ServerStartError, find_jar, find_java
+from agentkit_client.testing._script import Step
+from agentkit_client.testing._scripted_model import ScriptedModel, as_model
+
+_JVM_OPTIONS = ("-Xmx2g", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")  # for a quick start
+_FEATURES = ("--agentspan.skills.enabled=true", "--conductor.workflow-message-queue.enabled=true")
+_NO_CLOUD_LOOKUPS = {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
+_HARMLESS = ("PATH", "HOME", "LANG", "LC_ALL", "TMPDIR", "TEMP", "SYSTEMROOT")
+
+
+class LocalConductor:
+    """Runs Conductor on 127.0.0.1 during an `async with` block. Starting takes about 30 s.
+
+    It needs Java 21 or later. The jar is `CONDUCTOR_SERVER_JAR`, or else is fetched once with
+    Maven (458 MB) into `~/.cache/agentkit-client`.
+
+    Args:
+        model: A `ScriptedModel` or a script, which then answers for every `openai/...` model;
+            the server sees none of this process's keys. Without one, it sees them all.
+        port: A free one by default.
+        data_dir: Keeps the database and `conductor.log`. By default they are deleted on exit.
+        env: More variables for the server; `CONDUCTOR_SECRET_<NAME>` defines a secret.
+        startup_timeout: Seconds that a start may take, not counting the download.
+
+    Raises:
+        ServerStartError: Java or Maven is missing, the port is taken, or the server exits.
+    """
+
+    def __init__(
+        self,
+        model: ScriptedModel | Iterable[Step] | None = None,
+        *,
+        port: int = 0,
+        data_dir: str | os.PathLike[str] | None = None,
+        env: Mapping[str, str] | None = None,
+        startup_timeout: float = 300.0,
+    ) -> None:
+        self._model = None if model is None else as_model(model)
+        self._port = port
+        self._data_dir = data_dir
+        self._env = dict(env or {})
+        self._startup_timeout = startup_timeout
+        self._process: Process | None = None
+        self._resources = contextlib.AsyncExitStack()
+
+    @property
+    def url(self) -> str:
+        """The address to give to `AgentRuntime`."""
+        return f"http://{_loopback.HOST}:{self._port}/api"
+
+    @property
+    def model(self) -> ScriptedModel:
+        """The scripted model."""
+        if self._model is None:
+            raise AttributeError("this LocalConductor was given no scripted model")
+        return self._model
+
+    async def __aenter__(self) -> Self:
+        java = await anyio.to_thread.run_sync(find_java)
+        self._command = [java, *_JVM_OPTIONS, "-jar", str(await anyio.to_thread.run_sync(find_jar))]
+        async with contextlib.AsyncExitStack() as resources:
+            if self._model is not None:
+                await resources.enter_async_context(self._model)
+            self._folder = Path(
+                self._data_dir or resources.enter_context(tempfile.TemporaryDirectory())
+            )
+            resources.push_async_callback(self._kill)
+            await self._launch()
+            self._resources = resources.pop_all()
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await self._resources.aclose()
+
+    async def restart(self) -> None:
+        """Kill the server as a crash would, and start it again on the same port and data."""
+        await self._kill()
+        await self._launch()
+
+    async def _launch(self) -> None:
+        try:
+            self._port = _loopback.claim_port(self._port)
+        except OSError as error:
+            raise ServerStartError(f"cannot listen on port {self._port}: {error}") from error
+        address = [f"--server.address={_loopback.HOST}", f"--server.port={self._port}"]
+        self._folder.mkdir(parents=True, exist_ok=True)
+        log = self._folder / "conductor.log"
+        with log.open("ab") as output:
+            process = self._process = await anyio.open_process(
+                [*self._command, *address, *_FEATURES],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                cwd=self._folder,
+                env=self._environment(),
+            )
+        with anyio.move_on_after(self._startup_timeout):
+            while process.returncode is None:
+                if await self._answers():
+                    return
+                await anyio.sleep(0.25)
+        last_lines = log.read_text(errors="replace")[-2000:]
+        raise ServerStartError(f"Conductor did not come up. Its log ends:\n{last_lines}")
+
+    def _environment(self) -> dict[str, str]:
+        inherited = dict(os.environ)
+        if self._model is not None:
+            inherited = {name: inherited[name] for name in _HARMLESS if name in inherited}
+            inherited |= {"OPENAI_API_KEY": "scripted", "OPENAI_BASE_URL": self._model.url}
+        return inherited | _NO_CLOUD_LOOKUPS | self._env
+
+    async def _answers(self) -> bool:
+        options = HttpOptions(retries=0)
+        async with AgentClient(self.url, auth_key="", auth_secret="", http=options) as client:
+            try:
+                await client.list_agents()
+            except AgentError:
+                return False
+        return True
+
+    async def _kill(self) -> None:
+        process, self._process = self._process, None
+        if process is not None:
+            with anyio.CancelScope(shield=True):
+                with contextlib.suppress(ProcessLookupError):
+                    process.kill()
+                await process.aclose()

@@ -1,0 +1,25 @@
+"""Listening on this machine only."""
+
+import socket
+
+from aiohttp import web
+
+HOST = "127.0.0.1"
+
+
+async def listen(app: web.Application, port: int) -> tuple[web.AppRunner, int]:
+    """Serve `app` on `port`, or on a free one if that is 0. Clean the runner up to stop."""
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.05)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, HOST, port, backlog=4096).start()
+    except BaseException:
+        await runner.cleanup()
+        raise
+    return runner, runner.addresses[0][1]
+
+
+def claim_port(port: int) -> int:
+    """`port`, or a free one if that is 0. Raises `OSError` if it is taken."""
+    with socket.create_server((HOST, port)) as probe:
+        return int(probe.getsockname()[1])

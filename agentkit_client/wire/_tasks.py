@@ -1,0 +1,42 @@
+"""Messages of the task routes, which only the workers use."""
+
+from typing import Any, Literal
+
+from agentkit_client.wire._base import Wire
+
+
+class TaskTemplate(Wire):
+    """A task as it was written, before the server evaluated `${...}` in it."""
+
+    input_parameters: dict[str, Any] = {}
+
+
+class Task(Wire, kw_only=True):
+    """A unit of work that a poll has claimed."""
+
+    task_id: str
+    task_type: str = ""
+    workflow_instance_id: str
+    reference_task_name: str = ""
+    status: str = "IN_PROGRESS"
+    worker_id: str | None = None
+    poll_count: int = 0
+    input_data: dict[str, Any] = {}
+    workflow_task: TaskTemplate | None = None
+    runtime_metadata: dict[str, str] | None = None
+
+    _printable = ("task_id", "task_type")
+
+
+class TaskUpdate(Wire, kw_only=True):
+    """A task's outcome. `IN_PROGRESS` requeues it after `callback_after_seconds`."""
+
+    workflow_instance_id: str
+    task_id: str
+    status: Literal["COMPLETED", "FAILED_WITH_TERMINAL_ERROR", "IN_PROGRESS"]
+    worker_id: str
+    output_data: dict[str, Any]
+    reason_for_incompletion: str | None = None
+    callback_after_seconds: int | None = None
+
+    _printable = ("task_id", "status")

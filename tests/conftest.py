@@ -1,0 +1,73 @@
+"""Fixtures. A test that takes `server` or `runtime` runs on the stub and on the real server.
+
+Mark it `live_only` or `stub_only` to have just one. `make test-live` selects the real ones, and
+all that is in a folder named `live`, where tests may import what only its environment has.
+"""
+
+import os
+import uuid
+
+import pytest
+
+from agentkit_client import Agent, AgentRuntime
+from agentkit_client.testing import LocalConductor
+from tests.support import shared_server
+
+
+def pytest_ignore_collect(collection_path, config):
+    return (collection_path.name == "live" and config.option.markexpr == "not live") or None
+
+
+def pytest_itemcollected(item):
+    if "live" in item.path.relative_to(item.config.rootpath).parts:
+        item.add_marker(pytest.mark.live)
+
+
+def pytest_generate_tests(metafunc):
+    if "server" in metafunc.fixturenames:
+        marks = {mark.name for mark in metafunc.definition.iter_markers()}
+        kinds = [] if "live_only" in marks else ["stub"]
+        kinds += [] if "stub_only" in marks else [pytest.param("live", marks=pytest.mark.live)]
+        metafunc.parametrize("server", kinds, indirect=True)
+
+
+@pytest.fixture(scope="session")
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(autouse=True)
+def _no_settings_from_outside(monkeypatch):
+    for name in ("CONDUCTOR_SERVER_URL", "CONDUCTOR_AUTH_KEY", "CONDUCTOR_AUTH_SECRET"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(scope="session")
+async def live():
+    """The real server: `.url`, and its scripted `.model`."""
+    relay = os.environ.get(shared_server.VARIABLE)
+    starter = shared_server.joined(relay) if relay else None
+    async with starter or LocalConductor([], env=shared_server.SERVER_ENV) as server:
+        yield server
+
+
+@pytest.fixture
+def server(request, anyio_backend):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+async def runtime(server):
+    async with AgentRuntime(server.url) as runtime:
+        yield runtime
+
+
+@pytest.fixture
+def make_agent(server):
+    """An agent that plays `steps`, under a name that the server has never seen."""
+
+    def make(*steps, name="agent", **fields):
+        unique = f"{name}_{uuid.uuid4().hex[:8]}"
+        return Agent(name=unique, model=server.model.add(steps), **fields)
+
+    return make

@@ -1,0 +1,70 @@
+"""One Conductor for many test runs, which saves each of them its 30 s start.
+
+Run `python -m tests.support.shared_server` and export the variable that it prints. The server has
+one address for its model, so a relay stands there and asks each test run's scripted model in turn.
+"""
+
+import contextlib
+import signal
+from types import SimpleNamespace
+
+import aiohttp
+import anyio
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+
+from agentkit_client.testing import LocalConductor, ScriptedModel
+
+VARIABLE = "SHARED_CONDUCTOR"
+SERVER_ENV = {"CONDUCTOR_SECRET_TEST_TOKEN": "s3cret-token", "SERVER_ONLY": "leaked-from-server"}
+
+
+class Relay:
+    def __init__(self, session):
+        self.session = session
+        self.conductor_url = None
+        self.models = []
+
+    async def join(self, request):
+        self.models.insert(0, await request.text())
+        return web.Response(text=self.conductor_url)
+
+    async def forward(self, request):
+        body = await request.read()
+        headers = {"Content-Type": request.headers["Content-Type"]}
+        for model in list(self.models):
+            url = model + request.path.removeprefix("/v1")
+            try:
+                async with self.session.post(url, data=body, headers=headers) as reply:
+                    if reply.status != 404:
+                        content, kind = await reply.read(), reply.content_type
+                        return web.Response(status=reply.status, body=content, content_type=kind)
+            except aiohttp.ClientError:
+                self.models = [each for each in self.models if each != model]
+        return web.json_response({"error": {"message": "no test run has this model"}}, status=404)
+
+
+@contextlib.asynccontextmanager
+async def joined(relay_url):
+    async with ScriptedModel() as model:
+        async with aiohttp.request("POST", f"{relay_url}/join", data=model.url) as reply:
+            url = await reply.text()
+        yield SimpleNamespace(url=url, model=model)
+
+
+async def main():
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
+        relay = Relay(session)
+        app = web.Application(client_max_size=2**30)
+        app.add_routes([web.post("/join", relay.join), web.post("/v1/{rest:.*}", relay.forward)])
+        async with TestServer(app) as server:
+            env = SERVER_ENV | {"OPENAI_BASE_URL": str(server.make_url("/v1"))}
+            async with LocalConductor([], env=env) as conductor:
+                relay.conductor_url = conductor.url
+                print(f"export {VARIABLE}={server.make_url('')}  # {conductor.url}", flush=True)
+                with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+                    await anext(signals)
+
+
+if __name__ == "__main__":
+    anyio.run(main)

@@ -1,0 +1,50 @@
+"""Tools that remember their calls, or wait to be let go."""
+
+import anyio
+
+from agentkit_client import tool
+
+
+def recorder(name="refund", **options):
+    """A tool that takes an `order_id`, and the list of the ids that it was called with."""
+    calls = []
+
+    async def record(order_id: str) -> str:
+        calls.append(order_id)
+        return f"done {order_id}"
+
+    return tool(record, name=name, **options), calls
+
+
+class Gate:
+    """Its `tool`, or its `step` in a script, signals `reached` and then waits for `open()`."""
+
+    def __init__(self):
+        self.reached = anyio.Event()
+        self.entries = 0
+        self._opened = anyio.Event()
+        self.tool = tool(self._pass, name="gate")
+
+    def open(self):
+        self._opened.set()
+
+    def step(self, then):
+        async def held(request):
+            await self._pass()
+            return then
+
+        return held
+
+    async def _pass(self) -> str:
+        self.entries += 1
+        self.reached.set()
+        await self._opened.wait()
+        return "passed"
+
+
+async def collect(events):
+    return [event async for event in events]
+
+
+async def approve(handle, pause):
+    await handle.approve(pause=pause)
