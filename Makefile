@@ -15,7 +15,8 @@ test: .venv-test/ready
 	.venv-test/bin/python -m pytest $(ARGS)
 
 test-live: .venv-live/ready .venv-veadk/ready
-	.venv-live/bin/python -m pytest -m live $(ARGS)
+	.venv-live/bin/python -m pytest -m "live and not own_server" $(ARGS)
+	.venv-live/bin/python -m pytest -m own_server
 
 check: .venv-check/ready
 	.venv-check/bin/ruff check .

@@ -10,7 +10,7 @@ import uuid
 import pytest
 
 from agentkit_client import Agent, AgentRuntime
-from agentkit_client.testing import LocalConductor
+from agentkit_client.testing import LocalConductor, StubServer
 from tests.support import shared_server
 
 
@@ -19,7 +19,8 @@ def pytest_ignore_collect(collection_path, config):
 
 
 def pytest_itemcollected(item):
-    if "live" in item.path.relative_to(item.config.rootpath).parts:
+    folders = item.path.relative_to(item.config.rootpath).parts
+    if "live" in folders or item.get_closest_marker("own_server"):
         item.add_marker(pytest.mark.live)
 
 
@@ -48,6 +49,12 @@ async def live():
     relay = os.environ.get(shared_server.VARIABLE)
     starter = shared_server.joined(relay) if relay else None
     async with starter or LocalConductor([], env=shared_server.SERVER_ENV) as server:
+        yield server
+
+
+@pytest.fixture
+async def stub():
+    async with StubServer(secrets={"TEST_TOKEN": "s3cret-token"}) as server:
         yield server
 
 

@@ -3,7 +3,7 @@
 import inspect
 import uuid
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from agentkit_client import _codec
@@ -58,6 +58,11 @@ class Call:
 
 
 @dataclass(frozen=True)
+class Delegate(Call):
+    script: "Sequence[Step]" = ()
+
+
+@dataclass(frozen=True)
 class Fail:
     message: str
     status: int
@@ -75,6 +80,11 @@ def say(answer: object, *, cut_short: bool = False) -> Say:
 def call(tool: str, /, **args: Any) -> Call:
     """Call a tool. A list of calls is one turn."""
     return Call(tool, _codec.to_json(args))
+
+
+def delegate(member: str, script: Iterable[Step]) -> Delegate:
+    """On `StubServer`, run a member of the team with its own script. A list runs in parallel."""
+    return Delegate(member, {}, script=tuple(script))
 
 
 def fail(message: str = "the scripted model failed", *, status: int = 400) -> Fail:
@@ -146,4 +156,4 @@ def _dispatched(scripted: Call, conversation: str, request: ModelRequest) -> Cal
         f"{name}_" if name.rstrip("_") == "method" and f"{name}_" in names else name: value
         for name, value in scripted.args.items()
     }
-    return Call(scripted.name, args, f"call_{conversation}x{uuid.uuid4().hex[:8]}")
+    return replace(scripted, args=args, id=f"call_{conversation}x{uuid.uuid4().hex[:8]}")

@@ -11,7 +11,7 @@ from aiohttp import web
 
 from agentkit_client.errors import RuntimeClosedError
 from agentkit_client.testing import _loopback, _openai
-from agentkit_client.testing._script import Fail, ModelRequest, Script, Step, Turn
+from agentkit_client.testing._script import Delegate, Fail, ModelRequest, Say, Script, Step, Turn
 
 _PROVIDER = "openai/"
 
@@ -66,7 +66,7 @@ class ScriptedModel:
             }
             for path, formats in routes.items():
                 app.router.add_post(path, partial(self._reply, *formats))
-            self._runner, _ = await _loopback.listen(app, self._port)
+            self._runner = await _loopback.listen(app, self._port)
         self._users += 1
         return self
 
@@ -95,6 +95,8 @@ class ScriptedModel:
     ) -> web.Response:
         request = _openai.read_request(msgspec.json.decode(await http.read()))
         turn = await self._play(request)
+        if not isinstance(turn, Say | Fail) and isinstance(turn[0], Delegate):
+            turn = Fail("delegate() is for StubServer; on a real one the strategy decides", 400)
         if isinstance(turn, Fail):
             return web.json_response({"error": {"message": turn.message}}, status=turn.status)
         if not request.body.get("stream"):

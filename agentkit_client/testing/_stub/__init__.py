@@ -1,0 +1,1 @@
+"""A stand-in for Conductor's control plane, on a real socket."""

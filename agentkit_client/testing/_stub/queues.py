@@ -1,0 +1,78 @@
+"""The stub's task queues, with the habits of the real ones that a worker must allow for."""
+
+import asyncio
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
+
+from agentkit_client.testing._stub.state import Json, Refusal, Task
+
+_Key = tuple[str, str | None]  # a task's name and its domain
+
+
+@dataclass(eq=False)
+class _Poll:
+    worker_id: str
+    count: int
+    claimed: list[Task] = field(default_factory=list)
+    full: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Queues:
+    """Offers tasks to polls. A poll that its client has abandoned still claims."""
+
+    def __init__(self) -> None:
+        self.tasks: dict[str, Task] = {}
+        self._ready: defaultdict[_Key, deque[Task]] = defaultdict(deque)
+        self._polls: defaultdict[_Key, deque[_Poll]] = defaultdict(deque)
+        self._leases: dict[Task, asyncio.TimerHandle] = {}
+
+    def offer(self, task: Task) -> None:
+        self.tasks[task.id] = task
+        self._leases.pop(task, None)
+        key = task.type, task.run.domain
+        self._ready[key].append(task)
+        self._match(key)
+
+    async def poll(self, key: _Key, worker_id: str, count: int, wait: float) -> list[Task]:
+        """Waits until it has `count` tasks, or `wait` seconds have passed."""
+        poll = _Poll(worker_id, count)
+        self._polls[key].append(poll)
+        self._match(key)
+        if not poll.full.is_set():
+            asyncio.get_running_loop().call_later(wait, self._close, key, poll)
+            await poll.full.wait()
+        return poll.claimed
+
+    def update(self, update: Json) -> None:
+        task = self.task(update["taskId"])
+        if not task.is_open:
+            return
+        if lease := self._leases.pop(task, None):
+            lease.cancel()
+        status, output = update["status"], update.get("outputData") or {}
+        if status == "IN_PROGRESS":
+            task.status, task.output = "SCHEDULED", output
+            delay = update.get("callbackAfterSeconds") or 0
+            self._leases[task] = asyncio.get_running_loop().call_later(delay, self.offer, task)
+        else:
+            task.end("COMPLETED" if status == "COMPLETED" else "COMPLETED_WITH_ERRORS", output)
+
+    def task(self, task_id: str) -> Task:
+        if task_id not in self.tasks:
+            raise Refusal(404, f"No such task found by id: {task_id}")
+        return self.tasks[task_id]
+
+    def _match(self, key: _Key) -> None:
+        ready, polls = self._ready[key], self._polls[key]
+        while ready and polls:
+            task, poll = ready.popleft(), polls[0]
+            if task.status == "SCHEDULED" and task not in self._leases:
+                task.status, task.worker_id = "IN_PROGRESS", poll.worker_id
+                poll.claimed.append(task)
+                if len(poll.claimed) == poll.count:
+                    self._close(key, poll)
+
+    def _close(self, key: _Key, poll: _Poll) -> None:
+        if not poll.full.is_set():
+            self._polls[key].remove(poll)
+            poll.full.set()

@@ -1,0 +1,194 @@
+"""The stub's routes, each under the name that `StubServer.inject` and `hits` know it by."""
+
+import asyncio
+import re
+
+import msgspec
+from aiohttp import web
+
+from agentkit_client.testing._stub import definitions, views
+from agentkit_client.testing._stub.engine import Engine
+from agentkit_client.testing._stub.state import Json, Listener, Refusal, Run
+
+ROUTES = {
+    "start": ("POST", "/agent/start"),
+    "stream": ("GET", "/agent/stream/{id}"),
+    "execution": ("GET", "/agent/execution/{id}"),
+    "compile": ("POST", "/agent/compile"),
+    "deploy": ("POST", "/agent/deploy"),
+    "agents": ("GET", "/agent/list"),
+    "executions": ("GET", "/agent/executions"),
+    "full": ("GET", "/agent/executions/{id}/full"),
+    "events": ("POST", "/agent/events/{id}"),
+    "status": ("GET", "/agent/{id}/status"),
+    "respond": ("POST", "/agent/{id}/respond"),
+    "cancel": ("DELETE", "/agent/{id}/cancel"),
+    "stop": ("POST", "/agent/{id}/stop"),
+    "signal": ("POST", "/agent/{id}/signal"),
+    "pause": ("PUT", "/agent/{id}/pause"),
+    "resume": ("PUT", "/agent/{id}/resume"),
+    "agent": ("GET", "/agent/{name}"),
+    "delete": ("DELETE", "/agent/{name}"),
+    "workflow": ("GET", "/workflow/{id}"),
+    "poll": ("GET", "/tasks/poll/batch/{name}"),
+    "update": ("POST", "/tasks"),
+    "search": ("GET", "/tasks/search"),
+    "task": ("GET", "/tasks/{id}"),
+    "token": ("POST", "/token"),
+}
+
+_HEARTBEAT = 15.0
+
+
+class Routes:
+    """One method for each of `ROUTES`. It returns the reply's JSON, or a whole response."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.open_streams = 0
+        self._engine = engine
+
+    async def start(self, request: web.Request) -> Json:
+        run = self._engine.start(await _body(request))
+        return {"executionId": run.id, **_deployed(run.config)}
+
+    async def compile(self, request: web.Request) -> Json:
+        config = self._engine.definition(await _body(request), store=False)
+        return {"workflowDef": views.workflow_definition(config), **_deployed(config)}
+
+    async def deploy(self, request: web.Request) -> Json:
+        return _deployed(self._engine.definition(await _body(request), store=True))
+
+    async def agents(self, request: web.Request) -> list[Json]:
+        return [{"name": name, "version": 1} for name in self._engine.agents]
+
+    async def agent(self, request: web.Request) -> Json:
+        return self._engine.agent(request.match_info["name"], request.query.get("version"))
+
+    async def delete(self, request: web.Request) -> None:
+        del self._engine.agents[(await self.agent(request))["name"]]
+
+    async def status(self, request: web.Request) -> Json:
+        return views.status(self._run(request))
+
+    async def execution(self, request: web.Request) -> Json:
+        return views.execution(self._run(request))
+
+    async def workflow(self, request: web.Request) -> Json:
+        tasks = request.query.get("includeTasks", "").lower() != "false"
+        return views.workflow(self._run(request), tasks=tasks)
+
+    full = workflow
+
+    async def executions(self, request: web.Request) -> Json:
+        query = request.query
+        hits = [
+            run
+            for run in self._engine.runs.values()
+            if query.get("agentName", run.name) == run.name
+            and query.get("status", run.status) == run.status
+            and query.get("freeText", "") in run.input["prompt"]
+        ]
+        if not query.get("sort", "").upper().endswith(":ASC"):
+            hits.reverse()
+        page = hits[int(query.get("start", 0)) :][: int(query.get("size", 20))]
+        return {"totalHits": len(hits), "results": [views.summary(run) for run in page]}
+
+    async def respond(self, request: web.Request) -> None:
+        answer, run = await _body(request), self._run(request)
+        if (pending := run.pending) is None:
+            raise Refusal(500, f"No pending HUMAN task found in execution {run.id}")
+        pending.end("COMPLETED", answer)
+
+    async def cancel(self, request: web.Request) -> None:
+        self._running(request).end("TERMINATED", reason=request.query.get("reason", "Cancelled"))
+
+    async def stop(self, request: web.Request) -> None:
+        self._run(request).variables["_stop_requested"] = True
+
+    async def signal(self, request: web.Request) -> None:
+        self._run(request).variables["_signal_injection"] = (await _body(request))["message"]
+
+    async def pause(self, request: web.Request) -> None:
+        run = self._running(request)
+        run.status, run.resumed = "PAUSED", run.resumed or asyncio.Event()
+        run.emit("waiting", pendingTool={})
+
+    async def resume(self, request: web.Request) -> None:
+        run = self._running(request)
+        if run.resumed is None:
+            raise Refusal(409, f"The workflow {run.id} is not paused")
+        run.resumed.set()
+        run.status, run.resumed = "RUNNING", None
+
+    async def events(self, request: web.Request) -> None:
+        event = await _body(request)
+        self._run(request).emit(event.pop("type"), **event)
+
+    async def stream(self, request: web.Request) -> web.StreamResponse:
+        """Like the real one, it stays open after the run has ended."""
+        stream, listener = self._run(request).stream, Listener()
+        replay = stream.replay(int(request.headers.get("Last-Event-ID", 0)))
+        listener.put_nowait(b":connected\n\n" + replay)
+        stream.listeners.add(listener)
+        self.open_streams += 1
+        try:
+            response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+            await response.prepare(request)
+            while True:
+                await response.write(await _next_frames(listener))
+        finally:
+            stream.listeners.remove(listener)
+            self.open_streams -= 1
+
+    async def poll(self, request: web.Request) -> list[Json]:
+        query = request.query
+        tasks = await self._engine.queues.poll(
+            (request.match_info["name"], query.get("domain")),
+            query.get("workerid", ""),
+            int(query.get("count", 1)),
+            int(query.get("timeout", 100)) / 1000,
+        )
+        return [views.task(task) | {"runtimeMetadata": task.secrets} for task in tasks]
+
+    async def update(self, request: web.Request) -> web.Response:
+        update = await _body(request)
+        self._engine.queues.update(update)
+        return web.Response(text=update["taskId"])
+
+    async def search(self, request: web.Request) -> Json:
+        """Understands only what workers ask: which tasks of some names are in progress."""
+        names = set(re.split(r"[(),]", request.query["query"]))
+        tasks = self._engine.queues.tasks.values()
+        hits = [task for task in tasks if task.status == "IN_PROGRESS" and task.type in names]
+        return {"results": [{"taskId": task.id} for task in hits]}
+
+    async def task(self, request: web.Request) -> Json:
+        return views.task(self._engine.queues.task(request.match_info["id"]))
+
+    async def token(self, request: web.Request) -> None:
+        raise Refusal(404, "The open-source server needs no token")
+
+    def _run(self, request: web.Request) -> Run:
+        return self._engine.run(request.match_info["id"])
+
+    def _running(self, request: web.Request) -> Run:
+        if (run := self._run(request)).ended:
+            raise Refusal(409, f"The workflow {run.id} is {run.status}")
+        return run
+
+
+async def _body(request: web.Request) -> Json:
+    return msgspec.json.decode(await request.read(), type=Json)
+
+
+def _deployed(config: Json) -> Json:
+    return {"agentName": config["name"], "requiredWorkers": definitions.required_workers(config)}
+
+
+async def _next_frames(listener: Listener) -> bytes:
+    try:
+        async with asyncio.timeout(_HEARTBEAT):
+            frames = [await listener.get()]
+    except TimeoutError:
+        return b":heartbeat\n\n"
+    return b"".join(frames + [listener.get_nowait() for _ in range(listener.qsize())])
