@@ -1,33 +1,73 @@
 """The agents that a runtime knows: their blueprints, and where their tasks are routed."""
 
+import contextlib
 import uuid
-from typing import Any
+import weakref
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
+from agentkit_client._conductor.client import AgentClient
+from agentkit_client._definition import names
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.blueprint import Blueprint
 from agentkit_client._definition.compiler import compile_agent
 from agentkit_client.errors import DefinitionError
 
+if TYPE_CHECKING:
+    from agentkit_client._bridges.bridge import Resolver
+
 
 class Catalog:
-    """Compiles each agent once, and remembers those that are being served."""
+    """Compiles each agent, and remembers those that are being served."""
 
     def __init__(self) -> None:
         self.served: list[Blueprint] = []
         self._blueprints: WeakKeyDictionary[Agent[Any], Blueprint] = WeakKeyDictionary()
-        self._domains: WeakKeyDictionary[Blueprint, str | None] = WeakKeyDictionary()
+        self._domains: WeakKeyDictionary[Blueprint, str] = WeakKeyDictionary()
+        self._pinned: list[tuple[object, Blueprint]] = []
+        self._object_domains = _DomainsByIdentity()
+        self._resolver: Resolver | None = None
+
+    async def resolve(self, agent: object, client: AgentClient, model: str | None = None) -> object:
+        """`agent`, or its definition if that has to be read first, as a skill's has."""
+        if agent is None or isinstance(agent, Agent | str):
+            return agent
+        if self._resolver is None:
+            from agentkit_client._bridges.bridge import Resolver  # noqa: PLC0415
+
+            self._resolver = Resolver(client._transport, client.compile_agent)
+        return await self._resolver.resolve(agent, model)
 
     def blueprint(
         self, agent: object, *, model: str | None = None, timeout: float | None = None
     ) -> Blueprint:
+        """Of a resolved agent."""
         if not isinstance(agent, Agent):
-            raise DefinitionError(f"expected an Agent, not {type(agent).__name__}")
+            return self._foreign_blueprint(agent, model, timeout)
         if model is not None or timeout is not None:
             return compile_agent(agent, model=model, timeout=timeout)
         if agent not in self._blueprints:
             self._blueprints[agent] = compile_agent(agent)
         return self._blueprints[agent]
+
+    @contextlib.contextmanager
+    def deploying(self, agents: Iterable[object]) -> Iterator[list[Blueprint]]:
+        """The blueprints of resolved agents. During the block, a start of one gets the same."""
+        pins = [(agent, self.blueprint(agent)) for agent in agents]
+        for _, blueprint in pins:
+            kind = names.owner_of(blueprint.name)
+            if blueprint.name == names.alias(kind, "unnamed"):
+                raise DefinitionError(
+                    f"a {kind} agent needs a name to be deployed: "
+                    "use agentkit_client.frameworks.Passthrough(agent, name=...)"
+                )
+        self._pinned += pins
+        try:
+            yield [blueprint for _, blueprint in pins]
+        finally:
+            ours = set(map(id, pins))
+            self._pinned = [pin for pin in self._pinned if id(pin) not in ours]
 
     def served_as(self, name: str) -> Blueprint | None:
         return next((each for each in reversed(self.served) if each.name == name), None)
@@ -40,9 +80,38 @@ class Catalog:
         """
         if blueprint.stateful:
             return uuid.uuid4().hex
-        if blueprint in self.served:
+        if blueprint in self.served or all(each.portable for each in blueprint.workers.values()):
             return None
         if blueprint not in self._domains:
-            portable = all(worker.portable for worker in blueprint.workers.values())
-            self._domains[blueprint] = None if portable else uuid.uuid4().hex
+            self._domains[blueprint] = uuid.uuid4().hex
         return self._domains[blueprint]
+
+    def _foreign_blueprint(
+        self, agent: object, model: str | None, timeout: float | None
+    ) -> Blueprint:
+        """A library's object can be changed, so each start reads it afresh unless it is served."""
+        from agentkit_client._bridges.bridge import compile_foreign  # noqa: PLC0415
+
+        if model is None and timeout is None:
+            for pinned, blueprint in self._pinned:
+                if pinned is agent:
+                    return blueprint
+        blueprint = compile_foreign(agent, model=model, timeout=timeout)
+        self._domains[blueprint] = self._object_domains.of(agent)
+        return blueprint
+
+
+class _DomainsByIdentity:
+    """One domain for each live object, so that its runs share their polls.
+
+    The libraries' agents are unhashable, which rules out a `WeakKeyDictionary`.
+    """
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[weakref.ref[object], str]] = {}
+
+    def of(self, agent: object) -> str:
+        if (key := id(agent)) not in self._known:
+            watch = weakref.ref(agent, lambda _: self._known.pop(key))
+            self._known[key] = watch, uuid.uuid4().hex
+        return self._known[key][1]

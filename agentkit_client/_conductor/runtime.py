@@ -1,9 +1,9 @@
 """The entry point for running agents on Conductor."""
 
 import contextlib
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
 from functools import partial
-from typing import Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import anyio
 
@@ -12,6 +12,7 @@ from agentkit_client._conductor.limits import Limits
 from agentkit_client._conductor.session import Session
 from agentkit_client._conductor.starts import StartOptions
 from agentkit_client._definition.agent import Agent
+from agentkit_client._definition.blueprint import Blueprint
 from agentkit_client._run.batch import Batch, Prompts
 from agentkit_client._run.driving import OnPause, run_to_end, stream_to_end
 from agentkit_client._run.handle import AgentHandle
@@ -21,12 +22,16 @@ from agentkit_client.events import Event
 from agentkit_client.results import AgentResult, DeploymentInfo, Outcome, OutputT
 from agentkit_client.wire import CompileResponse
 
+if TYPE_CHECKING:
+    from agentkit_client.frameworks import FrameworkAgent
+
 
 class AgentRuntime:
     """Starts agents on Conductor, serves their tools and follows them. One serves a process.
 
     Use it in `async with`. Leaving the block ends nothing on the server: the runs go on, and any
-    process can `attach` to them.
+    process can `attach` to them. Wherever it takes an `Agent`, it also takes another framework's
+    agent or a skill: see `agentkit_client.frameworks`.
 
     Args:
         url: The server, with or without `/api`. Defaults to `CONDUCTOR_SERVER_URL`.
@@ -46,7 +51,7 @@ class AgentRuntime:
         self,
         url: str | None = None,
         *,
-        agents: Iterable[Agent[Any]] = (),
+        agents: "Iterable[Agent[Any] | FrameworkAgent]" = (),
         auth_key: str | None = None,
         auth_secret: str | None = None,
         shutdown_grace: float = 10.0,
@@ -68,10 +73,10 @@ class AgentRuntime:
         session = self._open_session = Session(self.client, self._limits, self._shutdown_grace)
         try:
             await session.open()
-            blueprints = [session.catalog.blueprint(agent) for agent in self._agents]
+            blueprints = self._serving.enter_context(await self._deploying(self._agents))
             # A worker that cannot poll is logged by the pool, and raised in each run's waiters.
             self._serving.enter_context(session.serving(blueprints, lambda error: None))
-            await self.deploy(*self._agents)
+            await self._deploy(blueprints)
         except BaseException:
             await self.__aexit__()
             raise
@@ -83,14 +88,18 @@ class AgentRuntime:
             await session.supervisor.close()
 
     async def start(
-        self, agent: Agent[OutputT] | str, prompt: str, **options: Unpack[StartOptions]
+        self,
+        agent: "Agent[OutputT] | FrameworkAgent | str",
+        prompt: str,
+        **options: Unpack[StartOptions],
     ) -> AgentHandle[OutputT]:
         """Start an agent, or a deployed one by name, and serve its tools until the run ends."""
-        return await self._session.start(agent, prompt, options)
+        definition = await self._resolve(agent, options.get("model"))
+        return await self._session.start(definition, prompt, options)
 
     async def run(
         self,
-        agent: Agent[OutputT] | str,
+        agent: "Agent[OutputT] | FrameworkAgent | str",
         prompt: str,
         *,
         timeout: float | None = None,
@@ -110,7 +119,7 @@ class AgentRuntime:
 
     def stream(
         self,
-        agent: Agent[Any] | str,
+        agent: "Agent[Any] | FrameworkAgent | str",
         prompt: str,
         *,
         timeout: float | None = None,
@@ -124,7 +133,7 @@ class AgentRuntime:
 
     def map(
         self,
-        agent: Agent[OutputT] | str,
+        agent: "Agent[OutputT] | FrameworkAgent | str",
         prompts: Prompts,
         *,
         concurrency: int = 16,
@@ -144,12 +153,12 @@ class AgentRuntime:
         """
         if options.get("idempotency_key") is not None:
             raise DefinitionError("one idempotency_key would give one run for all: pass key=")
-        if not isinstance(agent, str):
-            self._session.catalog.blueprint(agent)  # a bad definition is no one item's failure
+        session = self._session
+        definition: object = agent
 
         def start(index: int, prompt: str) -> Awaitable[AgentHandle[OutputT]]:
             keyed = options | {"idempotency_key": key(index, prompt) if key else None}
-            return self._session.start(agent, prompt, keyed)
+            return session.start(definition, prompt, keyed)
 
         batch = Batch(
             start,
@@ -159,29 +168,35 @@ class AgentRuntime:
             timeout=timeout,
             on_pause=on_pause,
         )
-        return batch.outcomes(self._session.supervisor)
+
+        async def outcomes() -> AsyncGenerator[Outcome[OutputT], None]:
+            nonlocal definition
+            definition = await self._resolve(agent, options.get("model"))
+            if not isinstance(definition, str):
+                session.catalog.blueprint(definition)  # a bad one is no one item's failure
+            async with contextlib.aclosing(batch.outcomes(session.supervisor)) as finished:
+                async for outcome in finished:
+                    yield outcome
+
+        return outcomes()
 
     async def attach(
-        self, execution_id: str, *, agent: Agent[OutputT] | None = None
+        self, execution_id: str, *, agent: "Agent[OutputT] | FrameworkAgent | None" = None
     ) -> AgentHandle[OutputT]:
         """A handle on a run that any process started. With `agent`, its tools are served too."""
-        return await self._session.attach(execution_id, agent)
+        return await self._session.attach(execution_id, await self._resolve(agent))
 
-    async def plan(self, agent: Agent[Any]) -> CompileResponse:
+    async def plan(self, agent: "Agent[Any] | FrameworkAgent") -> CompileResponse:
         """The workflow that the server would run for `agent`; nothing is stored."""
-        return await self.client.compile_agent(self._session.catalog.blueprint(agent).request)
+        blueprint = self._session.catalog.blueprint(await self._resolve(agent))
+        return await self.client.compile_agent(blueprint.request)
 
-    async def deploy(self, *agents: Agent[Any]) -> list[DeploymentInfo]:
+    async def deploy(self, *agents: "Agent[Any] | FrameworkAgent") -> list[DeploymentInfo]:
         """Store agents on the server, so that any client can start them by name."""
-        blueprints = [self._session.catalog.blueprint(agent) for agent in agents]
-        deployed = []
-        for blueprint in blueprints:
-            reply = await self.client.deploy_agent(blueprint.request)
-            workers = sorted({*reply.required_workers, *blueprint.workers})
-            deployed.append(DeploymentInfo(reply.agent_name or blueprint.name, workers))
-        return deployed
+        with await self._deploying(agents) as blueprints:
+            return await self._deploy(blueprints)
 
-    async def serve(self, *agents: Agent[Any]) -> None:
+    async def serve(self, *agents: "Agent[Any] | FrameworkAgent") -> None:
         """Deploy agents and serve their tools until cancelled.
 
         Raises:
@@ -194,11 +209,29 @@ class AgentRuntime:
             failures.append(error)
             failed.set()
 
-        blueprints = [self._session.catalog.blueprint(agent) for agent in agents]
-        with self._session.serving(blueprints, on_failure):
-            await self.deploy(*agents)
+        with (
+            await self._deploying(agents) as blueprints,
+            self._session.serving(blueprints, on_failure),
+        ):
+            await self._deploy(blueprints)
             await failed.wait()
         raise failures[0]
+
+    async def _resolve(self, agent: object, model: str | None = None) -> object:
+        return await self._session.catalog.resolve(agent, self.client, model)
+
+    async def _deploying(
+        self, agents: Iterable[object]
+    ) -> contextlib.AbstractContextManager[list[Blueprint]]:
+        return self._session.catalog.deploying([await self._resolve(agent) for agent in agents])
+
+    async def _deploy(self, blueprints: Sequence[Blueprint]) -> list[DeploymentInfo]:
+        deployed = []
+        for blueprint in blueprints:
+            reply = await self.client.deploy_agent(blueprint.request)
+            workers = sorted({*reply.required_workers, *blueprint.workers})
+            deployed.append(DeploymentInfo(reply.agent_name or blueprint.name, workers))
+        return deployed
 
     @property
     def _session(self) -> Session:

@@ -1,0 +1,110 @@
+"""Running LangChain runnables and LangGraph graphs."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from agentkit_client._bridges.libraries import is_instance
+from agentkit_client._extras import needs_extra
+from agentkit_client.errors import DefinitionError, UnsupportedError
+
+with needs_extra("langchain"):
+    from langchain_core.messages import BaseMessage, HumanMessage
+    from langgraph.callbacks import GraphCallbackHandler
+    from langgraph.pregel import Pregel
+
+_NO_PAUSES = (
+    "a graph runs as one task, which cannot wait for a person: use an Agent with "
+    "@tool(approval_required=True)"
+)
+
+
+class Chain:
+    """Any runnable. It is given the prompt as text."""
+
+    framework = "langchain"
+
+    def __init__(self, runnable: Any) -> None:
+        self._runnable = runnable
+        self.name: str | None = runnable.config.get("run_name") if _has_config(runnable) else None
+        self.name = self.name or runnable.name
+
+    def default_input(self) -> Callable[[str], Any]:
+        return str
+
+    async def invoke(self, given: Any, *, conversation: str) -> Any:
+        interrupts = _Interrupts()
+        configurable = {"thread_id": conversation, "session_id": conversation}
+        if _has_config(self._runnable):  # a thread that the user has bound stays theirs
+            configurable |= self._runnable.config.get("configurable", {})
+        config = {"configurable": configurable, "callbacks": [interrupts]}
+        returned = await self._runnable.ainvoke(given, config)
+        if interrupts.seen:
+            raise UnsupportedError(f"the graph was interrupted, but {_NO_PAUSES}")
+        return returned
+
+    def default_output(self, returned: Any) -> Any:
+        if isinstance(returned, Mapping):
+            if returned.get("structured_response") is not None:
+                return returned["structured_response"]
+            if returned.get("messages"):
+                return self.default_output(returned["messages"][-1])
+        return str(returned.text) if isinstance(returned, BaseMessage) else returned
+
+
+class Graph(Chain):
+    """A compiled graph, which is also what LangChain's `create_agent` returns."""
+
+    def __init__(self, graph: Any) -> None:
+        super().__init__(graph)
+        if self.name == "LangGraph":  # what every graph is called that was given no name
+            self.name = None
+        made_by = (graph.config or {}).get("metadata", {}).get("ls_integration")
+        self.framework = "langchain" if made_by == "langchain_create_agent" else "langgraph"
+        for part in (graph, *(inner for _, inner in graph.get_subgraphs(recurse=True))):
+            for pause in _pauses(part):
+                raise DefinitionError(f"the graph has {pause}, but {_NO_PAUSES}")
+
+    @staticmethod
+    def accepts(runnable: object) -> bool:
+        return isinstance(runnable, Pregel)
+
+    def default_input(self) -> Callable[[str], Any]:
+        builder = getattr(self._runnable, "builder", None)
+        if builder is None:  # an @entrypoint function
+            return str
+        fields = list(builder.schemas[builder.input_schema])
+        if "messages" in fields:
+            return lambda prompt: {"messages": [HumanMessage(prompt)]}
+        if len(fields) == 1:
+            return lambda prompt: {fields[0]: prompt}
+        raise DefinitionError(
+            f"the graph's input has the fields {', '.join(fields)}: say where the prompt goes, "
+            f"as in Passthrough(graph, input=lambda prompt: {{{fields[0]!r}: prompt}})"
+        )
+
+
+class _Interrupts(GraphCallbackHandler):  # type: ignore[misc]
+    """An interrupted graph returns as if it had finished, even from deep inside a chain."""
+
+    run_inline = True
+    seen = False
+
+    def on_interrupt(self, event: object) -> None:
+        self.seen = True
+
+
+def _has_config(runnable: object) -> bool:
+    return isinstance(getattr(runnable, "config", None), Mapping)
+
+
+def _pauses(graph: Any) -> Iterator[str]:
+    """The pauses that show before a run. A call of `interrupt()` shows only when it is made."""
+    if getattr(graph, "interrupt_before_nodes", None):
+        yield "interrupt_before"
+    if getattr(graph, "interrupt_after_nodes", None):
+        yield "interrupt_after"
+    for node in getattr(graph, "nodes", {}).values():
+        hook = getattr(node.bound, "func", None) or getattr(node.bound, "afunc", None)
+        middleware = getattr(hook, "__self__", None)
+        if is_instance(middleware, "langchain.agents.middleware", "HumanInTheLoopMiddleware"):
+            yield type(middleware).__name__

@@ -1,0 +1,72 @@
+"""The tools through which a model reads a skill's files and runs its scripts."""
+
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
+from typing import Any
+
+import anyio
+
+from agentkit_client._bridges.naming import tool_name
+from agentkit_client._bridges.skills.files import Files
+from agentkit_client._definition.tool import Tool
+
+_SCRIPT_TIMEOUT = 300.0
+_INTERPRETERS = {
+    ".py": [sys.executable],
+    ".sh": ["bash"],
+    ".js": ["node"],
+    ".mjs": ["node"],
+    ".ts": ["node"],
+    ".rb": ["ruby"],
+    ".go": ["go", "run"],
+}
+
+
+def reader(skill: str, files: Files, readable: Sequence[str]) -> Tool[..., Any]:
+    def read(path: str) -> str:
+        relative = PurePosixPath(path.strip().replace("\\", "/")).as_posix()
+        if relative not in readable:
+            raise FileNotFoundError(f"the skill has no file {path!r}")
+        return files.read(relative).decode("utf-8-sig")
+
+    description = f"Read one of this skill's text files: {', '.join(readable)}"
+    return Tool(read, name=tool_name(skill, "read_skill_file"), description=description)
+
+
+def scripts(skill: str, files: Files, *, approval_required: bool) -> Iterator[Tool[..., Any]]:
+    for path in map(PurePosixPath, files.paths):
+        is_entry_point = path.parent.as_posix() == "scripts" and not path.name.startswith("_")
+        if is_entry_point and (interpreter := _interpreter(files, path)):
+            yield Tool(
+                _Script(files, path, interpreter).run,
+                name=tool_name(skill, path.stem),
+                description=f"Run {path} with these command-line arguments, and get its output",
+                approval_required=approval_required,
+                timeout=_SCRIPT_TIMEOUT,
+            )
+
+
+def _interpreter(files: Files, path: PurePosixPath) -> list[str] | None:
+    if known := _INTERPRETERS.get(path.suffix.lower()):
+        return known
+    first_line = files.read(str(path)).partition(b"\n")[0]
+    return shlex.split(first_line[2:].decode()) if first_line.startswith(b"#!") else None
+
+
+class _Script:
+    def __init__(self, files: Files, path: PurePosixPath, interpreter: list[str]) -> None:
+        self._files = files
+        self._command = [*interpreter, str(path)]
+
+    async def run(self, arguments: Sequence[str] = ()) -> str:
+        async with self._files.on_disk() as folder:
+            done = await anyio.run_process(
+                [*self._command, *arguments], cwd=folder, stdin=subprocess.DEVNULL, check=False
+            )
+        if done.returncode:
+            said = (done.stdout + done.stderr).decode(errors="replace")
+            raise ChildProcessError(f"exit code {done.returncode}: {said}")
+        return done.stdout.decode(errors="replace")

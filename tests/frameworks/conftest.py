@@ -1,0 +1,9 @@
+import uuid
+
+import pytest
+
+
+@pytest.fixture
+def name():
+    """A name that the server has never seen."""
+    return f"agent_{uuid.uuid4().hex[:8]}"
