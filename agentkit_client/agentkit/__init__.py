@@ -1,0 +1,20 @@
+"""The AgentKit runtime contract from both sides: a client, and a host."""
+
+from agentkit_client.agentkit._adk_wire import Session
+from agentkit_client.agentkit._client.runtime import AgentKitRuntime, InvokeOptions
+from agentkit_client.agentkit._client.sessions import Sessions
+from agentkit_client.agentkit._host.agents.function import Invocation
+from agentkit_client.agentkit._host.app import create_app
+from agentkit_client.agentkit._host.limits import HostLimits
+from agentkit_client.agentkit._host.process import run_host
+
+__all__ = [
+    "AgentKitRuntime",
+    "HostLimits",
+    "Invocation",
+    "InvokeOptions",
+    "Session",
+    "Sessions",
+    "create_app",
+    "run_host",
+]

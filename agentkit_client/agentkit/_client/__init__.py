@@ -1,0 +1,1 @@
+"""Calling an AgentKit runtime or an ADK server."""

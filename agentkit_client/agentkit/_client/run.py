@@ -1,0 +1,200 @@
+"""One run on an AgentKit runtime: a prompt's reply, and then one reply for each answered pause."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NoReturn
+
+import anyio
+
+from agentkit_client._run.feed import Feed
+from agentkit_client._run.supervisor import Supervisor
+from agentkit_client._transport.http import Request
+from agentkit_client.agentkit._client import confirmations
+from agentkit_client.agentkit._client.calls import Asked
+from agentkit_client.agentkit._client.reader import ReplyReader
+from agentkit_client.agentkit._client.routes import Conversation, Routes
+from agentkit_client.agentkit._client.transcript import Transcript
+from agentkit_client.errors import (
+    AgentAPIError,
+    AgentConnectionError,
+    AgentError,
+    UnsupportedError,
+)
+from agentkit_client.results import Pause, RunStatus, Status
+
+logger = logging.getLogger("agentkit_client")
+
+
+@dataclass
+class _Delivery:
+    """An answer on its way to the server."""
+
+    asked: list[Asked]
+    answer: dict[str, Any]
+    settled: anyio.Event = field(default_factory=anyio.Event)
+    refusal: AgentError | None = None
+
+
+class AgentKitRun:
+    """Reads each reply to its end in the background, since the run lives only that long."""
+
+    def __init__(
+        self,
+        execution_id: str,
+        prompt: str,
+        conversation: Conversation,
+        routes: Routes,
+        supervisor: Supervisor,
+    ) -> None:
+        self.feed = Feed(execution_id)
+        self._prompt = prompt
+        self._conversation = conversation
+        self._routes = routes
+        self._supervisor = supervisor
+        self._transcript = Transcript(execution_id)
+        self._reader = ReplyReader(self._transcript, self.feed)
+        self._connection = anyio.CancelScope()
+        self._followers = 0
+        self._error: AgentError | None = None
+        self._rejection: str | None = None
+
+    def begin(self, request: Request) -> None:
+        self._supervisor.spawn(partial(self._exchange, request, None), for_caller=True)
+
+    def fail(self, error: AgentError) -> None:
+        """The outcome will never be known: raise `error` in all who wait, now or later."""
+        if not self._is_over:
+            self._error = error
+            self.feed.set_pauses(())
+            self.feed.fail(error, for_good=True)
+            self._connection.cancel()
+
+    @contextlib.contextmanager
+    def followed(self, *, events: bool) -> Iterator[None]:
+        self._followers += 1
+        try:
+            yield
+        finally:
+            self._followers -= 1
+
+    def doubt_pauses(self) -> None:
+        """Only this handle knows of the run."""
+
+    def check_soon(self) -> None:
+        """There is nowhere to look but the connection."""
+
+    def holdup(self) -> str | None:
+        return None
+
+    async def status(self) -> RunStatus:
+        await anyio.lowlevel.checkpoint()  # a loop that polls this must let the reader run
+        if self._error:
+            raise self._error.with_traceback(None)
+        result = self.feed.result
+        return RunStatus(
+            execution_id=self.feed.execution_id,
+            status=result.status if result else Status.RUNNING,
+            pauses=list(self.feed.pauses),
+            reason=result.reason if result else None,
+        )
+
+    async def answer(self, pause: Pause, answer: dict[str, Any]) -> None:
+        asked = confirmations.next_to_answer(self._transcript.calls.asked)
+        verdicts = confirmations.as_verdicts(asked, answer)
+        request = await self._routes.run_request(self._conversation, verdicts)
+        delivery = _Delivery(asked, answer)
+        self._supervisor.spawn(partial(self._exchange, request, delivery), for_caller=True)
+        self.feed.set_pauses(())
+        await delivery.settled.wait()
+        if error := delivery.refusal or self._error:
+            raise error
+
+    async def cancel(self, reason: str | None) -> None:
+        self._finish(Status.TERMINATED, reason)
+        self._connection.cancel()
+
+    async def signal(self, message: str) -> None:
+        _unsupported("signal")
+
+    async def stop(self) -> None:
+        _unsupported("stop")
+
+    async def suspend(self) -> None:
+        _unsupported("suspend")
+
+    async def resume(self) -> None:
+        _unsupported("resume")
+
+    @property
+    def _is_over(self) -> bool:
+        return self.feed.result is not None or self._error is not None
+
+    async def _exchange(self, request: Request, delivery: _Delivery | None) -> None:
+        try:
+            with anyio.CancelScope() as self._connection:
+                if not self._is_over:
+                    await self._send_and_read(request, delivery)
+        except AgentError as error:
+            if isinstance(error, AgentAPIError) and error.status == 500:
+                self._finish(Status.FAILED, str(error))  # the agent raised before any stream began
+            elif delivery and not delivery.settled.is_set() and _was_refused(error):
+                delivery.refusal = error
+                self._show_pause()
+            else:
+                if not self._followers:
+                    logger.warning("run %s: %s", self.feed.execution_id, error)
+                self.fail(error)
+        finally:
+            if delivery:
+                delivery.settled.set()
+
+    async def _send_and_read(self, request: Request, delivery: _Delivery | None) -> None:
+        with await self._routes.begin(request) as reply:
+            if delivery:
+                self._on_delivered(delivery)
+            failure = await self._reader.read(reply, is_event_list=request.path == "/run")
+        if failure:
+            self._finish(Status.FAILED, failure)
+        elif not self._transcript.calls.asked:
+            self._finish(Status.COMPLETED, None)
+        else:
+            try:
+                await self._routes.app()
+            except UnsupportedError as error:  # a pause that nobody can answer would never end
+                self._finish(Status.COMPLETED, f"a tool needs confirmation, but {error}")
+            else:
+                self._show_pause()
+
+    def _on_delivered(self, delivery: _Delivery) -> None:
+        calls = self._transcript.calls
+        calls.asked = [each for each in calls.asked if each not in delivery.asked]
+        if not delivery.answer["approved"]:
+            self._rejection = self._rejection or str(delivery.answer.get("reason") or "")
+        delivery.settled.set()
+
+    def _show_pause(self) -> None:
+        asked = confirmations.next_to_answer(self._transcript.calls.asked)
+        self.feed.set_pauses([confirmations.as_pause(self.feed.execution_id, asked)])
+
+    def _finish(self, status: Status, reason: str | None) -> None:
+        if self._is_over:
+            return
+        result = self._transcript.result(self._prompt, status, reason or self._rejection or None)
+        result.rejected = self._rejection is not None
+        if self._reader.data is not None:
+            result.raw_output = self._reader.data
+        self.feed.finish(result)
+
+
+def _was_refused(error: AgentError) -> bool:
+    """Whether the server certainly did not act on an answer, so that its pause is still open."""
+    if isinstance(error, AgentAPIError):
+        return 400 <= error.status < 500
+    return isinstance(error, AgentConnectionError) and not error.maybe_applied
+
+
+def _unsupported(method: str) -> NoReturn:
+    raise UnsupportedError(f"an AgentKit runtime has no {method}(); cancel() ends a run")

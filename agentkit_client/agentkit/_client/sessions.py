@@ -1,0 +1,65 @@
+"""The conversations on an agent server."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from agentkit_client import _codec
+from agentkit_client.agentkit._adk_wire import Session
+from agentkit_client.agentkit._client.routes import Conversation, Routes
+from agentkit_client.agentkit._ids import DEFAULT_USER, checked_id
+from agentkit_client.errors import DefinitionError
+
+
+class Sessions:
+    """`AgentKitRuntime.sessions`: those of its `app`, or of the server's only app.
+
+    Each belongs to a `user_id`, which is `agentkit_user` by default. On a basic or streaming
+    runtime, which has no session routes, every method raises `UnsupportedError`.
+    """
+
+    def __init__(self, routes: Routes) -> None:
+        self._routes = routes
+
+    async def create(
+        self,
+        session_id: str | None = None,
+        *,
+        user_id: str | None = None,
+        state: Mapping[str, Any] | None = None,
+    ) -> Session:
+        """Begin a session. The server picks its id unless you do.
+
+        Raises:
+            AgentAPIError: The id is taken: status 409 from Python, 400 from Java.
+        """
+        if session_id is not None:
+            session_id = checked_id("session_id", session_id)
+        user_id = checked_user(user_id)
+        return await self._routes.create_session(user_id, session_id, checked_state(state))
+
+    async def get(self, session_id: str, *, user_id: str | None = None) -> Session:
+        """A session with its events, or `AgentNotFoundError`."""
+        return await self._routes.get_session(_conversation(user_id, session_id))
+
+    async def delete(self, session_id: str, *, user_id: str | None = None) -> None:
+        """Forget a session. One that does not exist is no error."""
+        await self._routes.delete_session(_conversation(user_id, session_id))
+
+    async def list(self, *, user_id: str | None = None) -> list[Session]:
+        """One user's sessions, without their events."""
+        return await self._routes.list_sessions(checked_user(user_id))
+
+
+def checked_user(user_id: str | None) -> str:
+    return DEFAULT_USER if user_id is None else checked_id("user_id", user_id)
+
+
+def checked_state(state: Mapping[str, Any] | None) -> dict[str, Any]:
+    try:
+        return dict(_codec.to_json(dict(state or {})))
+    except (TypeError, ValueError) as error:
+        raise DefinitionError(f"state must be a mapping of JSON data: {error}") from error
+
+
+def _conversation(user_id: str | None, session_id: str) -> Conversation:
+    return Conversation(checked_user(user_id), checked_id("session_id", session_id))

@@ -1,0 +1,153 @@
+"""Turns a run's ADK events into this package's events and result. No I/O."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from agentkit_client.agentkit._adk_wire import CONFIRMATION, TRANSFER, Actions, AdkEvent, Usage
+from agentkit_client.agentkit._client.calls import Calls
+from agentkit_client.events import (
+    ErrorEvent,
+    Event,
+    HandoffEvent,
+    TextEvent,
+    ThinkingEvent,
+    ToolCallEvent,
+    ToolResultEvent,
+)
+from agentkit_client.results import AgentResult, Message, Status, TokenUsage
+
+_FILTERED = frozenset({"SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII"})
+
+
+class _Voice:
+    """One author's text or thoughts: pieces, and then an event that repeats them all."""
+
+    def __init__(self) -> None:
+        self._pieces: list[str] = []
+        self._whole = ""
+
+    @property
+    def latest(self) -> str:
+        return "".join(self._pieces) or self._whole
+
+    def add(self, text: str, *, is_piece: bool) -> str:
+        """The part of `text` that has not been heard yet."""
+        if is_piece:
+            self._pieces.append(text)
+            return text
+        heard = "".join(self._pieces)
+        self._pieces, self._whole = [], text
+        return text.removeprefix(heard) if text.startswith(heard) else ""
+
+    def end_message(self) -> None:
+        self._pieces, self._whole = [], self.latest
+
+
+class Transcript:
+    """All that one run has said and done, over however many replies."""
+
+    def __init__(self, execution_id: str) -> None:
+        self.calls = Calls()
+        self._execution_id = execution_id
+        self._texts: defaultdict[str, _Voice] = defaultdict(_Voice)
+        self._thoughts: defaultdict[str, _Voice] = defaultdict(_Voice)
+        self._last_speaker = ""
+        self._mid_message: set[str] = set()
+        self._errors: dict[str, str] = {}
+        self._usage = TokenUsage()
+        self._finish_reason: str | None = None
+
+    @property
+    def text(self) -> str:
+        """The latest message, whole or not."""
+        return self._texts[self._last_speaker].latest
+
+    @property
+    def failure(self) -> str | None:
+        """Why the run has failed, if its events end here."""
+        if self._errors:
+            return next(iter(self._errors.values()))
+        return "the reply ended in the middle of a message" if self._mid_message else None
+
+    def add(self, event: AdkEvent) -> list[Event]:
+        author = event.author or ""
+        where: dict[str, Any] = {"execution_id": self._execution_id, "agent_name": author}
+        news = list(self._words(event, author, where))
+        if event.finish_reason or (event.parts and not event.partial):
+            self._mid_message.discard(author)
+            self._finish_reason = event.finish_reason
+        if not event.partial:
+            self._usage += _tokens(event.usage_metadata or Usage())
+            news += self._deeds(event, author, where)
+        if event.error_code == "MAX_TOKENS":  # an answer that was cut short is still an answer
+            self._finish_reason = event.error_code
+        elif event.error_code:
+            message = ": ".join(filter(None, [event.error_code, event.error_message]))
+            self._errors[author] = message
+            news.append(ErrorEvent(message=message, **where))
+        elif event.parts:
+            self._errors.pop(author, None)  # it was tried again
+        return news
+
+    def result(self, prompt: str, status: Status, reason: str | None) -> AgentResult[Any]:
+        text, finish_reason = self.text, self._finish_reason
+        if self.calls.any_open or self.calls.asked:
+            finish_reason = "TOOL_CALLS"
+        answers = {name: voice.latest for name, voice in self._texts.items() if voice.latest}
+        answered = status is Status.COMPLETED and bool(text)
+        return AgentResult(
+            execution_id=self._execution_id,
+            status=status,
+            text=text,
+            raw_output=text or None,
+            finish_reason="CONTENT_FILTER" if finish_reason in _FILTERED else finish_reason,
+            reason=reason,
+            sub_results=answers if len(answers) > 1 else {},
+            token_usage=self._usage,
+            tool_calls=list(self.calls.all),
+            history=[Message("user", prompt), *([Message("assistant", text)] if answered else [])],
+        )
+
+    def _words(self, event: AdkEvent, author: str, where: dict[str, Any]) -> Iterator[Event]:
+        thought = "".join(part.text or "" for part in event.parts if part.thought)
+        text = "".join(part.text or "" for part in event.parts if not part.thought)
+        # What has no author is a handler's own chunk, unless it repeats the partial ones.
+        is_piece = bool(event.partial) or not (author or author in self._mid_message)
+        if thought and (new := self._thoughts[author].add(thought, is_piece=is_piece)):
+            yield ThinkingEvent(text=new, **where)
+        if text:
+            self._last_speaker = author
+            if new := self._texts[author].add(text, is_piece=is_piece):
+                yield TextEvent(text=new, **where)
+        if event.partial and (text or thought):
+            self._mid_message.add(author)
+        elif text and not is_piece:
+            self._thoughts[author].end_message()
+
+    def _deeds(self, event: AdkEvent, author: str, where: dict[str, Any]) -> Iterator[Event]:
+        actions = event.actions or Actions()
+        for part in event.parts:
+            if (call := part.function_call) and call.name == CONFIRMATION:
+                self.calls.on_confirmation(author, call)
+            elif call and call.name != TRANSFER:
+                made = self.calls.on_call(call)
+                yield ToolCallEvent(name=made.name, args=made.args, call_id=made.id, **where)
+            elif response := part.function_response:
+                self._texts[author].end_message()
+                self._thoughts[author].end_message()
+                if not actions.skip_summarization:
+                    self._finish_reason = "TOOL_CALLS"  # until the model has had its say
+                withheld = response.id in (actions.requested_tool_confirmations or {})
+                if withheld or response.name in (CONFIRMATION, TRANSFER):
+                    continue
+                if done := self.calls.on_response(response):
+                    outcome = {"result": done.result, "error": done.error, "call_id": done.id}
+                    yield ToolResultEvent(name=done.name, **outcome, **where)
+        if actions.transfer_to_agent:
+            yield HandoffEvent(target=actions.transfer_to_agent, **where)
+
+
+def _tokens(usage: Usage) -> TokenUsage:
+    prompt, completion = usage.prompt_token_count or 0, usage.candidates_token_count or 0
+    return TokenUsage(prompt, completion, usage.total_token_count or prompt + completion)

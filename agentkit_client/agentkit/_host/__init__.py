@@ -1,0 +1,1 @@
+"""Serving an agent under the AgentKit runtime contract."""

@@ -1,0 +1,1 @@
+"""The kinds of agent that can be hosted, each behind `HostedAgent`."""

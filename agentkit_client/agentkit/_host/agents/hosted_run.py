@@ -1,0 +1,103 @@
+"""One Conductor run, over the turns that it takes a session to see it through."""
+
+import contextlib
+from collections.abc import AsyncGenerator
+from typing import Any
+
+import msgspec
+
+from agentkit_client._run.handle import AgentHandle
+from agentkit_client.agentkit._adk_wire import CONFIRMATION, Confirmation, FunctionResponse
+from agentkit_client.agentkit._host.agents.narrator import Narrator
+from agentkit_client.agentkit._host.refusals import RefusalError
+from agentkit_client.errors import DefinitionError, NotWaitingError
+from agentkit_client.events import DoneEvent, WaitingEvent
+from agentkit_client.results import Pause
+
+
+class HostedRun:
+    """A turn follows it to its next pause or its end.
+
+    Attributes:
+        pause: What it waits for, once a caller has been told.
+    """
+
+    def __init__(self, agent_name: str, handle: AgentHandle[Any]) -> None:
+        self.handle = handle
+        self.pause: Pause | None = None
+        self.ended = False
+        self._narrator = Narrator(agent_name, handle.execution_id)
+        self._verdicts: dict[str, Confirmation] = {}
+        self._untold: list[bytes] = []
+
+    def waits_for(self, response: FunctionResponse) -> bool:
+        is_open = self.pause is not None and response.id in self._narrator.asked
+        return is_open and response.name == CONFIRMATION and response.id not in self._verdicts
+
+    async def answer(self, responses: list[FunctionResponse]) -> None:
+        """Conductor takes one answer for a whole pause: the first no, or the last yes."""
+        assert self.pause is not None
+        verdicts = self._verdicts | {str(each.id): _verdict(each) for each in responses}
+        verdict = min(verdicts.values(), key=lambda each: each.confirmed)
+        if verdict.confirmed and len(verdicts) < len(self._narrator.asked):
+            self._verdicts = verdicts
+            return
+        pause, self.pause = self.pause, None  # at once, so that a double click finds none
+        try:
+            await self._send(pause, verdict)
+        except Exception:
+            self.pause = pause  # a further try is safe: the handle checks that it is still open
+            raise
+        self._verdicts = {}
+        self._untold += self._narrator.tell_verdict(pause, verdict)
+
+    async def events(self) -> AsyncGenerator[bytes, None]:
+        while self._untold:
+            yield self._untold.pop(0)
+        if self.pause or self.ended:
+            return
+        async with contextlib.aclosing(self.handle.stream()) as events:
+            async for event in events:
+                self.ended = isinstance(event, DoneEvent)
+                if isinstance(event, WaitingEvent):
+                    self.pause = event.pause
+                for told in list(self._narrator.tell(event)):
+                    yield told
+                if isinstance(event, WaitingEvent):
+                    return
+
+    async def _send(self, pause: Pause, verdict: Confirmation) -> None:
+        takes_data = pause.kind in ("question", "selection")
+        try:
+            if not takes_data and not verdict.confirmed:
+                await self.handle.reject(verdict.hint or None, pause=pause)
+            elif pause.kind == "review" and isinstance(verdict.payload, dict):
+                await self.handle.respond({**verdict.payload, "approved": True}, pause=pause)
+            elif not takes_data:
+                await self.handle.approve(verdict.hint or None, pause=pause)
+            elif verdict.confirmed:
+                await self.handle.respond(verdict.payload, pause=pause)
+            else:
+                await self.handle.cancel(f"the caller declined a {pause.kind}")
+                self.ended = True
+        except NotWaitingError:
+            raise RefusalError(400, "the run is no longer waiting for this answer") from None
+        except DefinitionError as error:
+            raise RefusalError(
+                400, f"the payload does not answer a {pause.kind}: {error}"
+            ) from None
+
+
+def _verdict(response: FunctionResponse) -> Confirmation:
+    """ADK's web page sends the verdict as JSON text under `response`."""
+    data: Any = response.response or {}
+    try:
+        if data.keys() == {"response"}:
+            data = data["response"]
+            data = msgspec.json.decode(data) if isinstance(data, str) else data
+        verdict = msgspec.convert(data, Confirmation)
+    except msgspec.MsgspecError as error:
+        raise RefusalError(400, f"the confirmation is not valid: {error}") from None
+    if "confirmed" not in data:
+        raise RefusalError(400, "the confirmation needs a boolean 'confirmed'")
+    return verdict

@@ -1,0 +1,61 @@
+"""The host as an aiohttp application."""
+
+from collections.abc import AsyncIterator, Iterable
+from typing import Any, get_args
+
+from aiohttp import web
+
+from agentkit_client._conductor.runtime import AgentRuntime
+from agentkit_client.agentkit._host.adk_routes import AdkRoutes
+from agentkit_client.agentkit._host.agents.choice import hosted
+from agentkit_client.agentkit._host.cors import Cors
+from agentkit_client.agentkit._host.host import Host
+from agentkit_client.agentkit._host.invoke_routes import InvokeRoutes, Mode
+from agentkit_client.agentkit._host.limits import HostLimits
+from agentkit_client.agentkit._host.refusals import reply_to_errors
+from agentkit_client.errors import DefinitionError
+
+
+def create_app(
+    agent: Any,
+    mode: Mode = "basic",
+    *,
+    runtime: AgentRuntime | None = None,
+    cors_origins: Iterable[str] = (),
+    limits: HostLimits | None = None,
+) -> web.Application:
+    """An aiohttp application that serves `agent` under the AgentKit runtime contract.
+
+    Its start-up opens the agent. Its shutdown lets the runs under way end, and closes the agent.
+
+    Args:
+        agent: An `Agent`, which runs on Conductor; a google-adk agent or `App`; or an async
+            function that takes an `Invocation` and returns or yields text.
+        mode: On `/invoke`, `basic` replies with a JSON string and `stream` with ADK events.
+            `server` streams too, and adds ADK's routes under the agent's name.
+        runtime: An open runtime for an `Agent`. By default the application has its own, which
+            reads `CONDUCTOR_SERVER_URL`.
+        cors_origins: The web pages that may call it, such as `https://example.com`, or `*`.
+        limits: Bounds on invocations, silence and session memory.
+
+    Raises:
+        DefinitionError: The agent, the mode or an origin cannot be used.
+    """
+    if mode not in get_args(Mode):
+        raise DefinitionError(f"mode must be basic, stream or server, not {mode!r}")
+    cors = Cors(cors_origins)
+    host = Host(hosted(agent, runtime), limits or HostLimits())
+
+    async def lifetime(app: web.Application) -> AsyncIterator[None]:
+        await host.agent.open()
+        yield
+        await host.agent.close()
+
+    app = web.Application(middlewares=[reply_to_errors])
+    app.cleanup_ctx.append(lifetime)
+    app.on_shutdown.append(lambda app: host.drain())
+    app.add_routes(InvokeRoutes(host, mode).table())
+    if mode == "server":
+        app.add_routes(AdkRoutes(host).table())
+    cors.install(app)
+    return app

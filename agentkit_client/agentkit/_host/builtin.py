@@ -1,0 +1,68 @@
+"""The agent that is served when none is named: VeADK's, on an Ark model."""
+
+import importlib
+import os
+from typing import Any
+
+from agentkit_client._extras import needs_extra
+from agentkit_client.agentkit._host.settings import Settings
+from agentkit_client.errors import DefinitionError
+
+_TOOLS = ("web_search", "run_code")
+_CLOUD_KEYS = ("VOLCENGINE_ACCESS_KEY", "VOLCENGINE_SECRET_KEY")
+_SANDBOX_URL, _SANDBOX_ID = "TOOL_CODE_SANDBOX_URL", "AGENTKIT_TOOL_ID"
+_FIELDS = {
+    "name": "AGENT_NAME",
+    "description": "AGENT_DESCRIPTION",
+    "instruction": "MODEL_AGENT_INSTRUCTION",
+    "model_name": "MODEL_AGENT_NAME",
+    "model_api_key": "MODEL_AGENT_API_KEY",
+    "model_api_base": "MODEL_AGENT_API_BASE",
+}
+
+
+def selected_tools(settings: Settings) -> list[str]:
+    names = list(dict.fromkeys(name.lower() for name in settings.items("AGENTKIT_TOOLS")))
+    for name in names:
+        if name not in _TOOLS:
+            raise DefinitionError(
+                f"AGENTKIT_TOOLS names {name!r}, but the only tools are {' and '.join(_TOOLS)}"
+            )
+    return names
+
+
+def builtin_agent(settings: Settings) -> Any:
+    """All is checked before VeADK is imported: without a key it would ask the cloud for one."""
+    tools = selected_tools(settings)
+    _require(settings, "the built-in agent", "MODEL_AGENT_NAME", "MODEL_AGENT_API_KEY")
+    for tool in tools:
+        needs_url = tool == "run_code" and not settings.text(_SANDBOX_ID)
+        _require(settings, f"the tool {tool}", *_CLOUD_KEYS, *([_SANDBOX_URL] if needs_url else []))
+    fields: dict[str, Any] = {
+        field: value for field, name in _FIELDS.items() if (value := settings.text(name))
+    }
+    if not fields.get("name", "agent").isidentifier() or fields.get("name") == "user":
+        raise DefinitionError("AGENT_NAME must be letters, digits and underscores, and not 'user'")
+    if instruction := fields.get("instruction"):
+        fields["instruction"] = lambda context: instruction  # ADK takes {x} in a str for state
+    for name in (*_CLOUD_KEYS, _SANDBOX_URL, _SANDBOX_ID):  # the tools read these by themselves
+        if value := settings.text(name):
+            os.environ[name] = value
+    os.environ.setdefault("LOGGING_LEVEL", "ERROR")  # below that, VeADK logs conversations
+    with needs_extra("veadk"):
+        agent_class = importlib.import_module("veadk").Agent
+    return agent_class(**fields, tools=[_load_tool(name, settings) for name in tools])
+
+
+def _load_tool(name: str, settings: Settings) -> Any:
+    """VeADK reaches a sandbox through one tool by its URL, and through another by its id."""
+    if name == "run_code" and (url := settings.text(_SANDBOX_URL)):
+        if "/mcp" not in url and "/sse" not in url:
+            raise DefinitionError(f"{_SANDBOX_URL} must be an MCP address, with /mcp or /sse in it")
+        return importlib.import_module("veadk.tools.sandbox.code_sandbox").code_sandbox
+    return getattr(importlib.import_module(f"veadk.tools.builtin_tools.{name}"), name)
+
+
+def _require(settings: Settings, who: str, *names: str) -> None:
+    if missing := [name for name in names if not settings.text(name)]:
+        raise DefinitionError(f"{who} needs these variables set: {', '.join(missing)}")

@@ -1,0 +1,126 @@
+"""One agent and its sessions: who may take a turn, and what is kept of it."""
+
+import asyncio
+import contextlib
+import uuid
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import msgspec
+from aiohttp import web
+
+from agentkit_client.agentkit._adk_wire import Actions, AdkEvent
+from agentkit_client.agentkit._client.transcript import Transcript
+from agentkit_client.agentkit._host.agents.base import Author, HostedAgent, Turn
+from agentkit_client.agentkit._host.limits import HostLimits
+from agentkit_client.agentkit._host.refusals import RefusalError
+from agentkit_client.agentkit._host.sessions import HostedSession, SessionStore
+from agentkit_client.agentkit._host.watchdog import Watchdog
+from agentkit_client.results import Message
+
+
+class Listener(Protocol):
+    """Where a turn's events go."""
+
+    def is_connected(self) -> bool: ...
+
+    async def begin(self) -> None:
+        """The agent has accepted the turn."""
+
+    async def send(self, encoded: bytes) -> None: ...
+
+
+class Heard(Transcript):
+    """What a turn came to."""
+
+    last = AdkEvent()
+
+    def add(self, event: AdkEvent) -> list[Any]:
+        self.last = event
+        return super().add(event)
+
+
+class Host:
+    """Plays turns. Nothing is awaited between finding a session and beginning its turn."""
+
+    def __init__(self, agent: HostedAgent, limits: HostLimits) -> None:
+        self.agent = agent
+        self.sessions = SessionStore(limits)
+        self._limits = limits
+        self._turns: dict[Watchdog, HostedSession] = {}
+
+    def require_room(self, user_id: str, session_id: str | None) -> None:
+        session = self.sessions.get(user_id, session_id or "")
+        if session and session.turns:
+            raise RefusalError(409, "this session is in the middle of a turn", "SessionBusy")
+        if len(self._turns) >= self._limits.max_invocations:
+            raise RefusalError(503, "every invocation worker is busy")
+
+    def session_for(self, user_id: str, session_id: str | None) -> HostedSession:
+        session_id = session_id or str(uuid.uuid4())
+        known = self.sessions.get(user_id, session_id)
+        return known or self.sessions.create(user_id, session_id, {})
+
+    async def play(self, turn: Turn, listener: Listener) -> Heard:
+        session = turn.session
+        watchdog = Watchdog(self._limits.idle_timeout, listener.is_connected)
+        self._turns[watchdog] = session
+        session.turns += 1
+        try:
+            async with watchdog.watching(), self.agent.take(turn) as events:
+                self._record_message(turn)
+                await listener.begin()
+                heard = Heard("")
+                async for encoded in events:
+                    watchdog.on_event()
+                    event = self._hear(session, encoded, heard)
+                    if turn.streaming or not event.partial:
+                        await listener.send(encoded)
+            if heard.failure is None:
+                said = (Message("user", turn.prompt), Message("assistant", heard.text))
+                session.history += [message for message in said if message.content]
+            return heard
+        except web.HTTPException as error:  # or aiohttp would send it to the caller as it is
+            raise RuntimeError("the agent raised an HTTP exception") from error
+        finally:
+            session.turns -= 1
+            del self._turns[watchdog]
+            await self.evict()
+
+    async def evict(self, *, spare: HostedSession | None = None) -> None:
+        while session := self.sessions.evict_one(spare=spare):
+            await self.agent.forget(session)
+
+    async def delete(self, user_id: str, session_id: str) -> None:
+        while (session := self.sessions.get(user_id, session_id)) and session.turns:
+            turns = [watchdog for watchdog, owner in self._turns.items() if owner is session]
+            await _abort(turns, "its session was deleted")
+        if session:
+            self.sessions.remove(session)
+            await self.agent.forget(session)
+
+    async def drain(self) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(self._limits.shutdown_grace):
+                while self._turns:
+                    await next(iter(self._turns)).ended.wait()
+        await _abort(list(self._turns), "the runtime is shutting down")
+
+    def _record_message(self, turn: Turn) -> None:
+        actions = Actions(state_delta=turn.state_delta)
+        event = Author("user").event(content=turn.content, actions=actions)
+        self.sessions.record(turn.session, event, turn.state_delta)
+
+    def _hear(self, session: HostedSession, encoded: bytes, heard: Heard) -> AdkEvent:
+        event = msgspec.json.decode(encoded, type=AdkEvent)
+        heard.add(event)
+        if not event.partial:
+            self.sessions.record(session, encoded, (event.actions or Actions()).state_delta or {})
+        return event
+
+
+async def _abort(turns: Sequence[Watchdog], why: str) -> None:
+    for watchdog in turns:
+        watchdog.abort(why)
+    for watchdog in turns:
+        await watchdog.ended.wait()
