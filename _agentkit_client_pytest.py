@@ -32,7 +32,7 @@ def stub_server() -> Iterator[StubServer]:
     """A stand-in for Conductor for this test, with its `.url` and scripted `.model`."""
     from agentkit_client.testing import StubServer  # noqa: PLC0415
 
-    with _on_its_own_thread(StubServer([])) as server:
+    with _on_its_own_thread(StubServer()) as server:
         yield server
 
 

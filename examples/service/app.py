@@ -29,7 +29,7 @@ HTTP_STATUS = {AgentNotFoundError: 404, NotWaitingError: 409, DefinitionError: 4
 
 @asynccontextmanager
 async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, AgentRuntime]]:
-    # With `agents`, this process serves the tools of all their runs, those from before a restart too.
+    # `agents` serves the tools of all their runs, even those that began before a restart.
     async with AgentRuntime(agents=[support]) as runtime:
         yield {"runtime": runtime}
 

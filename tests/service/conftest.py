@@ -41,9 +41,10 @@ class Service:
 
     async def _launch(self):
         descriptor = self._listener.fileno()
+        settings = {"CONDUCTOR_SERVER_URL": self._server.url, "SUPPORT_MODEL": self.model}
         self._process = await anyio.open_process(
             [sys.executable, "-m", "uvicorn", "examples.service.app:app", f"--fd={descriptor}"],
-            env=os.environ | {"CONDUCTOR_SERVER_URL": self._server.url, "SUPPORT_MODEL": self.model},
+            env=os.environ | settings,
             cwd=self._root,
             pass_fds=[descriptor],
             stdout=None,

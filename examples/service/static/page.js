@@ -47,9 +47,8 @@ function show(event) {
   if (event.type === "waiting") return addPause(event.pause);
   if (event.type === "done") return finish(event.result);
   if (event.type === "tool_call") addStep("call", describe(event));
-  if (event.type === "error") addStep("failure", event.message);
   if (event.type === "tool_result") {
-    addStep(event.error ? "failure" : "result", event.error ?? JSON.stringify(event.result));
+    addStep(event.error ? "result failure" : "result", event.error ?? JSON.stringify(event.result));
   }
   if (pauses.firstChild) dropClosedPauses(); // the run moved, so somebody may have answered
 }

@@ -1,0 +1,77 @@
+"""The commands, gathered into one program."""
+
+import inspect
+import io
+import logging
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import typer
+
+from agentkit_client.cli import _output
+from agentkit_client.cli._commands import agentkit, agents, answers, dev, looking, runs, steering
+from agentkit_client.cli._exits import CommandError, exit_code
+from agentkit_client.cli._options import PROGRAM
+from agentkit_client.cli._running import synchronous
+from agentkit_client.errors import AgentError
+
+_PANELS: dict[str, dict[str, Callable[..., Any]]] = {
+    "Runs": {
+        "run": runs.run,
+        "watch": runs.watch,
+        "status": looking.status,
+        "list": looking.list_runs,
+    },
+    "Answering and steering": {
+        "approve": answers.approve,
+        "reject": answers.reject,
+        "respond": answers.respond,
+        "signal": steering.signal,
+        "stop": steering.stop,
+        "cancel": steering.cancel,
+    },
+    "Agents": {"plan": agents.plan, "deploy": agents.deploy, "serve": agents.serve, "dev": dev.dev},
+    "AgentKit": {"invoke": agentkit.invoke, "host": agentkit.host},
+}
+_SERVERS = ("serve", "dev")
+
+
+def run_app() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # an emoji must not cost the answer
+    logger = logging.getLogger("agentkit_client")
+    logger.addHandler(_output.LogLines())
+    logger.propagate = False
+    try:
+        _check_encoding(sys.argv[1:])
+        _build()(prog_name=PROGRAM)
+    except (CommandError, AgentError) as error:
+        _output.tell_error(str(error))
+        sys.exit(exit_code(error))
+
+
+def _build() -> typer.Typer:
+    app = typer.Typer(
+        help="Run, follow and answer durable agents on Conductor and AgentKit.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for panel, commands in _PANELS.items():
+        for name, command in commands.items():
+            register = app.command(name, rich_help_panel=panel)
+            if inspect.iscoroutinefunction(command):
+                register(synchronous(command, runs_until_stopped=name in _SERVERS))
+            else:
+                register(command)
+    return app
+
+
+def _check_encoding(arguments: list[str]) -> None:
+    for argument in arguments:
+        try:
+            argument.encode()
+        except UnicodeEncodeError:
+            raise CommandError(f"the argument {argument!r} is not UTF-8 text") from None

@@ -1,0 +1,1 @@
+"""One function for each command. Its docstring and annotations are its `--help`."""

@@ -1,0 +1,107 @@
+"""`run` and `watch`: following a run until it ends, needs a person, or is left."""
+
+import math
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Any
+
+import anyio
+import typer
+
+from agentkit_client import AgentHandle, AgentRuntime
+from agentkit_client.cli import _targets
+from agentkit_client.cli._exits import CommandError, Exit
+from agentkit_client.cli._following import follow
+from agentkit_client.cli._hints import Hints
+from agentkit_client.cli._options import Json, Prompt, RunId, Timeout, Url
+from agentkit_client.cli._output import line, tell
+from agentkit_client.cli._targets import Target
+from agentkit_client.cli._transcript import JsonLines, Transcript
+
+Wait = Annotated[
+    bool, typer.Option("--wait", help="Leave pauses for others to answer, and keep following.")
+]
+
+
+async def run(
+    agent: Annotated[
+        Target,
+        typer.Argument(
+            parser=_targets.agent, metavar="AGENT", help="A deployed name, or module:attribute."
+        ),
+    ],
+    prompt: Prompt = "-",
+    model: Annotated[
+        str | None, typer.Option(metavar="PROVIDER/NAME", help="Another model, for this run.")
+    ] = None,
+    idempotency_key: Annotated[
+        str | None, typer.Option(metavar="KEY", help="A repeat with this key joins the first run.")
+    ] = None,
+    wait: Wait = False,
+    timeout: Timeout = None,
+    url: Url = None,
+    json: Json = False,
+) -> Exit:
+    """Start an agent and follow it. Ctrl-C leaves the run open."""
+
+    async def start(runtime: AgentRuntime) -> AgentHandle[Any]:
+        return await runtime.start(
+            agent.agent, prompt, model=model, idempotency_key=idempotency_key
+        )
+
+    return await _follow(start, agent, wait, timeout, url, json)
+
+
+async def watch(
+    run_id: RunId,
+    agent: Annotated[
+        Target | None,
+        typer.Option(
+            parser=_targets.code, metavar="MODULE:ATTRIBUTE", help="Serve this agent's tools too."
+        ),
+    ] = None,
+    wait: Wait = False,
+    timeout: Timeout = None,
+    url: Url = None,
+    json: Json = False,
+) -> Exit:
+    """Show a run so far, and follow it."""
+
+    async def attach(runtime: AgentRuntime) -> AgentHandle[Any]:
+        return await runtime.attach(run_id, agent=agent.agent if agent else None)
+
+    return await _follow(attach, agent, wait, timeout, url, json)
+
+
+async def _follow(
+    reach: Callable[[AgentRuntime], Awaitable[AgentHandle[Any]]],
+    target: Target | None,
+    wait: bool,
+    timeout: float | None,
+    url: str | None,
+    json: bool,
+) -> Exit:
+    deadline = anyio.current_time() + (timeout or math.inf)
+    async with AgentRuntime(url) as runtime:
+        # Shielded, or Ctrl-C could leave behind a run whose id nobody knows.
+        with anyio.CancelScope(deadline=deadline, shield=True) as reaching:
+            handle = await reach(runtime)
+        if reaching.cancelled_caught:
+            message = f"{runtime.client.url} did not confirm the run within {timeout:g} s"
+            raise CommandError(message, Exit.TIMEOUT)
+
+        served = target.name if target and not target.is_deployed else None
+        hints = Hints(handle.execution_id, url and runtime.client.url, served)
+        transcript = JsonLines() if json else Transcript()
+        transcript.begin(handle.execution_id)
+        code = Exit.TIMEOUT
+        try:
+            with anyio.CancelScope(deadline=deadline) as following:
+                code = await follow(
+                    handle, transcript, wait=wait, on_unanswered=lambda p: tell(*hints.answer(p))
+                )
+            if following.cancelled_caught:
+                tell(line((f"No result after {timeout:g} s.", "yellow")))
+            return code
+        finally:  # after Ctrl-C and errors too, and before running tools are waited for
+            if code not in (Exit.OK, Exit.RUN_FAILED):
+                tell(*hints.come_back())

@@ -1,0 +1,54 @@
+"""The arguments and options that several commands take."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from agentkit_client.cli._exits import CommandError
+
+PROGRAM = "agentkit-client"
+
+
+def text(given: str) -> str:
+    """A prompt as it was typed, or for `-` as standard input holds it."""
+    if given != "-":
+        return given
+    if sys.stdin.isatty():
+        raise CommandError("give a prompt as an argument, or pipe one in")
+    sys.stdin.reconfigure(encoding="utf-8-sig", errors="strict", newline=None)  # type: ignore[union-attr]
+    try:
+        return sys.stdin.read().strip()
+    except UnicodeDecodeError as error:
+        raise CommandError(f"standard input is not UTF-8 text: {error}") from error
+
+
+def _above_zero(seconds: float | None) -> float | None:
+    if seconds is not None and not seconds > 0:
+        raise typer.BadParameter("it must be above zero")
+    return seconds
+
+
+RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's execution id.")]
+Prompt = Annotated[
+    str,
+    typer.Argument(
+        parser=text,
+        metavar="PROMPT",
+        show_default=False,
+        help="What to ask. Without it, or with -, standard input is read.",
+    ),
+]
+Url = Annotated[
+    str | None,
+    typer.Option(
+        "--url",
+        metavar="URL",
+        help="The server. By default CONDUCTOR_SERVER_URL, then localhost:8080.",
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Write JSON, one value a line.")]
+Timeout = Annotated[
+    float | None,
+    typer.Option(metavar="SECONDS", callback=_above_zero, help="Stop waiting after this long."),
+]

@@ -1,0 +1,65 @@
+"""How calls, pauses and results look. No I/O."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rich.text import Text
+
+from agentkit_client.cli._output import Part, as_json, line
+from agentkit_client.results import AgentResult, Pause, Status
+
+_NEEDS = {
+    "approval": "asks for approval",
+    "question": "has a question",
+    "selection": "asks who goes next",
+    "review": "asks for a review",
+}
+_STATUS_STYLES = {Status.RUNNING: "cyan", Status.PAUSED: "yellow", Status.COMPLETED: "green"}
+
+
+def status(value: Status, width: int = 0) -> Part:
+    return value.ljust(width), _STATUS_STYLES.get(value, "red")
+
+
+def call(name: str, args: Mapping[str, Any]) -> list[Part]:
+    """Never shortened: the end of an argument matters as much to whoever approves it."""
+    pairs = (f"{_word(key)}={as_json(value)}" for key, value in args.items())
+    return [(_word(name), "bold"), f"({', '.join(pairs)})"]
+
+
+def pause(open_pause: Pause) -> list[Text]:
+    lines = [line(("? ", "yellow"), (open_pause.agent_name, "bold"), " ", _NEEDS[open_pause.kind])]
+    lines += [line("    ", *call(each.name, each.args)) for each in open_pause.tool_calls]
+    if open_pause.question:
+        lines.append(line("    ", open_pause.question))
+    if members := choices(open_pause):
+        lines.append(line("    one of: ", ", ".join(members)))
+    return lines
+
+
+def choices(open_pause: Pause) -> list[str]:
+    fields = (open_pause.response_schema or {}).get("properties", {})
+    return list(fields.get("selected", {}).get("enum", ()))
+
+
+def takes_verdict(open_pause: Pause) -> bool:
+    return open_pause.kind in ("approval", "review")
+
+
+def ending(result: AgentResult[Any]) -> Text:
+    if result.ok:
+        verdict = ("✓ completed", "green")
+    elif result.status is not Status.COMPLETED:
+        verdict = (f"✗ {result.status.lower().replace('_', ' ')}", "red")
+    elif result.rejected:
+        verdict = ("✗ rejected", "red")
+    else:
+        verdict = (f"✗ cut short ({result.finish_reason})", "red")
+    tokens = result.token_usage.total_tokens
+    reason = f": {result.reason}" if result.reason else ""
+    return line(verdict, reason, (f" · {tokens:,} tokens" if tokens else "", "dim"))
+
+
+def _word(name: str) -> str:
+    """A name that the model made up is quoted if it could pass for more than a name."""
+    return name if name.replace("-", "_").isidentifier() else as_json(name)
