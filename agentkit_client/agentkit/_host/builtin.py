@@ -38,6 +38,9 @@ def builtin_agent(settings: Settings) -> Any:
     for tool in tools:
         needs_url = tool == "run_code" and not settings.text(_SANDBOX_ID)
         _require(settings, f"the tool {tool}", *_CLOUD_KEYS, *([_SANDBOX_URL] if needs_url else []))
+    url = settings.text(_SANDBOX_URL)
+    if "run_code" in tools and url and "/mcp" not in url and "/sse" not in url:
+        raise DefinitionError(f"{_SANDBOX_URL} must be an MCP address, with /mcp or /sse in it")
     fields: dict[str, Any] = {
         field: value for field, name in _FIELDS.items() if (value := settings.text(name))
     }
@@ -56,9 +59,7 @@ def builtin_agent(settings: Settings) -> Any:
 
 def _load_tool(name: str, settings: Settings) -> Any:
     """VeADK reaches a sandbox through one tool by its URL, and through another by its id."""
-    if name == "run_code" and (url := settings.text(_SANDBOX_URL)):
-        if "/mcp" not in url and "/sse" not in url:
-            raise DefinitionError(f"{_SANDBOX_URL} must be an MCP address, with /mcp or /sse in it")
+    if name == "run_code" and settings.text(_SANDBOX_URL):
         return importlib.import_module("veadk.tools.sandbox.code_sandbox").code_sandbox
     return getattr(importlib.import_module(f"veadk.tools.builtin_tools.{name}"), name)
 

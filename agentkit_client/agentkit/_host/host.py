@@ -76,6 +76,7 @@ class Host:
                     event = self._hear(session, encoded, heard)
                     if turn.streaming or not event.partial:
                         await listener.send(encoded)
+                    await asyncio.sleep(0)  # neither the agent nor a write need ever suspend
             if heard.failure is None:
                 said = (Message("user", turn.prompt), Message("assistant", heard.text))
                 session.history += [message for message in said if message.content]

@@ -54,6 +54,7 @@ async def _serve(app: web.Application, address: str, port: int, mode: str) -> No
             url = await _listen(runner, address, port)
             print(f"Serving in {mode} mode on {url}", file=sys.stderr, flush=True)
             await anext(signals)
+            print("Stopping once the runs under way have ended", file=sys.stderr, flush=True)
         finally:
             await runner.cleanup()
 
