@@ -163,6 +163,10 @@ class AgentClient:
         """Put a message in front of the model, in place of any earlier one."""
         await self._send("POST", f"/agent/{segment(execution_id)}/signal", body=SignalBody(message))
 
+    async def send_message(self, execution_id: str, message: Mapping[str, Any]) -> None:
+        """Queue a JSON object for the run's `message_tool`."""
+        await self._act("POST", f"/workflow/{segment(execution_id)}/messages", body=dict(message))
+
     async def pause_agent(self, execution_id: str) -> None:
         """Suspend a run."""
         await self._send("PUT", f"/agent/{segment(execution_id)}/pause")

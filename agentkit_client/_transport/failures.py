@@ -23,6 +23,7 @@ _NEVER_SENT = (
     aiohttp.ConnectionTimeoutError,
     aiohttp.ClientHttpProxyError,
 )
+_JSON_OPENERS = (b"{", b"[", b'"')
 _BY_STATUS = {
     401: AgentAuthError,
     403: AgentAuthError,
@@ -71,7 +72,7 @@ def status_error(what: str, response: aiohttp.ClientResponse, body: bytes) -> Ag
 
 
 def undecodable(what: str, body: bytes, cause: msgspec.MsgspecError) -> Exception:
-    if not isinstance(cause, msgspec.ValidationError) and body.lstrip()[:1] in b'{["':
+    if not isinstance(cause, msgspec.ValidationError) and body.lstrip().startswith(_JSON_OPENERS):
         return AgentConnectionError(f"{what} sent a cut reply: {cause}", maybe_applied=True)
     return AgentAPIError(
         f"{what} did not answer like an agent server; check the URL ({cause})", status=200

@@ -1,5 +1,6 @@
 """One pooled session to one server."""
 
+import io
 from collections.abc import Mapping
 from functools import partial
 from typing import Self, TypeVar
@@ -27,6 +28,7 @@ from agentkit_client.errors import (
 T = TypeVar("T")
 
 _JSON = {"Content-Type": "application/json"}
+_IN_ONE_WRITE = 2**18
 
 
 class Request:
@@ -53,6 +55,11 @@ class Request:
         except (TypeError, UnicodeEncodeError) as error:
             raise DefinitionError(f"the request cannot be sent as JSON: {error}") from error
         self.headers = {**(headers or {}), **(_JSON if self.body else {})}
+
+    def payload(self) -> bytes | io.BytesIO | None:
+        """A large body goes in pieces, so that it does not hold up the loop."""
+        is_large = self.body is not None and len(self.body) > _IN_ONE_WRITE
+        return io.BytesIO(self.body or b"") if is_large else self.body
 
 
 class Reply:
@@ -192,7 +199,7 @@ class Transport:
             response = await self._require_session().request(
                 request.method,
                 URL(self._target + request.path + request.query, encoded=True),
-                data=request.body,
+                data=request.payload(),
                 headers=request.headers | token,
                 timeout=timeout,
                 allow_redirects=False,  # a redirect would carry the token to another host

@@ -47,5 +47,5 @@ def _not_run(agent: Json) -> Iterator[str]:
         guardrails += tool.get("guardrails", ())
         if tool.get("toolType", "worker") != "worker":
             yield f"{tool['toolType']} tools"
-    if any(each["name"] != names.helper(agent["name"], "timeout") for each in guardrails):
+    if any(not names.is_helper(each["name"]) for each in guardrails):  # ours change no outcome
         yield "guardrails"

@@ -59,7 +59,7 @@ class Player:
             if isinstance(turn, Fail):
                 run.end("FAILED", reason=turn.message)
             elif isinstance(turn, Say):
-                self._finish(_parsed(turn.text), "MAX_TOKENS" if turn.cut_short else "STOP")
+                self._answer(turn)
             elif await self._is_approved(turn):
                 await self._while_suspended()
                 await asyncio.gather(*map(self._dispatch, turn, range(len(turn))))
@@ -154,6 +154,15 @@ class Player:
     async def _while_suspended(self) -> None:
         if self._run.resumed:
             await self._run.resumed.wait()
+
+    def _answer(self, turn: Say) -> None:
+        result = _parsed(turn.text.strip().removeprefix("```json").removesuffix("```"))
+        if not isinstance(result, str):
+            self._finish(result, "STOP")
+        elif self._run.config.get("outputType"):
+            self._run.end("FAILED", reason=f"The answer is not JSON: {turn.text}")
+        else:
+            self._finish(turn.text, "MAX_TOKENS" if turn.cut_short else "STOP")
 
     def _finish(self, result: Any, finish_reason: str) -> None:
         output = {"result": result, "finishReason": finish_reason, "context": self._state}

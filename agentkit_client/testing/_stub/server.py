@@ -5,6 +5,7 @@ import math
 import random
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -63,7 +64,7 @@ class StubServer:
         self._routes = Routes(self._engine)
         self._injected: list[_Injected] = []
         self._runner: web.AppRunner | None = None
-        self._traffic: asyncio.Event | None = None
+        self._waiters: list[Future[None]] = []
 
     @property
     def url(self) -> str:
@@ -97,9 +98,12 @@ class StubServer:
 
     async def until(self, condition: Callable[[], object]) -> None:
         """Wait until `condition` holds; it is tried whenever a request begins or ends."""
-        while not condition():
-            self._traffic = self._traffic or asyncio.Event()
-            await self._traffic.wait()
+        while True:
+            traffic: Future[None] = Future()  # the caller's loop may be on another thread
+            self._waiters.append(traffic)
+            if condition():
+                return
+            await asyncio.wrap_future(traffic)
 
     async def __aenter__(self) -> Self:
         app = web.Application(client_max_size=2**30)
@@ -142,6 +146,6 @@ class StubServer:
         return web.Response(status=status, body=body, content_type="application/json")
 
     def _note_traffic(self) -> None:
-        if self._traffic is not None:
-            self._traffic.set()
-            self._traffic = None
+        while self._waiters:
+            if (waiter := self._waiters.pop()).set_running_or_notify_cancel():
+                waiter.set_result(None)

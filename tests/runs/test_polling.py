@@ -1,0 +1,87 @@
+"""Without a stream, a run looks just as it does with one."""
+
+import aiohttp
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+
+from agentkit_client import AgentRuntime, Limits, SSEUnavailableError
+from agentkit_client.testing import call, faults, say
+from tests.support.tools import approve, collect, recorder
+
+NOT_IN_THE_SPEC = (
+    "agents",
+    "agent",
+    "delete",
+    "full",
+    "events",
+    "pause",
+    "resume",
+    "search",
+    "task",
+)
+
+
+@pytest.fixture
+async def url_without_sse(server):
+    async def relay(request):
+        if "/stream/" in request.path:
+            return web.Response(status=501, text="No streaming here")
+        url = server.url.removesuffix("/api") + request.raw_path
+        headers = {"Content-Type": "application/json"}
+        body = await request.read()
+        async with aiohttp.request(request.method, url, data=body, headers=headers) as reply:
+            return web.Response(status=reply.status, body=await reply.read())
+
+    app = web.Application()
+    app.router.add_route("*", "/{path:.*}", relay)
+    async with TestServer(app) as gateway:
+        yield str(gateway.make_url("/"))
+
+
+@pytest.fixture
+def agent(make_agent):
+    steps = call("lookup", order_id="1"), call("refund", order_id="1"), say("Done")
+    return make_agent(*steps, tools=[recorder("lookup")[0], recorder(approval_required=True)[0]])
+
+
+async def story(url, agent, **options):
+    """What a user sees of one run, without the ids."""
+    async with AgentRuntime(url, **options) as runtime:
+        *events, done = await collect(runtime.stream(agent, "go", on_pause=approve))
+    fields = ("type", "agent_name", "name", "args", "result", "text")
+    return (
+        [[getattr(event, field, None) for field in fields] for event in events],
+        [(e.pause.kind, e.pause.tool_calls) for e in events if e.type == "waiting"],
+        (done.result.text, done.result.token_usage, [c.result for c in done.result.tool_calls]),
+    )
+
+
+async def test_with_sse_refused(server, url_without_sse, agent):
+    streamed = await story(server.url, agent)
+    turn = ["thinking", "tool_call", "tool_result"]
+    paused_turn = ["thinking", "waiting", "tool_call", "tool_result"]
+    assert [event[0] for event in streamed[0]] == [*turn, *paused_turn, "thinking", "text"]
+    assert await story(url_without_sse, agent) == streamed
+
+
+async def test_the_client_reports_the_refusal(url_without_sse, make_agent):
+    async with AgentRuntime(url_without_sse) as runtime:
+        handle = await runtime.start(make_agent(say("ok")), "go")
+        with pytest.raises(SSEUnavailableError):
+            await collect(runtime.client.stream_sse(handle.execution_id))
+
+
+@pytest.mark.stub_only
+async def test_with_only_the_routes_of_the_spec(server, agent):
+    streamed = await story(server.url, agent)
+    for route in (*NOT_IN_THE_SPEC, "stream"):
+        server.inject(route, faults.status(404), times=None)
+    assert await story(server.url, agent) == streamed
+
+
+@pytest.mark.stub_only
+async def test_with_no_stream_to_spare(server, agent):
+    polled = await story(server.url, agent, limits=Limits(max_streams=0))
+    assert server.hits["stream"] == 0
+    assert polled == await story(server.url, agent)

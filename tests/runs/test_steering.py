@@ -1,0 +1,115 @@
+import anyio
+import pytest
+
+from agentkit_client import (
+    AgentRunError,
+    AgentTimeoutError,
+    NotWaitingError,
+    Status,
+    UnsupportedError,
+)
+from agentkit_client.testing import call, say
+from tests.support.tools import Gate, collect
+
+
+@pytest.fixture
+async def gate():
+    gate = Gate()
+    yield gate
+    gate.open()
+
+
+@pytest.fixture
+def agent(make_agent, gate):
+    return make_agent(call("gate"), say("finished"), tools=[gate.tool])
+
+
+@pytest.fixture
+async def handle(runtime, agent, gate):
+    """A run that is inside its tool."""
+    handle = await runtime.start(agent, "go")
+    await gate.reached.wait()
+    yield handle
+    gate.open()
+
+
+async def test_a_signal_reaches_the_next_turn(server, agent, handle, gate):
+    await handle.signal("The customer is at ${HOME}")
+    gate.open()
+    await handle.wait_for_result()
+    assert "The customer is at ${HOME}" in server.model.requests_to(agent.model)[1].text
+    with pytest.raises(UnsupportedError, match="ended"):
+        await handle.signal("too late")
+
+
+async def test_stop_ends_the_run_after_its_turn(server, agent, handle, gate):
+    await handle.stop()
+    gate.open()
+    result = await handle.wait_for_result()
+    assert (result.status, result.ok, result.text) == (Status.COMPLETED, False, "")
+    assert result.tool_calls[0].result == "passed"
+    assert len(server.model.requests_to(agent.model)) == 1
+
+
+async def test_an_agent_without_tools_refuses_stop_and_signal(runtime, make_agent, gate):
+    handle = await runtime.start(make_agent(gate.step(say("ok"))), "go")
+    with pytest.raises(UnsupportedError, match="stop"):
+        await handle.stop()
+    with pytest.raises(UnsupportedError, match="signal"):
+        await handle.signal("hurry")
+
+
+async def test_cancel_ends_the_run_with_its_reason(handle):
+    await handle.cancel("Wrong & costly #1")
+    with pytest.raises(AgentRunError, match="Wrong & costly #1") as raised:
+        await handle.wait_for_result()
+    assert raised.value.result.status is Status.TERMINATED
+    assert await handle.wait_until_waiting() is None
+
+
+async def test_steering_a_finished_run_leaves_its_result(handle, gate):
+    gate.open()
+    await handle.wait_for_result()
+    await handle.cancel()
+    await handle.stop()
+    with pytest.raises(UnsupportedError, match="ended"):
+        await handle.suspend()
+    with pytest.raises(NotWaitingError):
+        await handle.approve()
+    assert (await handle.status()).status is Status.COMPLETED
+
+
+async def test_a_suspended_run_waits_for_resume(server, agent, handle, gate):
+    with pytest.raises(UnsupportedError, match="not suspended"):
+        await handle.resume()
+    await handle.suspend()
+    gate.open()
+    with pytest.raises(AgentTimeoutError):
+        await handle.wait_until_waiting(timeout=1)
+    status = await handle.status()
+    assert (status.status, status.pauses) == (Status.PAUSED, [])
+    assert len(server.model.requests_to(agent.model)) == 1
+
+    await handle.resume()
+    assert (await handle.wait_for_result()).text == "finished"
+
+
+async def test_giving_up_on_a_wait_leaves_the_run_alone(handle, gate):
+    with pytest.raises(AgentTimeoutError, match=handle.execution_id) as raised:
+        await handle.wait_for_result(timeout=0.1)
+    assert raised.value.execution_id == handle.execution_id
+    with anyio.move_on_after(0.01):
+        await handle.wait_for_result()
+    async for _ in handle.stream():
+        break
+
+    gate.open()
+    assert (await collect(handle.stream()))[-1].result.ok
+    assert gate.entries == 1
+
+
+async def test_a_call_is_streamed_while_it_runs(handle):
+    async for event in handle.stream():
+        if event.type == "tool_call":
+            break
+    assert event.name == "gate"

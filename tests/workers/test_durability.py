@@ -1,0 +1,66 @@
+import os
+import sys
+
+import anyio
+import pytest
+
+from agentkit_client import AgentRuntime
+from agentkit_client.testing import call, say
+from tests.support.tools import Gate
+from tests.workers import other_process
+
+LEASE_SECONDS = 10
+
+
+def launch(role, server, agent):
+    command = [sys.executable, other_process.__file__, role, server.url, agent.name, agent.model]
+    return anyio.open_process(command, stderr=None)
+
+
+async def test_another_process_takes_a_run_over(server, runtime, make_agent):
+    scripted = make_agent(call("lookup", order_id="1"), call("refund", order_id="1"), say("Done"))
+    async with await launch("start_and_exit", server, scripted) as starter:
+        execution_id = (await starter.stdout.receive()).decode()
+        assert await starter.wait() == 0
+
+    agent = other_process.support_agent(scripted.name, scripted.model)
+    handle, events = await runtime.attach(execution_id, agent=agent), []
+    async for event in handle.stream():
+        events.append(event)
+        if event.type == "waiting":
+            await handle.approve()
+
+    so_far = ["thinking", "tool_call", "tool_result", "thinking", "waiting"]
+    rest = ["tool_call", "tool_result", "thinking", "text", "done"]
+    assert [event.type for event in events] == so_far + rest
+    assert [each.result for each in events[-1].result.tool_calls] == [starter.pid, os.getpid()]
+
+
+@pytest.mark.live_only
+async def test_a_killed_worker_is_replaced(server, runtime, make_agent):
+    async def work() -> str:
+        return "by the replacement"
+
+    agent = make_agent(call("work"), say("ok"), tools=[work])
+    async with await launch("hang_in_a_tool", server, agent) as worker:
+        execution_id = (await worker.stdout.receive()).decode()
+        worker.kill()
+
+    handle = await runtime.attach(execution_id, agent=agent)
+    result = await handle.wait_for_result(timeout=30)
+    assert result.tool_calls[0].result == "by the replacement"
+
+
+@pytest.mark.live_only
+async def test_a_tool_that_outlasts_its_lease_runs_once(server, runtime, make_agent, caplog):
+    gate = Gate()
+    agent = make_agent(call("gate"), say("ok"), tools=[gate.tool])
+    handle = await runtime.start(agent, "go")
+    async with AgentRuntime(server.url) as rival:
+        await rival.attach(handle.execution_id, agent=agent)
+        await gate.reached.wait()
+        with pytest.raises(TimeoutError, match="'gate' is still running"):
+            await handle.wait_for_result(timeout=LEASE_SECONDS + 4)
+        gate.open()
+        assert (await handle.wait_for_result()).ok
+    assert (gate.entries, caplog.text) == (1, "")

@@ -1,0 +1,82 @@
+import asyncio
+import threading
+
+import anyio
+import pytest
+
+from agentkit_client import AgentRuntime, RuntimeClosedError, ToolContext
+from agentkit_client.testing import call, say
+from tests.support.tools import Gate, recorder
+
+
+async def test_closing_and_reopening_strands_no_task(server, make_agent):
+    refund, calls = recorder()
+    agent = make_agent(call("refund", order_id="1"), say("ok"), tools=[refund])
+    for _ in range(3):
+        async with AgentRuntime(server.url, agents=[agent]) as runtime:
+            started = await runtime.start(agent.name, "go")  # its call meets the closing polls
+        async with AgentRuntime(server.url, agents=[agent]) as runtime:
+            handle = await runtime.attach(started.execution_id)
+            assert (await handle.wait_for_result(timeout=9)).ok  # sooner than any rescue
+    assert calls == ["1"] * 3
+
+
+async def test_a_tool_past_the_grace_is_handed_back(server, runtime, make_agent):
+    begun, call_ids = anyio.Event(), []
+
+    async def work(context: ToolContext):
+        call_ids.append(context.call_id)
+        if not begun.is_set():
+            begun.set()
+            await anyio.sleep_forever()
+        return "second try"
+
+    agent = make_agent(call("work"), say("ok"), tools=[work])
+    async with AgentRuntime(server.url, shutdown_grace=0) as closing:
+        started = await closing.start(agent, "go")
+        await begun.wait()
+
+    handle = await runtime.attach(started.execution_id, agent=agent)
+    [recorded] = (await handle.wait_for_result(timeout=9)).tool_calls
+    assert (recorded.result, call_ids) == ("second try", [recorded.id] * 2)
+
+
+async def test_closing_waits_for_a_def_tool(server, runtime, make_agent):
+    begun, released = threading.Event(), threading.Event()
+
+    def work():
+        begun.set()
+        return released.wait(60)
+
+    async def release_on_close(handle):
+        with pytest.raises(RuntimeClosedError):
+            await handle.wait_for_result()
+        released.set()
+
+    async with AgentRuntime(server.url, shutdown_grace=0) as closing:
+        started = await closing.start(make_agent(call("work"), say("ok"), tools=[work]), "go")
+        waiter = asyncio.create_task(release_on_close(started))
+        await anyio.to_thread.run_sync(begun.wait)
+    await waiter
+
+    result = await (await runtime.attach(started.execution_id)).wait_for_result()
+    assert result.tool_calls[0].result is True
+
+
+@pytest.mark.stub_only
+async def test_nothing_is_left_behind(server, make_agent):
+    gate = Gate()
+    agent = make_agent(call("gate"), say("ok"), tools=[gate.tool])
+    runtime = AgentRuntime(server.url, shutdown_grace=0)
+    await asyncio.create_task(runtime.__aenter__())  # as a fixture does: in a task of its own
+    await runtime.start(agent, "go")
+    await gate.reached.wait()
+    assert ours() != []
+    await asyncio.create_task(runtime.__aexit__(None, None, None))
+
+    assert ours() == []
+    await server.until(lambda: server.open_streams == 0)
+
+
+def ours():
+    return [task for task in asyncio.all_tasks() if task.get_name().startswith("agentkit_client")]
