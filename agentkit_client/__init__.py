@@ -4,9 +4,39 @@ from agentkit_client._conductor.client import AgentClient
 from agentkit_client._conductor.limits import Limits
 from agentkit_client._conductor.runtime import AgentRuntime
 from agentkit_client._conductor.starts import StartOptions
-from agentkit_client._definition.agent import Agent, Strategy
+from agentkit_client._definition.agent import Agent
+from agentkit_client._definition.builtin_tools import (
+    audio_tool,
+    human_tool,
+    image_tool,
+    index_tool,
+    message_tool,
+    pdf_tool,
+    search_tool,
+)
+from agentkit_client._definition.callbacks import CallbackContext, Callbacks
+from agentkit_client._definition.commands import CliConfig, CodeExecutionConfig
 from agentkit_client._definition.context import ToolContext
+from agentkit_client._definition.guardrails import (
+    Guardrail,
+    GuardrailResult,
+    LLMGuardrail,
+    RegexGuardrail,
+    guardrail,
+)
+from agentkit_client._definition.handoffs import OnCondition, OnTextMention, OnToolResult, Turn
+from agentkit_client._definition.plan import Generate, Op, Plan, PlannerDocument, Ref, Step
+from agentkit_client._definition.server_tools import Secret, ServerTool
+from agentkit_client._definition.strategy import Strategy
+from agentkit_client._definition.termination import (
+    MaxMessageTermination,
+    StopMessageTermination,
+    Termination,
+    TextMentionTermination,
+    TokenUsageTermination,
+)
 from agentkit_client._definition.tool import Tool, tool
+from agentkit_client._definition.web_tools import http_tool, mcp_tools, openapi_tools
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._transport.options import HttpOptions
 from agentkit_client.errors import (
@@ -69,6 +99,10 @@ __all__ = [
     "AgentRunError",
     "AgentRuntime",
     "AgentTimeoutError",
+    "CallbackContext",
+    "Callbacks",
+    "CliConfig",
+    "CodeExecutionConfig",
     "CompileResponse",
     "DefinitionError",
     "DeploymentInfo",
@@ -76,32 +110,64 @@ __all__ = [
     "ErrorEvent",
     "Event",
     "GapEvent",
+    "Generate",
+    "Guardrail",
     "GuardrailEvent",
+    "GuardrailResult",
     "HandoffEvent",
     "HttpOptions",
+    "LLMGuardrail",
     "Limits",
+    "MaxMessageTermination",
     "Message",
     "MessageTooLargeError",
     "NotWaitingError",
+    "OnCondition",
+    "OnTextMention",
+    "OnToolResult",
+    "Op",
     "Outcome",
     "OutputError",
     "Pause",
+    "Plan",
+    "PlannerDocument",
+    "Ref",
+    "RegexGuardrail",
     "RespondBody",
     "RunStatus",
     "RuntimeClosedError",
     "SSEUnavailableError",
+    "Secret",
+    "ServerTool",
     "StartOptions",
     "Status",
+    "Step",
+    "StopMessageTermination",
     "Strategy",
+    "Termination",
     "TextEvent",
+    "TextMentionTermination",
     "ThinkingEvent",
     "TokenUsage",
+    "TokenUsageTermination",
     "Tool",
     "ToolCall",
     "ToolCallEvent",
     "ToolContext",
     "ToolResultEvent",
+    "Turn",
     "UnsupportedError",
     "WaitingEvent",
+    "audio_tool",
+    "guardrail",
+    "http_tool",
+    "human_tool",
+    "image_tool",
+    "index_tool",
+    "mcp_tools",
+    "message_tool",
+    "openapi_tools",
+    "pdf_tool",
+    "search_tool",
     "tool",
 ]

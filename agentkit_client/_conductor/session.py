@@ -14,12 +14,14 @@ from agentkit_client._conductor.catalog import Catalog
 from agentkit_client._conductor.client import AgentClient
 from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._conductor.limits import Limits
+from agentkit_client._conductor.record.view import TaskView
 from agentkit_client._conductor.run import ConductorRun
 from agentkit_client._conductor.watch.shared import Shared
 from agentkit_client._conductor.workers.orphans import Orphans
-from agentkit_client._conductor.workers.pool import Claim, WorkerPool
+from agentkit_client._conductor.workers.pool import Claim, Route, WorkerPool
 from agentkit_client._conductor.workers.runner import Runner
 from agentkit_client._definition.blueprint import Blueprint
+from agentkit_client._definition.helpers.base import RecordWorker
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.supervisor import Supervisor
 from agentkit_client.errors import AgentError, DefinitionError, RuntimeClosedError
@@ -55,8 +57,7 @@ class Session:
         self, agent: object, prompt: str, options: starts.StartOptions
     ) -> AgentHandle[Any]:
         starts.check_options(prompt, options)
-        blueprint, definition = await self._resolve(agent, options)
-        request = starts.start_request(definition, prompt, options)
+        blueprint, request = await self._request(agent, prompt, options)
         request.run_id = self.catalog.domain_for(blueprint) if blueprint else None
         # Claimed first, so that a clash of tool names leaves no run behind.
         workers = blueprint.workers if blueprint else {}
@@ -92,7 +93,7 @@ class Session:
         self, blueprints: Sequence[Blueprint], on_failure: Callable[[AgentError], None]
     ) -> Iterator[None]:
         """Serve the shared queues of `blueprints` during the block."""
-        routes = [(worker, None) for each in blueprints for worker in each.workers.values()]
+        routes = [route for each in blueprints for route in self._routes(each, {})]
         claim = self._pool.claim(routes, on_failure)
         self.catalog.served.extend(blueprints)
         self._servers.append(on_failure)
@@ -104,27 +105,33 @@ class Session:
             for blueprint in blueprints:
                 self.catalog.served.remove(blueprint)
 
-    async def _resolve(
-        self, agent: object, options: starts.StartOptions
+    async def _request(
+        self, agent: object, prompt: str, options: starts.StartOptions
     ) -> tuple[Blueprint | None, AgentRequest]:
-        """The blueprint if this process has one, and the definition to send."""
-        version = options.get("version")
+        """The blueprint if this process has one, and the request to send."""
+        version, wire = options.get("version"), {}
         if isinstance(agent, str):
             if not (name := agent.strip()):
                 raise DefinitionError("the agent's name is blank")
             if starts.depends_on_definition(options):
-                deployed = await self._client.get_agent(name, version)
-                starts.check_against(deployed, options, by_name=True)
-            return self.catalog.served_as(name), AgentRequest(name=name, version=version)
+                wire = await self._client.get_agent(name, version)
+                starts.check_against(wire, options, by_name=True)
+            request = AgentRequest(name=name, version=version)
+            return self.catalog.served_as(name), starts.start_request(
+                request, wire, prompt, options
+            )
         if version is not None:
             raise DefinitionError("version selects a deployed agent: start it by its name")
         variant = self.catalog.blueprint(
             agent, model=options.get("model"), timeout=options.get("max_duration")
         )
+        request = variant.request
+        if variant.needs_plan and not options.get("plan"):
+            raise DefinitionError(f"agent {variant.name!r} has no planner: start it with plan=")
         if starts.depends_on_definition(options):
-            definition = variant.request.agent_config or variant.request.raw_config or {}
-            starts.check_against(msgspec.to_builtins(definition), options, by_name=False)
-        return variant, variant.request
+            wire = msgspec.to_builtins(request.agent_config or request.raw_config or {})
+            starts.check_against(wire, options, by_name=False)
+        return variant, starts.start_request(request, wire, prompt, options)
 
     def _run(self, execution_id: str, *, is_new: bool) -> ConductorRun:
         run = self._runs.get(execution_id)
@@ -137,8 +144,13 @@ class Session:
     ) -> Claim | None:
         if blueprint is None or not blueprint.workers:
             return None
-        routes = [(worker, domains.get(name)) for name, worker in blueprint.workers.items()]
-        return self._pool.claim(routes, lambda error: None)
+        return self._pool.claim(self._routes(blueprint, domains), lambda error: None)
+
+    def _routes(self, blueprint: Blueprint, domains: Mapping[str, str | None]) -> Iterator[Route]:
+        for name, worker in blueprint.workers.items():
+            if isinstance(worker, RecordWorker):
+                worker = worker.reading(partial(TaskView, self._client, self._engine))
+            yield worker, domains.get(name)
 
     async def _serve_as_routed(self, run: ConductorRun, blueprint: Blueprint) -> None:
         if blueprint.workers:

@@ -9,6 +9,10 @@ import msgspec
 from agentkit_client import _codec
 from agentkit_client._conductor import history
 from agentkit_client._definition import names
+from agentkit_client._definition.plan import Plan
+from agentkit_client._definition.plan_reader import read_plan
+from agentkit_client._definition.plan_values import VALUE_TOOL
+from agentkit_client._definition.rewrites.plan_steps import wire_plan
 from agentkit_client.errors import DefinitionError, UnsupportedError
 from agentkit_client.results import Message
 from agentkit_client.wire import AgentRequest
@@ -18,7 +22,7 @@ class StartOptions(TypedDict, total=False):
     """The keyword arguments of `start`, which `run`, `stream` and `map` take too.
 
     Attributes:
-        plan: The steps for a plan-execute agent.
+        plan: The steps for a plan-execute agent: a `Plan`, or the server's JSON form of one.
         history: Earlier turns, such as a result's `history`.
         session_id: A label; Conductor keeps no conversation under it.
         context: JSON data that the model sees and tools find in `ToolContext.state`.
@@ -30,7 +34,7 @@ class StartOptions(TypedDict, total=False):
         model: Replaces the model of the agent and its members, for this run only.
     """
 
-    plan: Mapping[str, Any] | None
+    plan: Plan | Mapping[str, Any] | None
     history: Sequence[Message | Mapping[str, str]] | None
     session_id: str | None
     context: Mapping[str, Any] | None
@@ -83,20 +87,25 @@ def check_against(definition: dict[str, Any], options: StartOptions, *, by_name:
             f"{agent} was deployed with no timeout, so the server would ignore max_duration: "
             "deploy it with one, or start the Agent itself"
         )
+    if by_name and options.get("model") and definition.get("_worker_name"):
+        raise UnsupportedError(f"{agent} runs in a worker, which would keep its own model")
     if by_name and options.get("model") and definition.get("agents"):
         raise UnsupportedError(
             f"the members of {agent} would keep their models: start the Agent itself"
         )
 
 
-def start_request(definition: AgentRequest, prompt: str, options: StartOptions) -> AgentRequest:
+def start_request(
+    definition: AgentRequest, wire: dict[str, Any], prompt: str, options: StartOptions
+) -> AgentRequest:
+    """`wire` is the definition that will run, if the options depend on it."""
     plan, context, media = options.get("plan"), options.get("context"), options.get("media")
     key = options.get("idempotency_key")
     request = msgspec.structs.replace(
         definition,
         prompt=history.join(options.get("history") or (), prompt),
         session_id=options.get("session_id"),
-        static_plan=_json_object("plan", plan) if plan else None,
+        static_plan=_static_plan(plan, wire) if plan else None,
         context=_json_object("context", context) if context else None,
         media=list(names.many(media)) if media else None,
         idempotency_key=None if key is None else str(key),
@@ -107,6 +116,19 @@ def start_request(definition: AgentRequest, prompt: str, options: StartOptions) 
     return request
 
 
+def _static_plan(plan: Plan | Mapping[str, Any], definition: dict[str, Any]) -> dict[str, Any]:
+    tools = definition.get("tools") or []
+    if any(tool["name"] == VALUE_TOOL for tool in tools):
+        steps, hooks = (plan, {}) if isinstance(plan, Plan) else read_plan(plan)
+        return wire_plan(steps, hooks, tools=tools)
+    if isinstance(plan, Plan) or any(tool.get("approvalRequired") for tool in tools):
+        raise UnsupportedError(
+            f"agent {definition.get('name')!r} was not defined with this package, so it takes a "
+            "plan only in the server's JSON form, and only if no tool needs approval"
+        )
+    return _json_object("plan", plan)
+
+
 def _json_object(name: str, value: Mapping[str, Any]) -> dict[str, Any]:
     try:
         return dict(_codec.to_json(dict(value)))
@@ -115,7 +137,8 @@ def _json_object(name: str, value: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _reads_context(part: dict[str, Any]) -> bool:
-    return bool(part.get("tools")) or part.get("strategy") == "swarm"
+    has_tools = any(not names.is_helper(tool.get("name", "")) for tool in part.get("tools") or ())
+    return has_tools or part.get("strategy") == "swarm"
 
 
 def _parts(definition: dict[str, Any]) -> Iterator[dict[str, Any]]:

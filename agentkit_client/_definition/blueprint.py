@@ -17,6 +17,7 @@ class Blueprint:
         request: The definition alone, with nothing of any one start.
         workers: By task name.
         stateful: Whether each run needs a domain of its own.
+        needs_plan: Whether each start must bring a plan.
     """
 
     name: str
@@ -24,6 +25,7 @@ class Blueprint:
     workers: Mapping[str, Worker] = field(default_factory=dict)
     stateful: bool = False
     output_type: Any = None
+    needs_plan: bool = False
 
 
 def by_name(workers: Iterable[Worker]) -> dict[str, Worker]:

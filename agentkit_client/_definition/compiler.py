@@ -1,18 +1,38 @@
 """An `Agent` to wire form, plus the workers that it needs. No I/O."""
 
+import dataclasses
 import math
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 
 from agentkit_client import _codec
 from agentkit_client._definition import names
-from agentkit_client._definition.agent import Agent, Strategy
+from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.blueprint import Blueprint, by_name
 from agentkit_client._definition.escaping import literal
+from agentkit_client._definition.helpers.base import Helper
+from agentkit_client._definition.helpers.directors import Selector
+from agentkit_client._definition.rewrites import directed, plans, teams
+from agentkit_client._definition.rewrites.guarding import between_guards
+from agentkit_client._definition.rewrites.shapes import labelled
+from agentkit_client._definition.rewrites.speakers import lone_agent
+from agentkit_client._definition.strategy import Strategy
 from agentkit_client._definition.tool import Tool
-from agentkit_client._definition.tool_worker import ToolWorker
-from agentkit_client.wire import AgentConfig, AgentRequest, GuardrailConfig, ToolConfig
+from agentkit_client._definition.worker import Worker
+from agentkit_client.wire import AgentConfig, AgentRequest, ToolConfig
+
+_STRATEGIES = {
+    Strategy.HANDOFF: teams.handoff,
+    Strategy.SEQUENTIAL: teams.sequential,
+    Strategy.PARALLEL: teams.parallel,
+    Strategy.ROUTER: directed.router,
+    Strategy.SWARM: directed.swarm,
+    Strategy.ROUND_ROBIN: teams.discussion,
+    Strategy.RANDOM: teams.discussion,
+    Strategy.MANUAL: teams.discussion,
+    Strategy.PLAN_EXECUTE: plans.plan_execute,
+}
 
 
 def compile_agent(
@@ -27,75 +47,101 @@ def compile_agent(
         name = names.alias(name, "custom")
         agent = _with_model(agent, model) if model else agent
         agent = agent.replace(timeout=timeout or agent.timeout)
-    tools = [tool for member in agent._walk() for tool in _tools(member)]
+    everyone = list(agent._walk())
+    compiler = Compiler([], has_workers=False)
+    config = compiler.config(agent)
+    if compiler.workers and len(everyone) > 1:
+        compiler = Compiler([], has_workers=True)
+        config = compiler.config(agent)
+    config = compiler.renamed(config, name)
+    tools = [tool for each in everyone for tool in each.tools if isinstance(tool, Tool)]
     return Blueprint(
         name=name,
-        request=AgentRequest(agent_config=msgspec.structs.replace(_config(agent), name=name)),
-        workers=by_name(ToolWorker(tool) for tool in tools),
-        stateful=any(each.stateful for each in agent._walk()) or any(t.stateful for t in tools),
+        request=AgentRequest(agent_config=config),
+        workers=by_name(compiler.workers),
+        stateful=any(each.stateful for each in everyone) or any(tool.stateful for tool in tools),
         output_type=agent.output_type,
+        needs_plan=agent._needs_plan,
     )
+
+
+@dataclasses.dataclass(frozen=True)
+class Compiler:
+    """Collects the workers of one definition while its parts are rewritten.
+
+    Attributes:
+        has_workers: Whether a run needs a serving process anyway. If not, no rewrite adds a
+            worker for convenience, so that the server can finish the run alone.
+        credentials: The secrets that the enclosing agents asked for.
+    """
+
+    workers: list[Worker]
+    has_workers: bool
+    credentials: tuple[str, ...] = ()
+
+    def config(
+        self, agent: Agent[Any], *, as_text: bool = False, in_swarm: bool = False
+    ) -> AgentConfig:
+        """With `as_text`, a worker makes the result on the server the answer's exact text."""
+        if agent.handoffs and not in_swarm and agent.strategy is not Strategy.SWARM:
+            raise agent._error("its handoffs work only in a team with Strategy.SWARM")
+        for each in agent._walk():
+            if each is not agent and each._needs_plan:
+                raise each._error("within another agent it gets no plan, so it needs a planner")
+        within = dataclasses.replace(self, credentials=(*self.credentials, *agent.credentials))
+        if agent._is_team:
+            config = _STRATEGIES[agent.strategy](within, agent)
+        else:
+            config = lone_agent(within, agent, as_text=as_text, in_swarm=in_swarm)
+        config = between_guards(within, agent, config, as_text=as_text)
+        config.description = literal(agent._summary if config.agents else agent.description)
+        config.metadata = _metadata(agent)
+        if agent.timeout:
+            config.timeout_seconds = math.ceil(agent.timeout)
+        return config
+
+    def passed_on(self, member: Agent[Any], *, keeps_json: bool = False) -> AgentConfig:
+        """A member whose answer another agent reads. The server would pass on JSON as `{}`."""
+        is_exact = self.has_workers or member.output_type not in (None, str)
+        config = self.config(member, as_text=is_exact)
+        if is_exact or keeps_json:
+            return config
+        return msgspec.structs.replace(labelled(config), description=literal(member._summary))
+
+    def callee(self, agent: Agent[Any]) -> AgentConfig:
+        """An agent used as a tool. Its caller gets JSON whole, but should get no transcript."""
+        return self.config(agent, as_text=self.has_workers and agent._is_team)
+
+    def step(self, owner: str, worker: Helper) -> AgentConfig:
+        """A member that is only a worker, from `prompt` to `result`."""
+        return AgentConfig(
+            name=names.helper(owner, worker.role),
+            metadata={"_framework_passthrough": True},
+            tools=[ToolConfig(name=self.serve(worker), tool_type="worker")],
+        )
+
+    def renamed(self, config: AgentConfig, name: str) -> AgentConfig:
+        if config.strategy == Strategy.MANUAL:
+            self.serve(Selector(name))
+        return msgspec.structs.replace(config, name=name)
+
+    def serve(self, worker: Worker) -> str:
+        """Add a worker, and return its task's name."""
+        self.workers.append(worker)
+        return worker.name
 
 
 def _with_model(agent: Agent[Any], model: str) -> Agent[Any]:
-    return agent.replace(model=model, agents=[_with_model(each, model) for each in agent.agents])
+    slots = {field: getattr(agent, field) for field in ("router", "planner", "fallback")}
+    staff = {
+        key: _with_model(each, model) for key, each in slots.items() if isinstance(each, Agent)
+    }
+    members = [_with_model(each, model) for each in agent.agents]
+    return agent.replace(model=model, agents=members, **staff)
 
 
-def _tools(agent: Agent[Any]) -> tuple[Tool[..., Any], ...]:
-    return cast("tuple[Tool[..., Any], ...]", agent.tools)
-
-
-def _config(agent: Agent[Any]) -> AgentConfig:
-    if agent.tools and agent.agents and agent.strategy is not Strategy.HANDOFF:
-        raise agent._error(f"a {agent.strategy} team calls no tools: give them to a member")
-    config = AgentConfig(
-        name=agent.name,
-        description=literal(agent.description),
-        model=agent.model,
-        instructions=literal(agent.instructions),
-        tools=[_tool_config(tool) for tool in _tools(agent)],
-        agents=[_config(member) for member in agent.agents],
-        strategy=agent.strategy if agent.agents else None,
-        synthesize=agent.synthesize if agent.agents else None,
-        output_type=_output_type(agent),
-        max_turns=agent.max_turns,
-        max_tokens=agent.max_tokens,
-        temperature=agent.temperature,
-        timeout_seconds=None if agent.timeout is None else math.ceil(agent.timeout),
-    )
-    return _enforce_timeout(config)
-
-
-def _tool_config(tool: Tool[..., Any]) -> ToolConfig:
-    return ToolConfig(
-        name=tool.name,
-        description=literal(tool.description),
-        input_schema=literal(tool.signature.schema),
-        tool_type="worker",
-        approval_required=tool.approval_required,
-        stateful=tool.stateful,
-        config={"credentials": list(tool.credentials)} if tool.credentials else None,
-    )
-
-
-def _output_type(agent: Agent[Any]) -> dict[str, Any] | None:
-    if agent.output_type in (None, str):
-        return None
+def _metadata(agent: Agent[Any]) -> dict[str, Any] | None:
     try:
-        schema = _codec.schema_of(agent.output_type)
-    except (TypeError, NameError) as error:
-        raise agent._error(f"its output_type has no JSON form: {error}") from error
-    return {"schema": literal(schema), "className": schema.get("title", "Output")}
-
-
-def _enforce_timeout(config: AgentConfig) -> AgentConfig:
-    """The server ignores the timeout of a bare agent; a guardrail that never fires is enough."""
-    if not config.timeout_seconds or config.tools or config.agents or config.guardrails:
-        return config
-    idle = GuardrailConfig(
-        name=names.helper(config.name, "timeout"),
-        guardrail_type="regex",
-        patterns=["(?!)"],
-        on_fail="raise",
-    )
-    return msgspec.structs.replace(config, guardrails=[idle])
+        return _codec.to_json(dict(agent.metadata)) if agent.metadata else None
+    except TypeError as error:
+        raise agent._error(f"its metadata must be JSON data: {error}") from error

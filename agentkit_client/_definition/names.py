@@ -3,8 +3,10 @@
 These spellings end up in deployed definitions, so they can never change.
 """
 
+import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from agentkit_client.errors import DefinitionError
 
@@ -51,6 +53,16 @@ def alias(owner: str, role: str) -> str:
     return f"{owner}{_ALIAS}{role}"
 
 
+def transfer_tool(source: str, target: str) -> str:
+    """The tool with which one agent passes the conversation on, spelled as the server does."""
+    return f"{source}_transfer_to_{target}"
+
+
+def digest(text: str) -> str:
+    """Tells apart, in a name, two things that the user has named alike."""
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
+
+
 def is_helper(name: str) -> bool:
     return _HELPER in name
 
@@ -63,3 +75,10 @@ def owner_of(name: str) -> str:
 def many(given: Iterable[str]) -> tuple[str, ...]:
     """Several names; one bare name is not taken for its letters."""
     return (given,) if isinstance(given, str) else tuple(given)
+
+
+def listed(given: Any) -> tuple[Any, ...]:
+    """The items of a field that takes a list, where a lone item or `None` will do too."""
+    if isinstance(given, Iterable) and not isinstance(given, str | Mapping):
+        return tuple(given)
+    return () if given is None else (given,)

@@ -1,5 +1,6 @@
 """A function's parameters as a JSON Schema, and a call's JSON as its arguments."""
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Mapping
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple, get_args, get_type_hints
 import msgspec
 
 from agentkit_client import _codec
+from agentkit_client._definition import names
 from agentkit_client._definition.context import ToolContext
 from agentkit_client._definition.escaping import wire_parameter
 from agentkit_client.errors import DefinitionError
@@ -40,6 +42,9 @@ class Signature:
             raise DefinitionError(
                 f"tool {tool_name!r}: its signature cannot be read: {error}"
             ) from error
+        self.output_schema: dict[str, Any] | None = None
+        with contextlib.suppress(TypeError, NameError):  # what is returned may still be JSON
+            self.output_schema = _codec.schema_of(hints.get("return", Any)) or None
         # What a partial has bound, such as a tenant, is not the model's to change.
         bound = function.keywords if isinstance(function, functools.partial) else {}
         for name, parameter in parameters.items():
@@ -92,6 +97,31 @@ class Signature:
         self._parameters[parameter.name] = _Parameter(annotation, schema, required)
 
 
+class SchemaSignature:
+    """A ready JSON Schema, for a function that takes its arguments as one dict."""
+
+    output_schema = None
+
+    def __init__(self, schema: Mapping[str, Any], *, with_context: bool) -> None:
+        if not isinstance(schema, Mapping) or schema.get("type", "object") != "object":
+            raise DefinitionError("a tool's schema must be a JSON Schema of type 'object'")
+        self._given = {"type": "object", "properties": {}, **schema}
+        self._with_context = with_context
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        properties = {wire_parameter(k): v for k, v in self._given["properties"].items()}
+        required = [wire_parameter(name) for name in self._given.get("required", ())]
+        return self._given | {"properties": properties, "required": required}
+
+    def bind(self, arguments: Mapping[str, Any], context: ToolContext) -> tuple[Any, ...]:
+        """Positional arguments. Raises `ArgumentError` if a required one is missing."""
+        if missing := [name for name in self._given.get("required", ()) if name not in arguments]:
+            raise ArgumentError("; ".join(f"{wire_parameter(n)!r} is missing" for n in missing))
+        restored = _restore_text(dict(arguments), self._given)
+        return (restored, context) if self._with_context else (restored,)
+
+
 def annotated_part(function: Callable[..., Any]) -> Callable[..., Any]:
     """The function that holds a callable's name, docstring and annotations."""
     if isinstance(function, functools.partial):
@@ -103,7 +133,11 @@ def _restore_text(value: Any, schema: Any) -> Any:
     """The server parses any string that holds JSON; undo that where a string is wanted."""
     if not isinstance(value, dict | list) or not isinstance(schema, dict):
         return value
-    options = {option.get("type"): option for option in schema.get("anyOf", [schema])}
+    options = {
+        kind: option
+        for option in schema.get("anyOf", [schema])
+        for kind in names.listed(option.get("type"))
+    }
     if isinstance(value, list) and (array := options.get("array")):
         return [_restore_text(item, array.get("items")) for item in value]
     if isinstance(value, dict) and (mapping := options.get("object")):

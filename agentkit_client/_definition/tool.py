@@ -1,13 +1,16 @@
 """Python functions as tools."""
 
+import copy
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import MethodType
 from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
 
 from agentkit_client._definition import names
-from agentkit_client._definition.signature import Signature, annotated_part
+from agentkit_client._definition.context import ToolContext
+from agentkit_client._definition.guardrails import Check, Guardrail, as_guardrails
+from agentkit_client._definition.signature import SchemaSignature, Signature, annotated_part
 from agentkit_client.errors import DefinitionError
 
 P = ParamSpec("P")
@@ -23,6 +26,8 @@ class ToolOptions(TypedDict, total=False):
     stateful: bool
     timeout: float
     retries: int
+    max_calls: int
+    guardrails: Sequence[Guardrail | Check]
     credentials: Sequence[str]
 
 
@@ -43,12 +48,34 @@ class Tool(Generic[P, R]):
         self.timeout = options.get("timeout")
         self.retries = options.get("retries", 0)
         self.credentials = names.many(options.get("credentials", ()))
+        self.max_calls = options.get("max_calls")
+        self.guardrails = as_guardrails(options.get("guardrails", ()), f"tool {self.name!r}")
         self._check()
         if not _awaits_instance(function):
             _ = self.signature  # a bad signature is reported where the tool is defined
 
+    @staticmethod
+    def from_schema(
+        function: Callable[..., R],
+        schema: Mapping[str, Any],
+        *,
+        with_context: bool = False,
+        **options: Unpack[ToolOptions],
+    ) -> "Tool[..., R]":
+        """A tool from a ready JSON Schema. It takes the options of `@tool`.
+
+        Args:
+            function: Gets the arguments as one dict. Only the presence of the required ones
+                has been checked.
+            with_context: Pass it a `ToolContext` too, as its second argument.
+        """
+        made: Tool[..., R] = Tool.__new__(Tool)
+        made.signature = SchemaSignature(schema, with_context=with_context)
+        Tool.__init__(made, function, **options)
+        return made
+
     @functools.cached_property
-    def signature(self) -> Signature:
+    def signature(self) -> Signature | SchemaSignature:
         """The parameters that the model fills."""
         if _awaits_instance(self.function):
             raise DefinitionError(f"tool {self.name!r} is a method: take it from an instance")
@@ -66,12 +93,20 @@ class Tool(Generic[P, R]):
     def __repr__(self) -> str:
         return f"Tool(name={self.name!r})"
 
+    def _prepared(self, arguments: Mapping[str, Any], context: ToolContext) -> Callable[[], R]:
+        """The call, ready to make. Raises `ArgumentError`."""
+        function: Callable[..., R] = self.function
+        if isinstance(self.signature, SchemaSignature):
+            return functools.partial(function, *self.signature.bind(arguments, context))
+        return functools.partial(function, **self.signature.bind(arguments, context))
+
     def _check(self) -> None:
         names.check_tool_name(self.name)
         if unknown := sorted(self.options.keys() - ToolOptions.__optional_keys__):
             raise DefinitionError(f"tool {self.name!r}: there is no option {unknown[0]!r}")
-        if self.timeout is not None and self.timeout <= 0:
-            raise DefinitionError(f"tool {self.name!r}: timeout must be above zero")
+        for option, limit in (("timeout", self.timeout), ("max_calls", self.max_calls)):
+            if limit is not None and limit <= 0:
+                raise DefinitionError(f"tool {self.name!r}: {option} must be above zero")
         if self.retries < 0:
             raise DefinitionError(f"tool {self.name!r}: retries cannot be negative")
 
@@ -98,10 +133,14 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOp
             is told of the timeout, and the thread runs on.
         retries (int): Further attempts after an exception. By default there is none, and the
             model is shown the error.
+        max_calls (int): The most calls in one run. The model gets an error for any more.
+        guardrails (Sequence[Guardrail]): Checks on the arguments, made before each call.
         credentials (Sequence[str]): Server secrets to pass in `ToolContext.credentials`.
     """
     if function is None:
         return functools.partial(tool, **options)
     if isinstance(function, Tool):
-        return Tool(function.function, **(function.options | options))
+        changed = copy.copy(function)  # which keeps a signature that was made from a schema
+        Tool.__init__(changed, function.function, **(function.options | options))
+        return changed
     return Tool(function, **options)

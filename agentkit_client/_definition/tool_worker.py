@@ -1,25 +1,31 @@
 """Serving a call of a Python tool."""
 
 import copy
-import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import anyio
 
 from agentkit_client import _codec
+from agentkit_client._definition import plan_values
 from agentkit_client._definition.context import ToolContext
 from agentkit_client._definition.escaping import user_arguments
+from agentkit_client._definition.helpers.base import RecordWorker, is_portable
+from agentkit_client._definition.helpers.guards import enforced, stored
+from agentkit_client._definition.helpers.screening import Screening
+from agentkit_client._definition.record import Record, Ruling
 from agentkit_client._definition.tool import Tool
 from agentkit_client._definition.worker import Job, is_module_level
+from agentkit_client.results import ToolCall
 
 _FIRST_RETRY_DELAY = 0.1
 _LONGEST_RETRY_DELAY = 5.0
 
 
 @dataclass(frozen=True)
-class ToolWorker:
-    """Validates a call's arguments, runs the tool and wraps what it returns."""
+class ToolWorker(RecordWorker):
+    """Checks that a call may run, validates its arguments, runs it and wraps what it returns."""
 
     tool: Tool[..., Any] = field(compare=False)
     _behaviour: object = field(init=False, repr=False)
@@ -27,7 +33,8 @@ class ToolWorker:
     def __post_init__(self) -> None:
         # A plain function becomes a new Tool in each agent, yet all serve a call alike.
         tool = self.tool
-        object.__setattr__(self, "_behaviour", (tool.function, tool.timeout, tool.retries))
+        rules = (tool.timeout, tool.retries, tool.max_calls, tool.guardrails)
+        object.__setattr__(self, "_behaviour", (tool.function, tool.approval_required, rules))
 
     @property
     def name(self) -> str:
@@ -35,9 +42,41 @@ class ToolWorker:
 
     @property
     def portable(self) -> bool:
-        return is_module_level(self.tool.function)
+        return is_module_level(self.tool.function) and is_portable(self.tool.guardrails)
 
-    async def handle(self, job: Job) -> dict[str, Any]:
+    async def serve(self, job: Job, record: Record) -> dict[str, Any]:
+        if missing := [name for name in self.tool.credentials if name not in job.credentials]:
+            raise LookupError(f"the server has no secret named {', '.join(missing)}")
+        limit = self.tool.max_calls
+        if limit and await record.other_calls(self.name) >= limit:
+            raise PermissionError(f"a run may make only {limit} call(s) of {self.name}")
+        if plan_values.is_operation(job.input):
+            return await self._serve_plan(job, record)
+        arguments = user_arguments(job.input)
+        if self.tool.guardrails:
+            ruling = await record.ruling_on_call() or await self._screen(job, record, arguments)
+            if ruling.action:
+                raise PermissionError(f"the call was not made, as {ruling.message}")
+            arguments = arguments if ruling.fixed is None else ruling.fixed
+        return await self._run(job, arguments)
+
+    async def _serve_plan(self, job: Job, record: Record) -> dict[str, Any]:
+        """The server checks nothing in a plan, and any client may have written it."""
+        arguments = user_arguments(plan_values.arguments_of(job.input))
+        call = ToolCall(self.name, arguments)
+        if self.tool.approval_required and call not in await record.approved_calls():
+            raise PermissionError(f"nobody approved this call of {self.name}")
+        ruling = enforced(await self._screen(job, record, arguments))
+        output = await self._run(job, arguments if ruling.fixed is None else ruling.fixed)
+        return plan_values.output(output["result"]) | (stored(ruling) if ruling.verdicts else {})
+
+    async def _screen(self, job: Job, record: Record, arguments: dict[str, Any]) -> Ruling:
+        screening = Screening(Ruling(subject="call", tool=self.name), job, record)
+        ruling = await screening.run(self.tool.guardrails, arguments)
+        ruling.action = ruling.action and "raise"  # from here there is no asking anyone
+        return ruling
+
+    async def _run(self, job: Job, arguments: dict[str, Any]) -> dict[str, Any]:
         state = job.input.get("_agent_state") or {}
         context = ToolContext(
             execution_id=job.execution_id,
@@ -45,17 +84,13 @@ class ToolWorker:
             credentials=job.credentials,
             state=copy.deepcopy(state),
         )
-        if missing := [name for name in self.tool.credentials if name not in job.credentials]:
-            raise LookupError(f"the server has no secret named {', '.join(missing)}")
-        arguments = self.tool.signature.bind(user_arguments(job.input), context)
         # Always wrapped, so that a returned {"result": ...} is not mistaken for the wrapper.
-        output = {"result": await self._call(job, arguments)}
+        output = {"result": await self._call(job, self.tool._prepared(arguments, context))}
         if updates := {k: v for k, v in context.state.items() if k not in state or state[k] != v}:
             output["_state_updates"] = updates
         return {key: _codec.to_json(value) for key, value in output.items()}
 
-    async def _call(self, job: Job, arguments: dict[str, Any]) -> Any:
-        call = functools.partial(self.tool.function, **arguments)
+    async def _call(self, job: Job, call: Callable[[], Any]) -> Any:
         delay = _FIRST_RETRY_DELAY
         for _ in range(self.tool.retries):
             try:

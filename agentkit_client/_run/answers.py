@@ -34,6 +34,8 @@ def response(pause: Pause, data: Mapping[str, Any] | str) -> dict[str, Any]:
     key = _TEXT_KEYS.get(pause.kind)
     if isinstance(data, str):
         data = {key: data} if key else {}
+    elif pause.kind == "review" and isinstance(data, Mapping) and data.get("edited_output"):
+        data = {**data, "approved": False}  # or the server would give out the original
     try:
         answer: dict[str, Any] = _codec.to_json(dict(data))
     except (TypeError, ValueError) as error:
@@ -43,4 +45,28 @@ def response(pause: Pause, data: Mapping[str, Any] | str) -> dict[str, Any]:
         raise DefinitionError(
             f"pause {pause.id} needs approve(), reject() or a mapping with a boolean 'approved'"
         )
-    return answer
+    if pause.kind == "selection":
+        return answer | {"selected": _option(pause, answer.get("selected"))}
+    return _edit(pause, answer) if pause.kind == "review" else answer
+
+
+def _option(pause: Pause, selected: object) -> str:
+    """Anything else would fail the run."""
+    options: list[str] = _fields(pause).get("selected", {}).get("enum", [])
+    wanted = str(selected).strip()
+    alike = (option for option in options if option.casefold() == wanted.casefold())
+    if (option := wanted if wanted in options or not options else next(alike, None)) is None:
+        raise DefinitionError(f"pause {pause.id} takes one of {', '.join(options)}, not {wanted!r}")
+    return option
+
+
+def _edit(pause: Pause, answer: dict[str, Any]) -> dict[str, Any]:
+    if not answer.get("edited_output"):
+        return answer
+    if "edited_output" not in _fields(pause):
+        raise UnsupportedError(f"pause {pause.id} takes no edit: answer with approve() or reject()")
+    return answer | {"edited_output": _codec.to_text(answer["edited_output"])}
+
+
+def _fields(pause: Pause) -> dict[str, Any]:
+    return dict((pause.response_schema or {}).get("properties", {}))

@@ -1,21 +1,31 @@
 """The tool calls in an execution's record."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from agentkit_client import _codec
 from agentkit_client._conductor.record.execution import MODEL_CALL, OPEN, Execution
-from agentkit_client._definition import names
+from agentkit_client._definition import names, plan_values
 from agentkit_client._definition.escaping import user_arguments
+from agentkit_client._definition.record import RULINGS
 from agentkit_client.results import ToolCall
 from agentkit_client.wire import TaskRecord
 
+_OPERATIONS = ("s_", "t_", "val_", "ok_", "fail_")  # how the references of a plan's calls begin
+_PLAN_CONTROL = frozenset({"INLINE", "SWITCH", "FORK", "JOIN", "SET_VARIABLE", "TERMINATE"})
+_NOT_THE_RESULT = frozenset({"_state_updates", "_agent_tool_name", RULINGS})
+
 
 class Invocation(NamedTuple):
-    """A tool call, the last task that tried it, and whether its outcome is final."""
+    """A tool call, the last task that tried it, and whether its outcome is final.
+
+    `place` is the call's position among those of its turn.
+    """
 
     call: ToolCall
     task: TaskRecord
     finished: bool
+    place: int = 0
 
 
 def call_id(execution_id: str, task_ref: str) -> str:
@@ -23,46 +33,79 @@ def call_id(execution_id: str, task_ref: str) -> str:
 
 
 def invocations(execution: Execution) -> dict[str, Invocation]:
-    """The calls that were dispatched, by task reference.
-
-    A record has no task inputs, so each task is matched with the model's request for it. Its
-    reference is `<id>_<index>__<turn>`, without the index for some kinds of tool.
-    """
-    requested: dict[str, dict[str, Any]] = {}
-    found: dict[str, Invocation] = {}
-    for task in execution.tasks:
-        if task.task_type == MODEL_CALL:
-            requested = {}
-            for index, asked in enumerate(task.output_data.get("toolCalls") or ()):
-                reference = asked.get("taskReferenceName")
-                requested[f"{reference}_{index}"] = requested[reference] = asked
-        elif requested:
-            reference = task.reference_task_name
-            request = requested.get(reference) or requested.get(reference.rpartition("__")[0])
-            if request and not names.is_helper(request.get("name", "")):
-                found[reference] = _invocation(execution, task, request)
+    """The calls of the user's tools that were dispatched, by task reference."""
+    found = {}
+    for task, call, place in _operations(execution) if execution.is_plan else _requests(execution):
+        if not (names.is_helper(call.name) or execution.transfer_target(call.name)):
+            found[task.reference_task_name] = _invocation(execution, task, call, place)
     return found
 
 
-def _invocation(execution: Execution, task: TaskRecord, request: dict[str, Any]) -> Invocation:
+def requested(model_call: TaskRecord) -> list[ToolCall]:
+    """The calls that a model asked for. Until they are dispatched, the ids are the model's."""
+    return [
+        ToolCall(
+            name=asked.get("name", ""),
+            args=user_arguments(asked.get("inputParameters")),
+            id=asked.get("taskReferenceName") or "",
+        )
+        for asked in model_call.output_data.get("toolCalls") or ()
+    ]
+
+
+def _requests(execution: Execution) -> Iterator[tuple[TaskRecord, ToolCall, int]]:
+    """A record has no task inputs, so each task is matched with the model's request for it.
+
+    Its reference is `<id>_<index>__<turn>`, without the index for some kinds of tool.
+    """
+    asked: dict[str, tuple[ToolCall, int]] = {}
+    for task in execution.tasks:
+        if task.task_type == MODEL_CALL:
+            asked = {}
+            for place, call in enumerate(requested(task)):
+                asked[f"{call.id}_{place}"] = asked[call.id] = call, place
+        elif asked:
+            reference = task.reference_task_name
+            if match := asked.get(reference) or asked.get(reference.rpartition("__")[0]):
+                yield task, *match
+
+
+def _operations(plan: Execution) -> Iterator[tuple[TaskRecord, ToolCall, int]]:
+    for task in plan.tasks:
+        if task.reference_task_name.startswith(_OPERATIONS) and task.task_type not in _PLAN_CONTROL:
+            given = task.input_data or {}
+            if task.task_type == "SUB_WORKFLOW":
+                name = names.owner_of(given.get("subWorkflowName", ""))
+                args = {"request": (given.get("workflowInput") or given).get("prompt")}
+            elif "tool_calls" in given and "response_schema" in given:
+                continue  # an approval
+            else:
+                name = given.get("_agent_tool_name") or task.task_type
+                args = user_arguments(plan_values.arguments_of(given))
+                args.pop("__humanTaskDefinition", None)
+            yield task, ToolCall(name, args), 0
+
+
+def _invocation(execution: Execution, task: TaskRecord, asked: ToolCall, place: int) -> Invocation:
     will_be_retried = task.status in ("FAILED", "TIMED_OUT") and not execution.status.ended
     finished = task.status not in OPEN and not will_be_retried
-    result, error = _outcome(task) if finished else (None, None)
-    call = ToolCall(
-        name=request.get("name", task.task_type),
-        args=user_arguments(request.get("inputParameters")),
-        result=result,
-        error=error,
-        id=call_id(execution.id, task.reference_task_name),
+    result, error = _outcome(execution, task) if finished else (None, None)
+    identity = call_id(execution.id, task.reference_task_name)
+    return Invocation(
+        ToolCall(asked.name, asked.args, result, error, identity), task, finished, place
     )
-    return Invocation(call, task, finished)
 
 
-def _outcome(task: TaskRecord) -> tuple[Any, str | None]:
-    output = {key: value for key, value in task.output_data.items() if key != "_state_updates"}
+def _outcome(execution: Execution, task: TaskRecord) -> tuple[Any, str | None]:
+    output = {key: value for key, value in task.output_data.items() if key not in _NOT_THE_RESULT}
+    callee = execution.child_of(task)
     if task.status != "COMPLETED":
-        return None, _codec.to_text(output.get("error") or f"the call ended {task.status}")
-    result = output["result"] if output.keys() == {"result"} else output
+        error = callee.cause if callee else output.get("error") or output.get("response")
+        return None, _codec.to_text(error or f"the call ended {task.status}")
+    if task.task_type == "SUB_WORKFLOW" or output.keys() == {"result"}:
+        result = output.get("result")
+    else:
+        result = plan_values.restored(output)
     if task.task_type == "INLINE" and isinstance(result, dict) and result.get("is_error"):
         return None, _codec.to_text(result.get("result"))  # the server knew no such tool
     return result, None

@@ -5,8 +5,10 @@ from typing import TypeAlias
 
 from agentkit_client._conductor.record.calls import invocations
 from agentkit_client._conductor.record.execution import MODEL_CALL, Execution
+from agentkit_client._conductor.record.rulings import verdicts_of
 from agentkit_client.events import (
     Event,
+    GuardrailEvent,
     HandoffEvent,
     ThinkingEvent,
     ToolCallEvent,
@@ -31,8 +33,15 @@ def recorded_events(execution: Execution) -> Iterator[tuple[EventKey, Event]]:
                 ("tool_call", execution.id, reference),
                 ToolCallEvent(name=call.name, args=call.args, call_id=call.id, **where),
             )
+        for place, verdict in enumerate(verdicts_of(task)):
+            yield (
+                ("guardrail", execution.id, f"{reference}:{place}"),
+                GuardrailEvent(
+                    name=verdict.name, passed=verdict.passed, message=verdict.message, **where
+                ),
+            )
         if child := execution.child_of(task):
-            if not (child.is_helper or invocation):
+            if not (child.is_part_of(execution) or invocation):
                 yield ("handoff", child.id, ""), HandoffEvent(target=child.agent_name, **where)
             yield from recorded_events(child)
         if invocation and invocation.finished:

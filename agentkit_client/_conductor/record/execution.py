@@ -11,6 +11,7 @@ from agentkit_client.wire import PendingTool, TaskRecord
 MODEL_CALL = "LLM_CHAT_COMPLETE"
 HUMAN = "HUMAN"
 OPEN = frozenset({"SCHEDULED", "IN_PROGRESS"})
+_FATAL = frozenset({"FAILED", "FAILED_WITH_TERMINAL_ERROR", "TIMED_OUT"})
 
 
 @dataclass(kw_only=True, slots=True)
@@ -19,6 +20,7 @@ class Execution:
 
     Attributes:
         name: Its name on the server, which may be one of our helpers'.
+        parent_name: Likewise, that of the execution that started it.
         pending: What it asks of a person, if anything.
         children: By execution id.
     """
@@ -31,12 +33,61 @@ class Execution:
     tasks: list[TaskRecord] = field(default_factory=list)
     reason: str | None = None
     pending: PendingTool | None = None
+    parent_name: str | None = None
     children: "dict[str, Execution]" = field(default_factory=dict)
 
     @property
     def agent_name(self) -> str:
         """The name that the user knows."""
-        return names.owner_of(self.name)
+        if self.parent_name and (self.is_plan or self.name == f"{self.parent_name}_router_wf"):
+            return names.owner_of(self.parent_name)
+        return names.owner_of(self.name.removesuffix("_swarm_wf"))
+
+    @property
+    def is_plan(self) -> bool:
+        """Whether the server made it from a plan, for its parent."""
+        return self.name == f"pe_{self.parent_name}_plan"
+
+    @property
+    def is_manual_team(self) -> bool:
+        return self.has_task("pick_agent")
+
+    @property
+    def cause(self) -> str | None:
+        """Why it ended badly. The server's reason for a failure is about our wrappers."""
+        if self.status is Status.FAILED:
+            for task in reversed(self.tasks):
+                child = self.child_of(task)
+                # A plan's task is optional, so it never shows as failed.
+                if child and child.cause and (task.status in _FATAL or child.is_plan):
+                    return child.cause if child.is_part_of(self) else child._named_cause
+                if task.status in _FATAL and (error := task.output_data.get("error")):
+                    return str(error)
+        return self.reason
+
+    @property
+    def _named_cause(self) -> str:
+        return f"agent {self.agent_name!r} ended {self.status}: {self.cause}"
+
+    def is_part_of(self, other: "Execution") -> bool:
+        """Whether the user knows the two as one agent."""
+        return self.agent_name == other.agent_name
+
+    def has_task(self, role: str) -> bool:
+        """The server's references are `<name>_<role>`, with `__<turn>` in a loop."""
+        wanted = f"{self.name}_{role}"
+        references = (task.reference_task_name.partition("__")[0] for task in self.tasks)
+        is_prefix = role.endswith("_")
+        return any(each.startswith(wanted) if is_prefix else each == wanted for each in references)
+
+    def has_worker(self, role: str) -> bool:
+        """Whether one of our own workers, in this role, has had a task."""
+        return any(names.helper("", f"{role}_") in task.task_type for task in self.tasks)
+
+    def transfer_target(self, tool_name: str) -> str | None:
+        """The member that a tool passes the conversation to, if it is a swarm's transfer tool."""
+        target = tool_name.removeprefix(names.transfer_tool(self.agent_name, ""))
+        return target if target != tool_name and self.has_worker("turn") else None
 
     @property
     def is_helper(self) -> bool:

@@ -6,30 +6,38 @@ from agentkit_client._conductor.client import AgentClient
 from agentkit_client._conductor.record.execution import Execution
 from agentkit_client.errors import AgentNotFoundError
 from agentkit_client.results import Status
+from agentkit_client.wire import AgentStatusResponse, ExecutionRecord
 
 
 class TreeReader:
-    """Reads one run again and again; a child that has ended is read only once."""
+    """Reads one run again and again; a child that has ended is read only once.
 
-    def __init__(self, client: AgentClient, root_id: str) -> None:
+    Without `pauses`, a running execution costs one request rather than two.
+    """
+
+    def __init__(self, client: AgentClient, root_id: str, *, pauses: bool = True) -> None:
         self._client = client
         self._root_id = root_id
+        self._pauses = pauses
         self._ended_children: dict[str, Execution] = {}
 
     async def read(self) -> Execution:
-        return await self._read(self._root_id)
+        return await self._read(self._root_id, None)
 
-    async def _read(self, execution_id: str) -> Execution:
+    async def _read(self, execution_id: str, parent: Execution | None) -> Execution:
         execution = await self._read_alone(execution_id)
+        execution.parent_name = parent.name if parent else None
+        if execution.is_plan:  # no model asked for its calls, so only their inputs show them
+            execution.tasks = (await self._client.get_full_execution(execution_id)).tasks
         for task in execution.tasks:
             if child_id := task.sub_workflow_id:
                 # While the parent runs, a child's id can be on record before the child is.
                 with contextlib.suppress(AgentNotFoundError):
-                    execution.children[child_id] = await self._read_child(child_id)
+                    execution.children[child_id] = await self._read_child(child_id, execution)
         return execution
 
-    async def _read_child(self, child_id: str) -> Execution:
-        child = self._ended_children.get(child_id) or await self._read(child_id)
+    async def _read_child(self, child_id: str, parent: Execution) -> Execution:
+        child = self._ended_children.get(child_id) or await self._read(child_id, parent)
         if child.status is Status.COMPLETED:  # a failed one can be retried
             self._ended_children[child_id] = child
         return child
@@ -38,9 +46,9 @@ class TreeReader:
         """The record says all of a completed execution; pauses and reasons are in the status."""
         record = await self._client.get_execution(execution_id)
         state = None
-        if record.status is not Status.COMPLETED:
+        if record.status is not Status.COMPLETED and (self._pauses or record.status.ended):
             state = await self._client.get_agent_status(execution_id)
-            if state.status.ended and not record.status.ended:
+            if _is_behind(record, state):
                 record = await self._client.get_execution(execution_id)
         return Execution(
             id=execution_id,
@@ -52,3 +60,11 @@ class TreeReader:
             reason=state.reason_for_incompletion if state else None,
             pending=state.pending_tool if state and not state.status.ended else None,
         )
+
+
+def _is_behind(record: ExecutionRecord, state: AgentStatusResponse) -> bool:
+    """The status is read second, so it may tell of an end or a pause that the record lacks."""
+    if state.status.ended:
+        return not record.status.ended
+    known = [task.reference_task_name for task in record.tasks]
+    return bool(known and state.pending_tool and state.pending_tool.task_ref_name not in known)

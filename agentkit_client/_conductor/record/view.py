@@ -1,0 +1,153 @@
+"""The record as a worker sees it."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+import anyio
+
+from agentkit_client._conductor.client import AgentClient
+from agentkit_client._conductor.engine_api import EngineApi
+from agentkit_client._conductor.record import turns
+from agentkit_client._conductor.record.calls import invocations
+from agentkit_client._conductor.record.execution import HUMAN, Execution
+from agentkit_client._conductor.record.pauses import rejections
+from agentkit_client._conductor.record.reader import TreeReader
+from agentkit_client._conductor.record.result import build_result
+from agentkit_client._conductor.record.rulings import rulings_before, rulings_of
+from agentkit_client._definition import names, plan_values
+from agentkit_client._definition.escaping import user_arguments
+from agentkit_client._definition.handoffs import Turn
+from agentkit_client._definition.record import Ruling
+from agentkit_client._definition.termination import Progress
+from agentkit_client._definition.worker import Job
+from agentkit_client._transport import retry
+from agentkit_client.errors import AgentError
+from agentkit_client.results import AgentResult, ToolCall
+from agentkit_client.wire import AgentConfig, AgentRequest, TaskRecord
+
+T = TypeVar("T")
+
+_FIRST_LOOK = 0.1
+_SLOWEST_LOOK = 1.0
+
+
+class TaskView:
+    """Answers one task's questions, and reads nothing until it is asked."""
+
+    def __init__(self, client: AgentClient, engine: EngineApi, job: Job) -> None:
+        self._client = client
+        self._engine = engine
+        self._id = job.execution_id
+        self._call_id = job.call_id
+        self._reference = job.call_id.partition(":")[2]
+        self._trees: dict[str, Execution] = {}
+
+    async def prompt(self) -> str:
+        return str((await self._tree(self._id)).input.get("prompt") or "")
+
+    async def progress(self) -> Progress:
+        own = await self._tree(self._id)
+        spoken = turns.model_turns(own) or [turns.turn_of(each) for each in turns.members(own)]
+        return Progress(spoken, turns.usage_of(own))
+
+    async def model_turn(self) -> Turn:
+        own = await self._tree(self._id)
+        turn = turns.model_turns(own)[-1]
+        # Within the loop, the tasks of one turn share the suffix of their references.
+        suffix = f"__{self._reference.rpartition('__')[2]}"
+        made = {i.place: i.call for ref, i in invocations(own).items() if ref.endswith(suffix)}
+        return replace(turn, tool_calls=[made.get(n, c) for n, c in enumerate(turn.tool_calls)])
+
+    async def last_turn(self) -> Turn | None:
+        return _last_turn_in(await self._tree(self._id))
+
+    async def previous_turn(self) -> Turn | None:
+        parent_id = await self._parent_of(self._id)
+        while parent_id:
+            parent = await self._tree(parent_id)
+            if (turn := _last_turn_in(parent)) or not parent.is_helper:
+                return turn
+            parent_id = await self._parent_of(parent_id)
+        return None
+
+    async def rulings(self) -> list[Ruling]:
+        own = await self._tree(self._id)
+        ours = (task for each, task in own.steps() if each.is_part_of(own))
+        return [ruling for task in ours for ruling in rulings_of(task)]
+
+    async def ruling_on_call(self) -> Ruling | None:
+        own = await self._tree(self._id)
+        rulings = [each for each in rulings_before(own, self._reference) if each.subject == "call"]
+        invocation = invocations(own).get(self._reference)
+        return rulings[invocation.place] if rulings and invocation else None
+
+    async def other_calls(self, tool: str) -> int:
+        """Within an execution, those listed earlier. Another's all count, as it may be ahead."""
+        root_id = self._id
+        while parent_id := await self._parent_of(root_id):
+            root_id = parent_id
+        ids = [call.id for call in turns.calls_of(await self._tree(root_id)) if call.name == tool]
+        from_here_on = ids[ids.index(self._call_id) :] if self._call_id in ids else []
+        return len(ids) - sum(each.startswith(self._id) for each in from_here_on)
+
+    async def approved_calls(self) -> Sequence[ToolCall]:
+        pause = await self._last_pause()
+        if pause is None or pause.output_data.get("approved") is not True:
+            return []
+        asked = plan_values.restored((pause.input_data or {}).get("tool_calls") or [])
+        return [ToolCall(call["name"], user_arguments(call["inputParameters"])) for call in asked]
+
+    async def choices(self) -> Sequence[str]:
+        pause = await self._last_pause()
+        indexes = ((pause and pause.input_data) or {}).get("agent_options", {})
+        return sorted(indexes, key=lambda name: int(indexes[name]))
+
+    async def was_rejected(self) -> bool:
+        team_id = await self._parent_of(await self._parent_of(self._id))
+        plans = [each for each in (await self._tree(team_id)).children.values() if each.is_plan]
+        return any(map(rejections, plans))
+
+    async def ask(self, agent: AgentConfig, prompt: str) -> AgentResult[Any]:
+        key = f"{self._call_id}:{names.digest(f'{agent.model} {agent.instructions} {prompt}')}"
+        request = AgentRequest(agent_config=agent, prompt=prompt, idempotency_key=key)
+        started = await _outlasting_outages(partial(self._client.start_agent, request))
+        reader, delay = TreeReader(self._client, started.execution_id or ""), _FIRST_LOOK
+        while not (run := await _outlasting_outages(reader.read)).status.ended:
+            await anyio.sleep(delay)
+            delay = min(delay * 1.5, _SLOWEST_LOOK)
+        return build_result(run)
+
+    async def _tree(self, execution_id: str) -> Execution:
+        if execution_id not in self._trees:
+            reader = TreeReader(self._client, execution_id, pauses=False)
+            self._trees[execution_id] = await _outlasting_outages(reader.read)
+        return self._trees[execution_id]
+
+    async def _parent_of(self, execution_id: str) -> str:
+        read = partial(self._engine.workflow, execution_id, tasks=False)
+        return (await _outlasting_outages(read)).parent_workflow_id or ""
+
+    async def _last_pause(self) -> TaskRecord | None:
+        """With its input, which only the whole workflow has."""
+        workflow = await _outlasting_outages(partial(self._engine.workflow, self._id, tasks=True))
+        return next((task for task in reversed(workflow.tasks) if task.task_type == HUMAN), None)
+
+
+def _last_turn_in(team: Execution) -> Turn | None:
+    ended = [child for child in team.children.values() if child.status.ended]
+    return turns.turn_of(ended[-1]) if ended else None
+
+
+async def _outlasting_outages(attempt: Callable[[], Awaitable[T]]) -> T:
+    """A worker's exception fails its run, which a server's restart must not."""
+    failures = 0
+    while True:
+        try:
+            return await attempt()
+        except AgentError as error:
+            if not retry.if_transient(error):
+                raise
+            failures += 1
+            await anyio.sleep(retry.backoff(failures, error))

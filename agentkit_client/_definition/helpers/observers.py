@@ -1,0 +1,46 @@
+"""The workers that call an agent's callbacks and its instructions function."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from agentkit_client._definition.callbacks import CallbackContext, Callbacks
+from agentkit_client._definition.handoffs import Turn
+from agentkit_client._definition.helpers.base import Helper
+from agentkit_client._definition.record import Record
+from agentkit_client._definition.worker import Job
+
+
+@dataclass(frozen=True)
+class Observer(Helper):
+    role = "callbacks"
+    callbacks: Callbacks
+
+    async def serve(self, job: Job, record: Record) -> dict[str, Any]:
+        position = job.input["callback_position"]
+        if callback := self.callbacks._by_position().get(position):
+            is_early = position in ("before_agent", "before_model")
+            turn = Turn(agent_name=self.owner) if is_early else await record.model_turn()
+            context = CallbackContext(
+                position=position,
+                agent_name=self.owner,
+                execution_id=job.execution_id,
+                prompt=await record.prompt(),
+                text=turn.text,
+                tool_calls=turn.tool_calls,
+            )
+            await job.call(partial(callback, context))
+        return {}
+
+
+@dataclass(frozen=True)
+class Instructor(Helper):
+    role = "instructions"
+    function: Callable[[str], Any]
+
+    async def serve(self, job: Job, record: Record) -> dict[str, Any]:
+        text = await job.call(partial(self.function, job.input.get("prompt") or ""))
+        if not isinstance(text, str):
+            raise TypeError(f"the instructions of {self.owner!r} must be text, not {text!r}")
+        return {"result": text}

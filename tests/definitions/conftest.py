@@ -1,0 +1,33 @@
+import uuid
+
+import pytest
+
+from agentkit_client import Agent
+
+
+@pytest.fixture
+def make_team():
+    """A team with no model of its own, under a name that the server has never seen."""
+
+    def make(strategy, *members, **fields):
+        name = f"team_{uuid.uuid4().hex[:8]}"
+        return Agent(name=name, strategy=strategy, agents=members, **fields)
+
+    return make
+
+
+@pytest.fixture
+def sent(server):
+    """What the model of an agent, or of a guardrail, was sent."""
+    return lambda owner: server.model.requests_to(owner.model)
+
+
+@pytest.fixture
+def speakers(server):
+    """Which of some agents' models were called, in order."""
+
+    def order(*agents):
+        by_model = {agent.model.removeprefix("openai/"): agent for agent in agents}
+        return [by_model[each.model] for each in server.model.requests if each.model in by_model]
+
+    return order
