@@ -52,12 +52,8 @@ class Resolver:
 
 def compile_foreign(agent: object, *, model: str | None, timeout: float | None) -> Blueprint:
     """The blueprint of a library's object, or of what a `Resolver` returned."""
-    if runs_in_process(agent):
-        agent = Passthrough(agent)
-    if isinstance(agent, Passthrough):
-        agent = compile_passthrough(agent)
-    if not isinstance(agent, Blueprint):
-        return compile_agent(_translate(agent), model=model, timeout=timeout)
+    if native := as_native(agent, model):
+        return compile_agent(native, model=model, timeout=timeout)
     if model is not None:
         raise UnsupportedError("model would be ignored: set it in the framework's own definition")
     if timeout is not None:
@@ -65,24 +61,33 @@ def compile_foreign(agent: object, *, model: str | None, timeout: float | None) 
             "max_duration needs an agent that runs as a native definition: here, wait with a "
             "timeout and cancel the run"
         )
-    return agent
+    if isinstance(agent, Blueprint):
+        return agent
+    return compile_passthrough(agent if isinstance(agent, Passthrough) else Passthrough(agent))
 
 
-def _translate(agent: object) -> Agent[Any]:
+def as_native(agent: object, model: str | None = None) -> Agent[Any] | None:
+    """A resolved agent as an `Agent`, or `None` if it is sent in a framework's own form."""
+    if isinstance(agent, Agent):
+        return agent
+    if isinstance(agent, Blueprint | Passthrough) or runs_in_process(agent):
+        return None
     if is_instance(agent, "agents", "Agent"):
         from agentkit_client._bridges.openai_agents.agent import translate as from_openai
 
-        return from_openai(agent)
+        return from_openai(agent, model)
     if is_instance(agent, "google.adk.agents.base_agent", "BaseAgent"):
         from agentkit_client._bridges.adk.agent import translate as from_adk
 
-        return from_adk(agent)
+        return from_adk(agent, model)
     raise DefinitionError(f"expected an Agent, not {type(agent).__name__}: {_advice(agent)}")
 
 
 def _advice(agent: object) -> str:
     if is_instance(agent, "langgraph.graph.state", "StateGraph"):
         return "call its compile() first"
+    if is_instance(agent, "google.adk.workflow", "Workflow"):
+        return "a google-adk Workflow cannot be carried over, but its agents can"
     if isinstance(agent, dict):
         return "wrap a framework's JSON in agentkit_client.frameworks.RawConfig"
     if isinstance(agent, str):

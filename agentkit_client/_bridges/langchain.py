@@ -25,8 +25,8 @@ class Chain:
 
     def __init__(self, runnable: Any) -> None:
         self._runnable = runnable
-        self.name: str | None = runnable.config.get("run_name") if _has_config(runnable) else None
-        self.name = self.name or runnable.name
+        self._bound: Mapping[str, Any] = getattr(runnable, "config", None) or {}
+        self.name: str | None = self._bound.get("run_name") or getattr(runnable, "name", None)
 
     def default_input(self) -> Callable[[str], Any]:
         return str
@@ -34,8 +34,7 @@ class Chain:
     async def invoke(self, given: Any, *, conversation: str) -> Any:
         interrupts = _Interrupts()
         configurable = {"thread_id": conversation, "session_id": conversation}
-        if _has_config(self._runnable):  # a thread that the user has bound stays theirs
-            configurable |= self._runnable.config.get("configurable", {})
+        configurable |= self._bound.get("configurable", {})  # a thread that the user chose stays
         config = {"configurable": configurable, "callbacks": [interrupts]}
         returned = await self._runnable.ainvoke(given, config)
         if interrupts.seen:
@@ -58,7 +57,7 @@ class Graph(Chain):
         super().__init__(graph)
         if self.name == "LangGraph":  # what every graph is called that was given no name
             self.name = None
-        made_by = (graph.config or {}).get("metadata", {}).get("ls_integration")
+        made_by = self._bound.get("metadata", {}).get("ls_integration")
         self.framework = "langchain" if made_by == "langchain_create_agent" else "langgraph"
         for part in (graph, *(inner for _, inner in graph.get_subgraphs(recurse=True))):
             for pause in _pauses(part):
@@ -91,10 +90,6 @@ class _Interrupts(GraphCallbackHandler):  # type: ignore[misc]
 
     def on_interrupt(self, event: object) -> None:
         self.seen = True
-
-
-def _has_config(runnable: object) -> bool:
-    return isinstance(getattr(runnable, "config", None), Mapping)
 
 
 def _pauses(graph: Any) -> Iterator[str]:

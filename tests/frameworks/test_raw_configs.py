@@ -5,12 +5,12 @@ import pytest
 from agentkit_client import AgentRunError, AgentRuntime, UnsupportedError, tool
 from agentkit_client.frameworks import RawConfig
 from agentkit_client.testing import call, say
+from tests.frameworks.steps import REFUND
 from tests.support.tools import approve, recorder
 
 pytestmark = pytest.mark.live_only
 
 TEXT = "Be brief, ${SERVER_ONLY}"
-REFUND = (call("refund", order_id="42"), say("Refunded"))
 
 
 def with_a_tool(framework, name, model, **flags):
@@ -150,7 +150,9 @@ async def test_a_worker_that_returns_no_dict_fails_the_run(runtime, name):
         await runtime.run(raw, "go")
 
 
-@pytest.mark.parametrize("option", [{"model": "openai/other"}, {"max_duration": 5}])
+@pytest.mark.parametrize(
+    "option", [{"model": "openai/other"}, {"max_duration": 5}, {"context": {"a": 1}}]
+)
 async def test_an_override_that_would_be_ignored_is_refused(runtime, name, option):
     with pytest.raises(UnsupportedError, match=next(iter(option))):
         await runtime.start(RawConfig("langchain", {"name": name}), "go", **option)

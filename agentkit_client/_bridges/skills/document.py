@@ -51,8 +51,9 @@ def parse(text: str, where: str) -> Document:
     parts = _PARTS.fullmatch(re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")))
     if parts is None:
         raise DefinitionError(f"{where} must begin with front matter between two '---' lines")
+    settings = parts["head"].replace("\xa0", " ")  # as pasted from a web page
     # Padded, so that an error gives the line's number in the file.
-    head = _front_matter("\n" * (parts["lead"].count("\n") + 1) + parts["head"], where)
+    head = _front_matter("\n" * (parts["lead"].count("\n") + 1) + settings, where)
     if head.hooks:
         raise DefinitionError(f"{where} has hooks, which only Claude Code runs: remove them")
     if not (body := parts["body"].strip()):
@@ -63,7 +64,7 @@ def parse(text: str, where: str) -> Document:
         model=head.model,
         params={name: _default(value) for name, value in (head.params or {}).items()},
         body=body,
-        text=f"---\n{parts['head']}---\n{body}\n",
+        text=f"---\n{settings}---\n{body}\n",
     )
 
 

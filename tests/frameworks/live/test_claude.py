@@ -1,9 +1,12 @@
 """The real SDK and the Claude Code that it bundles, against a stand-in for Anthropic's API."""
 
+import asyncio
 import json
 import os
 import uuid
+from pathlib import Path
 
+import claude_agent_sdk
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
@@ -82,11 +85,6 @@ async def api(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def refunds():
-    return []
-
-
-@pytest.fixture
 def options(runtime, api, refunds, tmp_path):
     @tool("refund", "Refund an order.", {"order_id": str})
     async def refund(args):
@@ -130,6 +128,25 @@ async def test_a_deferred_call_fails_the_run(runtime, options, refunds):
     with pytest.raises(AgentRunError, match=f"deferred the call of '{REFUND}'"):
         await runtime.run(options(hooks={"PreToolUse": [HookMatcher(hooks=[defer])]}), "go")
     assert refunds == []
+
+
+async def test_closing_the_runtime_ends_claude_code(server, runtime, options, tmp_path):
+    reached = asyncio.Event()
+
+    async def hang(name, args, context):
+        reached.set()
+        await asyncio.Event().wait()
+
+    bundled = Path(claude_agent_sdk.__file__).parent / "_bundled" / "claude"
+    launcher = tmp_path / "claude"
+    launcher.write_text(f'#!/bin/sh\necho $$ > "$HOME/pid"\nexec "{bundled}" "$@"\n')
+    launcher.chmod(0o755)
+    async with AgentRuntime(server.url, shutdown_grace=0) as closing:
+        handle = await closing.start(options(can_use_tool=hang, cli_path=launcher), "go")
+        await reached.wait()
+    await (await runtime.attach(handle.execution_id)).cancel()
+    with pytest.raises(ProcessLookupError):
+        os.kill(int((tmp_path / "pid").read_text()), 0)
 
 
 async def test_a_prompt_cannot_make_it_read_a_file(runtime, options, api, tmp_path):

@@ -13,11 +13,11 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.func import entrypoint
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
-from pydantic import BaseModel
 
 from agentkit_client import AgentRunError, AgentRuntime, DefinitionError
 from agentkit_client.frameworks import Passthrough
 from agentkit_client.testing import call, say
+from tests.frameworks.steps import Verdict
 from tests.support.tools import collect
 
 pytestmark = pytest.mark.live_only
@@ -71,9 +71,6 @@ async def test_a_langchain_agent_calls_its_tools_here(server, runtime, chat, nam
 
 
 async def test_a_structured_response_is_the_output(runtime, chat):
-    class Verdict(BaseModel):
-        score: int
-
     agent = create_agent(chat(call("Verdict", score=7)), response_format=ToolStrategy(Verdict))
     assert (await runtime.run(agent, "Judge")).output == {"score": 7}
 
@@ -100,6 +97,10 @@ async def test_a_graph_with_other_input_needs_adapters(runtime):
 
     adapted = Passthrough(graph, input=lambda text: {"topic": text}, output=lambda s: s["draft"])
     assert (await runtime.run(adapted, "bees")).text == "On bees"
+
+
+async def test_a_bare_lambda_is_a_runnable(runtime):
+    assert (await runtime.run(RunnableLambda(lambda text: text.title()), "hi")).text == "Hi"
 
 
 async def test_an_entrypoint_gets_the_prompt(runtime):
@@ -192,6 +193,11 @@ async def test_an_exception_fails_the_run_after_one_attempt(runtime):
     with pytest.raises(AgentRunError, match="ValueError: no such order"):
         await runtime.run(graph_of(broken), "go")
     assert len(attempts) == 1
+
+
+async def test_media_fails_the_run(server, runtime):
+    with pytest.raises(AgentRunError, match="media cannot be passed to a langgraph agent"):
+        await runtime.run(answering("x"), "go", media=[f"{server.model.url}/picture.png"])
 
 
 async def test_a_graph_must_be_compiled(runtime):

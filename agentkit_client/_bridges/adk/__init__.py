@@ -1,0 +1,1 @@
+"""Agents of google-adk, as native definitions."""

@@ -1,0 +1,3 @@
+import sys
+
+print(len(" ".join(sys.argv[1:]).split()))
