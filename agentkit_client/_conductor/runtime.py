@@ -16,6 +16,7 @@ from agentkit_client._definition.blueprint import Blueprint
 from agentkit_client._run.batch import Batch, Prompts
 from agentkit_client._run.driving import OnPause, run_to_end, stream_to_end
 from agentkit_client._run.handle import AgentHandle
+from agentkit_client._run.traced import traced
 from agentkit_client._transport.options import HttpOptions
 from agentkit_client.errors import AgentError, DefinitionError, RuntimeClosedError
 from agentkit_client.events import Event
@@ -95,7 +96,7 @@ class AgentRuntime:
     ) -> AgentHandle[OutputT]:
         """Start an agent, or a deployed one by name, and serve its tools until the run ends."""
         definition = await self._resolve(agent, options.get("model"))
-        return await self._session.start(definition, prompt, options)
+        return await _traced_start(self._session, definition, prompt, options)
 
     async def run(
         self,
@@ -158,7 +159,7 @@ class AgentRuntime:
 
         def start(index: int, prompt: str) -> Awaitable[AgentHandle[OutputT]]:
             keyed = options | {"idempotency_key": key(index, prompt) if key else None}
-            return session.start(definition, prompt, keyed)
+            return _traced_start(session, definition, prompt, keyed)
 
         batch = Batch(
             start,
@@ -238,3 +239,11 @@ class AgentRuntime:
         if self._open_session is None:
             raise RuntimeClosedError("the runtime is not open: use it inside `async with`")
         return self._open_session
+
+
+def _traced_start(
+    session: Session, definition: object, prompt: str, options: StartOptions
+) -> Awaitable[AgentHandle[Any]]:
+    name = definition if isinstance(definition, str) else getattr(definition, "name", None)
+    start = session.start(definition, prompt, options)
+    return traced(start, "conductor", name or "", prompt, options.get("session_id"))
