@@ -31,5 +31,5 @@ $(UV):
 # One environment for each dependency group in pyproject.toml.
 .venv-%/ready: pyproject.toml | $(UV)
 	$(UV) venv --quiet --allow-existing --python .venv/bin/python .venv-$*
-	$(UV) pip install --quiet --python .venv-$* --editable . --group $*
+	$(UV) pip install --quiet --compile-bytecode --python .venv-$* --editable . --group $*
 	touch $@

@@ -30,7 +30,7 @@ class ConductorRun:
 
     def doubt_pauses(self) -> None:
         if self.feed.pauses:
-            self.feed.set_pauses(())
+            self.feed.withhold_pauses()
             self.watcher.ring()
 
     def check_soon(self) -> None:

@@ -1,11 +1,13 @@
 """What is known of one run, shared by all who wait on it."""
 
+import weakref
 from collections import deque
 from collections.abc import Sequence
 
 import anyio
 
-from agentkit_client.errors import AgentError
+from agentkit_client._tracing import RunTrace
+from agentkit_client.errors import AgentError, RuntimeClosedError
 from agentkit_client.events import Event, GapEvent
 from agentkit_client.results import AgentResult, Pause
 
@@ -26,6 +28,7 @@ class Feed:
         self.result: AgentResult | None = None
         self.answering = anyio.Lock(fast_acquire=True)
         self.failures = 0
+        self.trace: RunTrace | None = None
         self._failure: AgentError | None = None
         self._failed_for_good = False
         self._events: deque[tuple[Event, int]] = deque()
@@ -46,17 +49,39 @@ class Feed:
     def set_pauses(self, pauses: Sequence[Pause]) -> None:
         """Replace the open pauses, oldest first."""
         self.pauses = pauses
+        if self.trace:
+            self.trace.on_pauses(pauses)
         self._notify()
+
+    def withhold_pauses(self) -> None:
+        """They may well be open still, but nobody is to rely on that."""
+        self.pauses = ()
 
     def finish(self, result: AgentResult) -> None:
         self.result = result
         self.set_pauses(())
+        if self.trace:
+            self.trace.on_result(result)
+
+    def trace_with(self, trace: RunTrace) -> None:
+        """`trace` ends with the run, or when this process stops following it."""
+        trace.on_started(self.execution_id)
+        if self.result:
+            trace.on_result(self.result)
+        elif self.trace:  # a start that joined an earlier one
+            trace.end()
+        else:
+            self.trace = trace
+            weakref.finalize(self, trace.end)
 
     def fail(self, error: AgentError, *, for_good: bool = False) -> None:
         """Raise `error` in those who wait now, and with `for_good` in all who come later."""
         if not self._failed_for_good:
             self._failure, self._failed_for_good = error, for_good
             self.failures += 1
+            if for_good and self.trace:
+                goes_on = isinstance(error, RuntimeClosedError)
+                self.trace.end(None if goes_on else type(error).__name__)
             self._notify()
 
     def read(self, position: int) -> tuple[Event, int] | None:

@@ -7,7 +7,6 @@ lines that have already arrived.
 
 import contextlib
 import logging
-from collections import deque
 from collections.abc import AsyncIterator
 from typing import NamedTuple, NoReturn, Self
 
@@ -66,7 +65,7 @@ class EventStream:
             raise connection_error(self._what, error) from error
 
     async def _parse(self, chunk: bytes) -> list[Frame]:
-        self._arrived.lines.extend(self._whole_lines(chunk))
+        self._arrived.content = _each(self._whole_lines(chunk))
         if self._parser is None:
             self._parser = EventSource(_STAND_IN_URL, session=self._arrived, on_error=_out_of_lines)
             await self._parser.connect()
@@ -112,21 +111,12 @@ class _ArrivedLines:
     status = 200
     content_type = "text/event-stream"
     real_url = _STAND_IN_URL
-
-    def __init__(self) -> None:
-        self.lines: deque[bytes] = deque()
+    content: AsyncIterator[bytes]
 
     async def request(self, *args: object, **kwargs: object) -> Self:
         return self
 
-    @property
-    def content(self) -> AsyncIterator[bytes]:
-        return self
 
-    def __aiter__(self) -> Self:
-        return self
-
-    async def __anext__(self) -> bytes:
-        if self.lines:
-            return self.lines.popleft()
-        raise StopAsyncIteration
+async def _each(lines: list[bytes]) -> AsyncIterator[bytes]:
+    for line in lines:
+        yield line

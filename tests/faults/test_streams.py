@@ -90,7 +90,6 @@ async def test_a_stale_event_id_hides_nothing_for_long(server, runtime, make_age
         return await sse(*[thought(1, "new")][after:], then=heartbeats)(request, handler)
 
     server.inject("stream", sse(thought(1, "old"), thought(2, "older")))
-    server.inject("stream", faults.reset())
     server.inject("stream", restarted, times=None)
     handle = await runtime.start(make_agent(gate.step(say("ok"))), "go")
     assert await thoughts_until("new", handle, gate) == ["old", "older", "new"]

@@ -11,6 +11,7 @@ from agentkit_client._conductor import event_stream
 from agentkit_client._conductor.watch.shared import Shared
 from agentkit_client._conductor.watch.state import WatchState
 from agentkit_client._transport.retry import backoff
+from agentkit_client._transport.sse import EventStream, Frame
 from agentkit_client.errors import (
     AgentAPIError,
     AgentConnectionError,
@@ -23,6 +24,7 @@ logger = logging.getLogger("agentkit_client")
 _LONG_PAUSE = 30.0
 _AFTER_REFUSAL = 30.0
 _QUIET = 0.2
+_RESUMED_SILENCE = 1.0
 
 
 class Listener:
@@ -37,6 +39,7 @@ class Listener:
         self._resumed: anyio.Event | None = None
         self._is_connected = False
         self._heard: anyio.Event | None = None
+        self._recorded: anyio.Event | None = None
 
     async def listen(self) -> None:
         failures = 0
@@ -67,8 +70,13 @@ class Listener:
         if self._slot is not None:
             self._slot.deadline = self._rest_at
 
+    def on_record(self) -> None:
+        if self._recorded is not None:
+            self._recorded.set()
+
     async def drain(self) -> None:
         """The record has ended: let the stream deliver what only it has, while it keeps coming."""
+        self.on_record()
         while self._is_connected and not self._state.heard_end:
             self._heard = anyio.Event()
             with anyio.move_on_after(_QUIET) as silence:
@@ -97,16 +105,28 @@ class Listener:
             transport, execution_id, state.cursor.resume_after
         ) as reply:
             stream = reply.events()
-            while frames := await stream.read():
+            frames = await (_unless_silent(stream) if state.cursor.resume_after else stream.read())
+            while frames:
                 if state.on_frames(frames):
                     self._ring()
                 self._tell_drain()
+                while state.timeline.is_full:
+                    self._recorded = anyio.Event()
+                    await self._recorded.wait()
                 if not state.heard_end:
                     await anyio.lowlevel.checkpoint()  # a flood must leave consumers their turn
+                frames = await stream.read()
 
     def _tell_drain(self) -> None:
         if self._heard is not None:
             self._heard.set()
+
+
+async def _unless_silent(stream: EventStream) -> list[Frame]:
+    """A server that has restarted hides its new events behind our old id, so silence ends it."""
+    with anyio.move_on_after(_RESUMED_SILENCE):
+        return await stream.read()
+    return []
 
 
 def _after_refusal(error: AgentError, failures: int) -> float:

@@ -2,21 +2,21 @@
 
 Whatever the record can tell is taken from it, so streaming and polling give the same events.
 A streamed event is passed on only if the record turns out to know nothing of it, as with a
-task's error or an event that a worker pushed.
+model's passing error or an event that a worker pushed.
 """
 
 import re
 
 from agentkit_client import _codec
+from agentkit_client._conductor.record.calls import invocations
 from agentkit_client._conductor.record.events import EventKey, recorded_events
-from agentkit_client._conductor.record.execution import Execution
+from agentkit_client._conductor.record.execution import OPEN, Execution
 from agentkit_client._definition import names
 from agentkit_client._definition.escaping import user_arguments
 from agentkit_client._run.feed import MAX_BYTES, MAX_EVENTS, Feed
 from agentkit_client.events import (
     ErrorEvent,
     Event,
-    GapEvent,
     GuardrailEvent,
     HandoffEvent,
     ThinkingEvent,
@@ -38,7 +38,7 @@ class Timeline:
         self._published: set[EventKey] = set()
         self._held: list[tuple[ServerEvent, int]] = []
         self._held_bytes = 0
-        self._dropped = 0
+        self._final: _Coverage | None = None
 
     @property
     def held(self) -> int:
@@ -47,16 +47,17 @@ class Timeline:
 
     @property
     def is_full(self) -> bool:
+        """Whether the stream should wait for a record; what it releases must fit in the feed."""
         return len(self._held) >= MAX_EVENTS // 2 or self._held_bytes >= MAX_BYTES // 2
 
     def on_streamed(self, event: ServerEvent, size: int) -> None:
-        if not (self._held or self._needs_record(event)):
-            self._pass_on(event, size, self._agent_name)
-        elif len(self._held) < MAX_EVENTS and self._held_bytes < MAX_BYTES:
+        if self._final:
+            self._pass_on_unless_covered([(event, size)], self._final)
+        elif self._held or self._needs_record(event):
             self._held.append((event, size))
             self._held_bytes += size
         else:
-            self._dropped += 1
+            self._pass_on(event, size, self._agent_name)
 
     def on_record(self, root: Execution, held_before: int) -> bool:
         """Take in a record that was asked for after `held_before` events. True if it has news."""
@@ -66,8 +67,12 @@ class Timeline:
             if key not in self._published:
                 self._published.add(key)
                 self._feed.publish(event)
-        count = len(self._held) if root.status.ended else held_before
-        self._release(_Coverage(root), count)
+        coverage = _Coverage(root)
+        if root.status.ended:
+            self._final, held_before = coverage, len(self._held)
+        released, self._held = self._held[:held_before], self._held[held_before:]
+        self._held_bytes = sum(size for _, size in self._held)
+        self._pass_on_unless_covered(released, coverage)
         return len(self._published) > known
 
     def _needs_record(self, event: ServerEvent) -> bool:
@@ -75,17 +80,14 @@ class Timeline:
             return True  # for its agent's name
         if event.type == "thinking":
             return isinstance(event.content, str) and bool(_TASK_REFERENCE.fullmatch(event.content))
-        return event.type in _MAY_BE_ON_RECORD
+        return event.type in _MAY_BE_ON_RECORD or (event.type == "error" and bool(event.tool_name))
 
-    def _release(self, coverage: "_Coverage", count: int) -> None:
-        released, self._held = self._held[:count], self._held[count:]
-        for event, size in released:
-            self._held_bytes -= size
+    def _pass_on_unless_covered(
+        self, events: list[tuple[ServerEvent, int]], coverage: "_Coverage"
+    ) -> None:
+        for event, size in events:
             if not coverage.covers(event):
                 self._pass_on(event, size, coverage.agent_name(event))
-        if self._dropped and not self._held:
-            self._feed.publish(GapEvent(execution_id=self._feed.execution_id, missed=self._dropped))
-            self._dropped = 0
 
     def _pass_on(self, event: ServerEvent, size: int, agent_name: str) -> None:
         if translated := _translate(
@@ -100,22 +102,27 @@ class _Coverage:
     def __init__(self, root: Execution) -> None:
         self._root = root
         self._executions = {execution.id: execution for execution in root.walk()}
+        self._agent_names = {key: each.agent_name for key, each in self._executions.items()}
         self._names: dict[str, set[str]] = {}
 
     def covers(self, event: ServerEvent) -> bool:
         execution = self._executions.get(event.execution_id or self._root.id)
         if execution is None:  # a child so new that a later record will tell
-            return self._root.has_members and event.type in (*_MAY_BE_ON_RECORD, "thinking")
+            return self._root.has_members and event.type in (
+                *_MAY_BE_ON_RECORD,
+                "thinking",
+                "error",
+            )
         if event.type == "handoff":
             return execution.has_members
         if event.type == "thinking":
             return str(event.content).lower() in self._names_in(execution)
         if event.type in _MAY_BE_ON_RECORD:
             return (event.tool_name or "").lower() in self._names_in(execution)
-        return False
+        return event.type == "error" and _is_told_otherwise(execution, event.tool_name or "")
 
     def agent_name(self, event: ServerEvent) -> str:
-        return self._executions.get(event.execution_id or "", self._root).agent_name
+        return self._agent_names.get(event.execution_id or "") or self._agent_names[self._root.id]
 
     def _names_in(self, execution: Execution) -> set[str]:
         if execution.id not in self._names:
@@ -125,6 +132,15 @@ class _Coverage:
                 found += [call.get("name", "") for call in task.output_data.get("toolCalls") or ()]
             self._names[execution.id] = {name.lower() for name in found}
         return self._names[execution.id]
+
+
+def _is_told_otherwise(execution: Execution, reference: str) -> bool:
+    """Whether a failure is a call's `error` or the run's `reason`, rather than a passing one."""
+    if invocation := invocations(execution).get(reference):
+        return invocation.call.error is not None or invocation.task.status in OPEN
+    failed = [task for task in execution.tasks if task.reference_task_name == reference]
+    is_ours = any(task.sub_workflow_id or names.is_helper(task.task_type) for task in failed)
+    return is_ours or reference == "workflow"  # the end of a member
 
 
 def _translate(event: ServerEvent, execution_id: str, agent_name: str) -> Event | None:

@@ -74,8 +74,10 @@ class Watcher:
             held = self.state.timeline.held
             root = await self._reader.read()
             if root.status.ended and self.state.wants_events:
+                self.state.timeline.on_record(root, held)
                 await self._listener.drain()
             self.state.on_record(root, held)
+            self._listener.on_record()
         if root.status.ended:
             self._release()
             self.ring()
@@ -96,7 +98,7 @@ class Watcher:
             finally:
                 # From here on nothing keeps the pauses current, and a new follower starts afresh.
                 self._is_running, self._rung = False, True
-                self._feed.set_pauses(())
+                self._feed.withhold_pauses()
             group.cancel_scope.cancel()
 
     async def _check_while_needed(self) -> None:

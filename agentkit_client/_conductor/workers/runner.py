@@ -12,6 +12,7 @@ from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._conductor.limits import Limits
 from agentkit_client._conductor.workers.job import TaskJob, Threads
 from agentkit_client._conductor.workers.lease import RENEW_EVERY, Lease, new_worker_id
+from agentkit_client._conductor.workers.spans import handle_traced
 from agentkit_client._definition.worker import Worker
 from agentkit_client._run.supervisor import Supervisor
 from agentkit_client.errors import AgentAPIError, AgentError
@@ -105,7 +106,7 @@ class Runner:
             group.start_soon(_keep, lease, done)
             try:
                 with job.scope:
-                    return partial(lease.complete, await worker.handle(job))
+                    return partial(lease.complete, await handle_traced(worker, job, self._engine))
                 return lease.hand_back
             except (Exception, SystemExit, anyio.get_cancelled_exc_class()) as error:
                 if anyio.current_effective_deadline() == -math.inf:

@@ -1,0 +1,1 @@
+"""Speed and endurance. docs/performance.md has the method and the figures."""

@@ -1,0 +1,125 @@
+"""The server side of every benchmark, in a process of its own.
+
+A prompt is `<token> <seconds>`: the model takes that long, calls a tool with the token if it has
+one, and answers with the token and the time. So each answer can be checked, and its lag measured.
+"""
+
+import argparse
+import asyncio
+import contextlib
+import json
+import random
+import resource
+import sys
+import time
+
+import msgspec
+from aiohttp import web
+
+from agentkit_client.testing import LocalConductor, StubServer, call, faults, say
+
+FAULTS = {
+    "429": faults.status(429),
+    "502": faults.status(502),
+    "503": faults.status(503),
+    "reset": faults.reset(),
+    "lost": faults.lost_reply(),
+    "cut": faults.cut(),
+    "slow": faults.delay(1.0),
+}
+
+
+async def model(request):
+    token, seconds = request.prompt.split()[-2:]
+    if request.tools and not request.tool_results:
+        return call(next(iter(request.tools)), text=token)
+    if request.tools and token not in request.tool_results[0]:
+        return say("wrong tool result")
+    if float(seconds):
+        await asyncio.sleep(float(seconds))
+    return say(f"{token} {time.monotonic()}")
+
+
+def flood(count):
+    """A stream of `count` events, as a worker that reports on its progress would push them."""
+    kinds = [
+        {"type": "thinking", "content": "Reading the next page of the report."},
+        {"type": "tool_call", "toolName": "read_page", "args": {"page": 7}},
+        {"type": "tool_result", "toolName": "read_page", "result": "Revenue rose by a tenth."},
+    ]
+
+    async def fault(request, handler):
+        def frame(number, event):
+            where = {"id": number, "executionId": request.match_info["id"], "timestamp": number}
+            data = msgspec.json.encode(event | where)
+            return b"id:%d\nevent:%s\ndata:%s\n\n" % (number, event["type"].encode(), data)
+
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(request)
+        for first in range(1, count + 1, 100):
+            numbers = range(first, min(first + 100, count + 1))
+            await response.write(b"".join(frame(n, kinds[n % 3]) for n in numbers))
+            await asyncio.sleep(0)
+        await response.write(frame(count + 1, {"type": "done", "output": {"result": ""}}))
+        return response
+
+    return fault
+
+
+def allow_open_files(count=None):
+    """Set this process's limit on open files; by default as high as it may go."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (count or min(hard, 65_536), hard))
+
+
+class Remote:
+    """A server process, as the benchmark that started it sees it."""
+
+    def __init__(self, process, url):
+        self._process = process
+        self.url = url
+
+    async def ask(self, question):
+        """`requests` gives how many have come; `heal` ends the faults."""
+        self._process.stdin.write(f"{question}\n".encode())
+        return json.loads(await self._process.stdout.readline())
+
+
+@contextlib.asynccontextmanager
+async def started(*options):
+    pipes = {"stdin": asyncio.subprocess.PIPE, "stdout": asyncio.subprocess.PIPE}
+    process = await asyncio.create_subprocess_exec(
+        sys.executable, "-m", __name__, *options, **pipes
+    )
+    try:
+        url = (await process.stdout.readline()).decode().strip()
+        if not url:
+            raise SystemExit("The benchmark's server did not start.")
+        yield Remote(process, url)
+    finally:
+        process.stdin.close()
+        await process.wait()
+
+
+async def main(options):
+    allow_open_files()
+    random.seed(options.seed)
+    async with (LocalConductor if options.live else StubServer)([model]) as server:
+        if options.events:
+            server.inject("stream", flood(options.events), times=None)
+        for name, _, rate in (each.partition("=") for each in options.fault):
+            server.inject("*", FAULTS[name], times=None, rate=float(rate))
+        print(server.url, flush=True)
+        while question := (await asyncio.to_thread(sys.stdin.readline)).strip():
+            if question == "heal":
+                server.heal()
+            print(json.dumps(None if options.live else server.hits.total()), flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--live", action="store_true")
+    parser.add_argument("--events", type=int, default=0)
+    parser.add_argument("--fault", action="append", default=[], metavar="KIND=RATE")
+    parser.add_argument("--seed", type=int, default=0)
+    asyncio.run(main(parser.parse_args()))
