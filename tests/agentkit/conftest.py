@@ -70,3 +70,10 @@ def canned(listen):
         return await listen(app, handler_cancellation=True), seen
 
     return start
+
+
+@pytest.fixture
+def serve(runtime, server, monkeypatch, listen):
+    """Hosts an `Agent` on a runtime of its own, so `runtime` is an onlooker with no tools."""
+    monkeypatch.setenv("CONDUCTOR_SERVER_URL", server.url)
+    return lambda agent, mode="server", **options: listen(create_app(agent, mode, **options))

@@ -68,3 +68,7 @@ def requests_in(events):
 
 def pieces(events):
     return [event.text for event in events if isinstance(event, TextEvent)]
+
+
+async def status_at_end(runtime, execution_id):
+    return (await (await runtime.attach(execution_id)).wait_for_result(check=False)).status

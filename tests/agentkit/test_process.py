@@ -2,11 +2,13 @@
 
 import signal
 import socket
+import uuid
 
 import pytest
 
 from agentkit_client import AgentRunError, DefinitionError
 from agentkit_client.agentkit import run_host
+from agentkit_client.testing import say
 from tests.agentkit.programs import HOST, running
 from tests.agentkit.support import invoke, refusal
 
@@ -140,3 +142,16 @@ async def test_the_missing_extra_is_named(start, tmp_path):
     program = await start(AGENTKIT_AGENT_CLASS="", **MODEL)
     assert await program.ended() == 1
     assert "[veadk]" in program.output
+
+
+async def test_an_agent_runs_on_the_conductor_that_the_environment_names(
+    server, start, tmp_path, connect
+):
+    model = server.model.add([say("Hello")])
+    name = f"hosted_{uuid.uuid4().hex[:8]}"
+    source = f"from agentkit_client import Agent\nROOT_AGENT = Agent({name=}, {model=})"
+    (tmp_path / "durable.py").write_text(source)
+    program = await start(AGENTKIT_AGENT_CLASS="durable", CONDUCTOR_SERVER_URL=server.url)
+    assert (await (await connect(await program.url())).run("hi")).text == "Hello"
+    program.process.terminate()
+    assert await program.ended() == 0

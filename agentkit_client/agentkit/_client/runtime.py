@@ -1,9 +1,9 @@
 """The entry point for calling an agent that an AgentKit runtime hosts."""
 
 import uuid
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator
 from functools import partial
-from typing import Any, Self, TypedDict, Unpack
+from typing import Any, Self, Unpack
 from weakref import WeakSet
 
 from agentkit_client._run.batch import Batch, Prompts
@@ -13,10 +13,10 @@ from agentkit_client._run.supervisor import Supervisor
 from agentkit_client._transport.options import HttpOptions
 from agentkit_client.agentkit._adk_wire import Part
 from agentkit_client.agentkit._client.endpoint import transport_to
-from agentkit_client.agentkit._client.routes import Conversation, Routes
+from agentkit_client.agentkit._client.options import InvokeOptions, checked_options
+from agentkit_client.agentkit._client.routes import Routes
 from agentkit_client.agentkit._client.run import AgentKitRun
-from agentkit_client.agentkit._client.sessions import Sessions, checked_state, checked_user
-from agentkit_client.agentkit._ids import checked_id
+from agentkit_client.agentkit._client.sessions import Sessions
 from agentkit_client.errors import (
     AgentError,
     DefinitionError,
@@ -25,21 +25,6 @@ from agentkit_client.errors import (
 )
 from agentkit_client.events import Event
 from agentkit_client.results import AgentResult, Outcome
-
-
-class InvokeOptions(TypedDict, total=False):
-    """The keyword arguments of `AgentKitRuntime.start`, which `run`, `stream` and `map` take too.
-
-    Attributes:
-        user_id: Whose sessions to use; `agentkit_user` by default. It proves no identity.
-        session_id: The conversation to continue or begin. By default a new one, named after the
-            run's `execution_id`.
-        state: Merged into the session's state before the agent runs. Needs `app=`.
-    """
-
-    user_id: str | None
-    session_id: str | None
-    state: Mapping[str, Any] | None
 
 
 class AgentKitRuntime:
@@ -111,7 +96,7 @@ class AgentKitRuntime:
         if not isinstance(prompt, str) or not prompt.strip():
             raise DefinitionError("the prompt must be text, and not blank")
         execution_id = str(uuid.uuid4())
-        conversation, state = self._check(options, fresh_session=execution_id)
+        conversation, state = checked_options(options, execution_id, self._uses_invoke)
         if self._uses_invoke:
             request = self._routes.invoke_request(conversation, prompt)
         else:
@@ -174,7 +159,7 @@ class AgentKitRuntime:
             ordered: Yield in the prompts' order rather than as the runs end.
             timeout: Seconds for each run.
         """
-        self._check(options, fresh_session="")  # a bad option is no one item's failure
+        checked_options(options, "", self._uses_invoke)  # a bad option is no one item's failure
         if options.get("session_id") is not None and concurrency != 1:
             raise DefinitionError("a session takes one prompt at a time: pass concurrency=1")
         return Batch(
@@ -215,17 +200,6 @@ class AgentKitRuntime:
         if self._open_supervisor is None:
             raise RuntimeClosedError("the runtime is not open: use it inside `async with`")
         return self._open_supervisor
-
-    def _check(
-        self, options: InvokeOptions, *, fresh_session: str
-    ) -> tuple[Conversation, dict[str, Any]]:
-        if unknown := options.keys() - InvokeOptions.__optional_keys__:
-            raise DefinitionError(f"an AgentKit run has no argument {min(unknown)!r}")
-        if (state := checked_state(options.get("state"))) and self._uses_invoke:
-            raise UnsupportedError("/invoke would ignore state: pass app= to the runtime")
-        named = options.get("session_id")
-        session_id = fresh_session if named is None else checked_id("session_id", named)
-        return Conversation(checked_user(options.get("user_id")), session_id), state
 
     def _fail_runs(self, error: AgentError) -> None:
         for run in list(self._runs):

@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from agentkit_client import _codec
 from agentkit_client.agentkit._adk_wire import Session
+from agentkit_client.agentkit._client.options import checked_state, checked_user
 from agentkit_client.agentkit._client.routes import Conversation, Routes
-from agentkit_client.agentkit._ids import DEFAULT_USER, checked_id
-from agentkit_client.errors import DefinitionError
+from agentkit_client.agentkit._ids import checked_id
 
 
 class Sessions:
@@ -48,17 +47,6 @@ class Sessions:
     async def list(self, *, user_id: str | None = None) -> list[Session]:
         """One user's sessions, without their events."""
         return await self._routes.list_sessions(checked_user(user_id))
-
-
-def checked_user(user_id: str | None) -> str:
-    return DEFAULT_USER if user_id is None else checked_id("user_id", user_id)
-
-
-def checked_state(state: Mapping[str, Any] | None) -> dict[str, Any]:
-    try:
-        return dict(_codec.to_json(dict(state or {})))
-    except (TypeError, ValueError) as error:
-        raise DefinitionError(f"state must be a mapping of JSON data: {error}") from error
 
 
 def _conversation(user_id: str | None, session_id: str) -> Conversation:

@@ -19,7 +19,7 @@ logger = logging.getLogger("agentkit_client")
 
 
 class ConductorAgent:
-    """Starts a run for each prompt, and keeps the paused ones with their session."""
+    """Starts a run for each prompt, and keeps it with its session while it runs or is paused."""
 
     def __init__(self, agent: Agent[Any], runtime: AgentRuntime | None) -> None:
         self.name = agent.name
@@ -27,7 +27,7 @@ class ConductorAgent:
         self._runtime = runtime or AgentRuntime()
         self._owns_runtime = runtime is None
         self._exits = contextlib.AsyncExitStack()
-        self._paused: dict[HostedSession, list[HostedRun]] = {}
+        self._runs: dict[HostedSession, list[HostedRun]] = {}
         self._cancelling: set[asyncio.Task[None]] = set()
 
     async def open(self) -> None:
@@ -40,21 +40,25 @@ class ConductorAgent:
     @contextlib.asynccontextmanager
     async def take(self, turn: Turn) -> AsyncGenerator[AsyncGenerator[bytes, None], None]:
         run = self._asking_run(turn) if turn.responses else await self._start(turn)
+        run.turns += 1
         try:
-            if turn.responses:
-                await run.answer(turn.responses)
-            async with contextlib.aclosing(run.events()) as events:
+            goes_on = not turn.responses or await run.answer(turn.responses)
+            async with contextlib.aclosing(run.events(follow=goes_on)) as events:
                 yield events
         finally:
-            self._settle(turn.session, run)
+            run.turns -= 1
+            if not (run.turns or run.pause):
+                self._runs[turn.session].remove(run)
+                if not run.ended:
+                    self._in_background(_cancel(run, "its AgentKit invocation ended"))
 
     async def forget(self, session: HostedSession) -> None:
-        for run in self._paused.pop(session, ()):
+        for run in self._runs.pop(session, ()):
             self._in_background(_cancel(run, "its session is gone"))
 
     async def close(self) -> None:
         async with self._exits:
-            for session in list(self._paused):
+            for session in list(self._runs):
                 await self.forget(session)
             await asyncio.gather(*self._cancelling)
 
@@ -64,10 +68,12 @@ class ConductorAgent:
         # Shielded, because a start that is abandoned halfway leaves a run that nobody knows of.
         starting = asyncio.create_task(self._start_run(prompt, session))
         try:
-            return await asyncio.shield(starting)
+            run = await asyncio.shield(starting)
         except asyncio.CancelledError:
             self._in_background(_cancel_once_started(starting))
             raise
+        self._runs[session].append(run)
+        return run
 
     async def _start_run(self, prompt: str, session: HostedSession) -> HostedRun:
         handle = await self._runtime.start(
@@ -78,29 +84,22 @@ class ConductorAgent:
     def _asking_run(self, turn: Turn) -> HostedRun:
         if len(turn.responses) < len(turn.parts):
             raise RefusalError(400, "send confirmations in a message of their own")
-        for run in self._paused.get(turn.session, ()):
+        for run in self._runs.get(turn.session, ()):
             if all(map(run.waits_for, turn.responses)):
                 return run
         raise RefusalError(400, "no run in this session is waiting for these confirmations")
 
-    def _settle(self, session: HostedSession, run: HostedRun) -> None:
-        """At the end of a turn a run has paused, has ended, or has lost its caller."""
-        paused = self._paused.setdefault(session, [])
-        if run in paused:
-            paused.remove(run)
-        if run.pause:
-            paused.append(run)
-        elif not run.ended:
-            self._in_background(_cancel(run, "its AgentKit invocation ended"))
-
     async def _collect_answered_elsewhere(self, session: HostedSession) -> None:
         """A run that was approved on Conductor itself still belongs to the conversation."""
-        for run in list(self._paused.get(session, ())):
-            if run.pause and (await run.handle.status()).is_complete:
-                result = await run.handle.wait_for_result(check=False)
-                if run in self._paused[session]:  # else an overlapping turn was quicker
-                    self._paused[session].remove(run)
-                    session.history += [Message("assistant", result.text)] if result.text else []
+        runs = self._runs.setdefault(session, [])
+        for run in [each for each in runs if not each.turns]:
+            with contextlib.suppress(AgentError):  # an old run must not block a new prompt
+                if (await run.handle.status()).is_complete:
+                    result = await run.handle.wait_for_result(check=False)
+                    if run in runs and not run.turns:  # else an overlapping turn was quicker
+                        runs.remove(run)
+                        if result.text:
+                            session.history.append(Message("assistant", result.text))
 
     def _in_background(self, work: Coroutine[None, None, None]) -> None:
         task = asyncio.create_task(work)

@@ -20,12 +20,14 @@ class HostedRun:
 
     Attributes:
         pause: What it waits for, once a caller has been told.
+        turns: How many follow it or answer it now. With none and no pause, it has no caller.
     """
 
     def __init__(self, agent_name: str, handle: AgentHandle[Any]) -> None:
         self.handle = handle
         self.pause: Pause | None = None
         self.ended = False
+        self.turns = 0
         self._narrator = Narrator(agent_name, handle.execution_id)
         self._verdicts: dict[str, Confirmation] = {}
         self._untold: list[bytes] = []
@@ -34,14 +36,14 @@ class HostedRun:
         is_open = self.pause is not None and response.id in self._narrator.asked
         return is_open and response.name == CONFIRMATION and response.id not in self._verdicts
 
-    async def answer(self, responses: list[FunctionResponse]) -> None:
-        """Conductor takes one answer for a whole pause: the first no, or the last yes."""
+    async def answer(self, responses: list[FunctionResponse]) -> bool:
+        """Whether that settled the pause, which takes one no or a yes for each of its calls."""
         assert self.pause is not None
         verdicts = self._verdicts | {str(each.id): _verdict(each) for each in responses}
         verdict = min(verdicts.values(), key=lambda each: each.confirmed)
         if verdict.confirmed and len(verdicts) < len(self._narrator.asked):
             self._verdicts = verdicts
-            return
+            return False
         pause, self.pause = self.pause, None  # at once, so that a double click finds none
         try:
             await self._send(pause, verdict)
@@ -50,12 +52,16 @@ class HostedRun:
             raise
         self._verdicts = {}
         self._untold += self._narrator.tell_verdict(pause, verdict)
+        return True
 
-    async def events(self) -> AsyncGenerator[bytes, None]:
+    async def events(self, *, follow: bool) -> AsyncGenerator[bytes, None]:
+        if not follow:
+            return
         while self._untold:
             yield self._untold.pop(0)
-        if self.pause or self.ended:
+        if self.ended:
             return
+        self._narrator.rewind()
         async with contextlib.aclosing(self.handle.stream()) as events:
             async for event in events:
                 self.ended = isinstance(event, DoneEvent)

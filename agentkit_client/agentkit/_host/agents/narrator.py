@@ -1,6 +1,7 @@
 """Tells a Conductor run as ADK events. No I/O."""
 
 import uuid
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -46,10 +47,16 @@ class Narrator:
     def __init__(self, agent_name: str, execution_id: str) -> None:
         self.asked: dict[str, FunctionCall] = {}
         self._root = Author(agent_name, execution_id)
-        self._told: set[tuple[str, str]] = set()
+        self._told: Counter[tuple[str, str]] = Counter()
+        self._heard: Counter[tuple[str, str]] = Counter()
         # A call gets its id from Conductor only once it is approved, and ADK needs one sooner.
         self._approved: list[FunctionCall] = []
         self._early_ids: dict[str, str | None] = {}
+
+    def rewind(self) -> None:
+        """A new stream begins."""
+        self._told |= self._heard
+        self._heard.clear()
 
     def tell(self, event: Event) -> Iterator[bytes]:
         author = self._author(event.agent_name)
@@ -121,9 +128,9 @@ class Narrator:
         return Author(name or self._root.name, self._root.invocation_id)
 
     def _is_news(self, kind: str, key: str) -> bool:
-        is_news = (kind, key) not in self._told
-        self._told.add((kind, key))
-        return is_news
+        """Counted, because the events that a framework's worker pushes have no ids."""
+        self._heard[kind, key] += 1
+        return self._heard[kind, key] > self._told[kind, key]
 
 
 def _outcome(event: ToolResultEvent) -> dict[str, Any]:

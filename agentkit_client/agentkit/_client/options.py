@@ -1,0 +1,47 @@
+"""The arguments of one run: checked, and refused where the server would ignore them."""
+
+from collections.abc import Mapping
+from typing import Any, TypedDict
+
+from agentkit_client import _codec
+from agentkit_client.agentkit._client.routes import Conversation
+from agentkit_client.agentkit._ids import DEFAULT_USER, checked_id
+from agentkit_client.errors import DefinitionError, UnsupportedError
+
+
+class InvokeOptions(TypedDict, total=False):
+    """The keyword arguments of `AgentKitRuntime.start`, which `run`, `stream` and `map` take too.
+
+    Attributes:
+        user_id: Whose sessions to use; `agentkit_user` by default. It proves no identity.
+        session_id: The conversation to continue or begin. By default a new one, named after the
+            run's `execution_id`.
+        state: Merged into the session's state before the agent runs. Needs `app=`.
+    """
+
+    user_id: str | None
+    session_id: str | None
+    state: Mapping[str, Any] | None
+
+
+def checked_options(
+    options: InvokeOptions, fresh_session: str, uses_invoke: bool
+) -> tuple[Conversation, dict[str, Any]]:
+    if unknown := options.keys() - InvokeOptions.__optional_keys__:
+        raise DefinitionError(f"an AgentKit run has no argument {min(unknown)!r}")
+    if (state := checked_state(options.get("state"))) and uses_invoke:
+        raise UnsupportedError("/invoke would ignore state: pass app= to the runtime")
+    named = options.get("session_id")
+    session_id = fresh_session if named is None else checked_id("session_id", named)
+    return Conversation(checked_user(options.get("user_id")), session_id), state
+
+
+def checked_user(user_id: str | None) -> str:
+    return DEFAULT_USER if user_id is None else checked_id("user_id", user_id)
+
+
+def checked_state(state: Mapping[str, Any] | None) -> dict[str, Any]:
+    try:
+        return dict(_codec.to_json(dict(state or {})))
+    except (TypeError, ValueError) as error:
+        raise DefinitionError(f"state must be a mapping of JSON data: {error}") from error

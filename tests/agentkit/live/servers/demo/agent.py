@@ -1,0 +1,35 @@
+"""The one ADK agent that every server of the contract suite serves."""
+
+import os
+
+from google.adk.agents import Agent
+from google.adk.models.lite_llm import LiteLlm
+from google.adk.tools import FunctionTool, ToolContext
+
+
+def add(first: int, second: int) -> int:
+    """Add two numbers."""
+    return first + second
+
+
+def pay(amount: int, tool_context: ToolContext) -> str:
+    """Pay an amount."""
+    tool_context.state["paid"] = tool_context.state.get("paid", 0) + amount
+    return f"paid {amount}"
+
+
+def peek(key: str, tool_context: ToolContext) -> str:
+    """Read the session's state."""
+    return str(tool_context.state.get(key))
+
+
+def explode() -> str:
+    """Fail."""
+    raise ValueError('a "s3cret"\nover two lines')
+
+
+root_agent = Agent(
+    name="demo",
+    model=LiteLlm("openai/scripted", api_base=os.environ["MODEL_URL"], api_key="unused"),
+    tools=[add, FunctionTool(pay, require_confirmation=True), peek, explode],
+)
