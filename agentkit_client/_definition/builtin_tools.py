@@ -22,19 +22,25 @@ def message_tool(*, batch_size: int = 1, **options: Unpack[ServerToolOptions]) -
     return _tool(kind, "wait_for_message", purpose, object_schema({}), settings, options)
 
 
-def image_tool(model: str, **options: Unpack[ServerToolOptions]) -> ServerTool:
+def image_tool(
+    model: str, *, base_url: str | None = None, **options: Unpack[ServerToolOptions]
+) -> ServerTool:
     """`generate_image(prompt)`: draws with `model`, such as `openai/gpt-image-1`."""
     schema = object_schema({"prompt": "What the image shows."})
-    settings = _provider(model, "llmProvider", "model")
+    settings = _generator(model, base_url)
     return _tool("generate_image", "generate_image", "Draw an image.", schema, settings, options)
 
 
 def audio_tool(
-    model: str, *, voice: str = "alloy", **options: Unpack[ServerToolOptions]
+    model: str,
+    *,
+    voice: str = "alloy",
+    base_url: str | None = None,
+    **options: Unpack[ServerToolOptions],
 ) -> ServerTool:
     """`generate_audio(text)`: speaks with `model`, such as `openai/tts-1`."""
     schema = object_schema({"text": "The words to speak."})
-    settings = _provider(model, "llmProvider", "model") | {"voice": voice}
+    settings = _generator(model, base_url) | {"voice": voice}
     return _tool("generate_audio", "generate_audio", "Read text aloud.", schema, settings, options)
 
 
@@ -91,6 +97,10 @@ def _provider(model: str, provider_key: str, model_key: str) -> dict[str, Any]:
     names.check_model(model, "tool")
     provider, _, name = model.partition("/")
     return {provider_key: provider, model_key: name}
+
+
+def _generator(model: str, base_url: str | None) -> dict[str, Any]:
+    return _provider(model, "llmProvider", "model") | ({"baseUrl": base_url} if base_url else {})
 
 
 def _store(vector_db: str, index: str, namespace: str, embedding_model: str) -> dict[str, Any]:

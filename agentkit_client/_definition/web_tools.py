@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from agentkit_client import _codec
 from agentkit_client._definition import names
@@ -38,7 +38,7 @@ def http_tool(
     if "name" not in options:
         raise DefinitionError("http_tool needs a name for the model to call it by")
     owner = f"tool {options['name']!r}"
-    url, method = checked_url(url, owner), method.strip().upper()
+    url, method = _unescaped(checked_url(url, owner), owner), method.strip().upper()
     in_url = _PLACEHOLDER.findall(url)
     schema = _schema(parameters, in_url, owner)
     settings: dict[str, Any] = {"method": method, "headers": wire_headers(headers, owner)}
@@ -82,9 +82,19 @@ def checked_url(url: str, owner: str) -> str:
     parts = urlsplit(url := str(url).strip())
     if parts.scheme not in ("http", "https") or not parts.netloc:
         raise DefinitionError(f"{owner}: its url must start with http:// or https://")
+    if "${" in url:
+        raise DefinitionError(f"{owner}: the server would evaluate the '${{' in its url")
     if "{" in parts.netloc:
         raise DefinitionError(f"{owner}: a model may not choose the host of its url")
     return url
+
+
+def _unescaped(url: str, owner: str) -> str:
+    """The server escapes an HTTP tool's URL, even if that was done before."""
+    for escape in re.findall(r"%[0-9A-Fa-f]{2}", url):
+        if unquote(escape) in "/?#&=+{}":
+            raise DefinitionError(f"{owner}: the server cannot send {escape}: use a function tool")
+    return unquote(url)
 
 
 def _toolset(

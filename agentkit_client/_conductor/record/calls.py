@@ -101,6 +101,7 @@ def _outcome(execution: Execution, task: TaskRecord) -> tuple[Any, str | None]:
     callee = execution.child_of(task)
     if task.status != "COMPLETED":
         error = callee.cause if callee else output.get("error") or output.get("response")
+        error = error or task.reason_for_incompletion
         return None, _codec.to_text(error or f"the call ended {task.status}")
     if task.task_type == "SUB_WORKFLOW" or output.keys() == {"result"}:
         result = output.get("result")

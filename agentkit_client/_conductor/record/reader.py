@@ -27,7 +27,7 @@ class TreeReader:
     async def _read(self, execution_id: str, parent: Execution | None) -> Execution:
         execution = await self._read_alone(execution_id)
         execution.parent_name = parent.name if parent else None
-        if execution.is_plan:  # no model asked for its calls, so only their inputs show them
+        if _needs_details(execution):
             execution.tasks = (await self._client.get_full_execution(execution_id)).tasks
         for task in execution.tasks:
             if child_id := task.sub_workflow_id:
@@ -60,6 +60,12 @@ class TreeReader:
             reason=state.reason_for_incompletion if state else None,
             pending=state.pending_tool if state and not state.status.ended else None,
         )
+
+
+def _needs_details(execution: Execution) -> bool:
+    """A record shows neither the arguments of a plan's calls nor why a server tool failed."""
+    failed = (task for task in execution.tasks if task.status == "COMPLETED_WITH_ERRORS")
+    return execution.is_plan or any(not (t.output_data or t.sub_workflow_id) for t in failed)
 
 
 def _is_behind(record: ExecutionRecord, state: AgentStatusResponse) -> bool:

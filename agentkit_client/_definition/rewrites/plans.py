@@ -92,7 +92,7 @@ def _note(team: Agent[Any], item: str | PlannerDocument) -> dict[str, Any]:
         return {"text": literal(item)}
     owner = f"the planner_context of agent {team.name!r}"
     return {
-        "url": literal(checked_url(item.url, owner)),
+        "url": checked_url(item.url, owner),
         "headers": wire_headers(item.headers, owner),
         "required": item.required,
         "maxBytes": item.max_bytes,

@@ -1,0 +1,170 @@
+"""Definitions that are refused before anything is sent."""
+
+import re
+
+import pytest
+
+import agentkit_client as ak
+from agentkit_client import Agent, DefinitionError, Op, Plan, Ref, RegexGuardrail, Step
+
+MODEL = "openai/gpt-4o"
+URL = "http://127.0.0.1/x"
+
+
+def look(query: str) -> str:
+    return query
+
+
+def lone(name="a", **fields):
+    return Agent(**{"name": name, "model": MODEL, **fields})
+
+
+def team(strategy, **fields):
+    return lone(**{"name": "t", "strategy": strategy, "agents": [lone(), lone("b")], **fields})
+
+
+def planner(*tools, **fields):
+    return lone("t", strategy="plan_execute", tools=tools or [look], **fields)
+
+
+def rule(**options):
+    return RegexGuardrail("x", **options)
+
+
+def swarm_with(handoff):
+    return team("swarm", agents=[lone(handoffs=handoff), lone("b")])
+
+
+AGENTS = {
+    "'a': instructions must be text or a function": lambda: lone(instructions={"name": "tpl"}),
+    "'a': the server ignores include_contents": lambda: lone(include_contents="none"),
+    "'a': the server takes metadata keys": lambda: lone(metadata={"_graph_structure": {}}),
+    "'a': only function tools get credentials": lambda: lone(credentials="KEY"),
+    "'a': the server drops reasoning_effort": lambda: lone(
+        model="anthropic/c", reasoning_effort="low"
+    ),
+    "'a': strategy swarm needs members": lambda: lone(strategy="swarm"),
+    "'a': planner needs strategy=Strategy.PLAN_EXECUTE": lambda: lone(planner=lone("b")),
+    "'a': termination takes Termination, not int": lambda: lone(termination=5),
+    "'a': callbacks takes Callbacks, not function": lambda: lone(callbacks=look),
+    "'a': 'x' is not a guardrail": lambda: lone(guardrails="x"),
+    "prompt cannot be changed": lambda: lone(guardrails=rule(position="input", on_fail="fix")),
+    "'t': router needs strategy=Strategy.ROUTER": lambda: team("handoff", router=look),
+    "'t': it needs a router": lambda: team("router"),
+    "'t': a swarm team calls no tools": lambda: team("swarm", tools=look),
+    "'t': no model of its own would use instructions": lambda: team("sequential", instructions="x"),
+    "'t': no model of its own would use base_url": lambda: team("random", base_url=URL),
+    "'t': it needs a model to synthesize": lambda: team("parallel", model=None),
+    "'t': the server's coordinator ignores base_url": lambda: team("handoff", base_url=URL),
+    "ignores instructions from a function": lambda: team("handoff", instructions=look),
+    "no callbacks of a team": lambda: team("handoff", callbacks=ak.Callbacks(after_agent=look)),
+    "no loop for max_turns": lambda: team("parallel", max_turns=2),
+    "no loop for termination": lambda: team("sequential", termination=ak.MaxMessageTermination(1)),
+    "its only termination is": lambda: team(
+        "handoff", tools=look, termination=ak.StopMessageTermination("x")
+    ),
+    "fits no output_type": lambda: team("round_robin", output_type=dict),
+    "a team cannot be asked again": lambda: team("swarm", guardrails=rule(on_fail="retry")),
+    "has the team's own name": lambda: team("sequential", name="a"),
+    "named 'Done', which ends": lambda: team("manual", agents=lone("Done")),
+    "handoffs of 'a' leads to 'c'": lambda: swarm_with(ak.OnTextMention("x", "c")),
+    "handoffs of 't' leads to 'c'": lambda: team("swarm", handoffs=ak.OnCondition("c", look)),
+    "waits for 'look', which is none": lambda: swarm_with(ak.OnToolResult("look", "b")),
+    "allowed_transitions names 'c'": lambda: team("swarm", allowed_transitions={"a": ["c"]}),
+    "a plan calls tools, not agents": lambda: planner(agents=lone()),
+    "needs the tools that its plans call": lambda: lone(strategy="plan_execute"),
+    "planner_context needs a planner": lambda: planner(planner_context="x"),
+    "would pass by its guardrails": lambda: planner(guardrails=rule(position="input")),
+    "mangle the requests of 'get'": lambda: planner(ak.http_tool(URL, name="get")),
+    "skip the approval or guardrails of 'a'": lambda: planner(
+        lone().as_tool(approval_required=True)
+    ),
+    "cannot pause for a review": lambda: planner(ak.tool(look, guardrails=rule(on_fail="human"))),
+}
+PARTS = {
+    "is no regular expression": lambda: RegexGuardrail("("),
+    "it needs a pattern": lambda: RegexGuardrail([]),
+    "on_fail must be one of raise, retry, fix, human": lambda: rule(on_fail="block"),
+    "has no match to replace": lambda: rule(mode="allow", on_fail="fix"),
+    "must be 'provider/model'": lambda: ak.LLMGuardrail("gpt-4o", "Be kind"),
+    "with | and &": lambda: ak.MaxMessageTermination(1) or ak.MaxMessageTermination(2),
+    "needs a limit above zero": ak.TokenUsageTermination,
+    "needs some text": lambda: ak.StopMessageTermination(" "),
+    "name and then a function": lambda: ak.OnCondition(look, "b"),
+    "max_calls must be above zero": lambda: ak.tool(look, max_calls=0),
+    "JSON Schema of type 'object'": lambda: ak.Tool.from_schema(look, {"type": "string"}),
+    "either allowed_commands or allow_shell": ak.CliConfig,
+    "no list can hold a shell back": lambda: ak.CliConfig(["ls"], allow_shell=True),
+    "allowed_languages must be among": lambda: ak.CodeExecutionConfig("cobol"),
+    "http_tool needs a name": lambda: ak.http_tool(URL),
+    "must start with http": lambda: ak.mcp_tools("localhost:3000"),
+    "may not choose the host": lambda: ak.http_tool("http://{host}/x", name="get"),
+    "argument named 'method'": lambda: ak.http_tool(URL + "/{method}", name="get"),
+    "would evaluate the '${'": lambda: ak.mcp_tools(URL + "?q=${HOME}"),
+    "evaluate the '${' in its url": lambda: ak.http_tool(URL + "/${HOME}", name="get"),
+    "evaluate the '${' in its settings": lambda: ak.audio_tool(MODEL, voice="${HOME}"),
+    "cannot send %2F": lambda: ak.http_tool(URL + "/a%2Fb", name="get"),
+    "pass Secret(name)": lambda: ak.openapi_tools(URL, headers={"X-Key": "${KEY}"}),
+    "header 'X-Key' cannot hold": lambda: ak.mcp_tools(URL, headers={"X-Key": "#{KEY}"}),
+    "would run a call that guardrail": lambda: ak.pdf_tool(guardrails=rule(on_fail="retry")),
+    "add 'a' to its depends_on": lambda: Step("b", Op("look", {"query": [{"q": Ref("a")}]})),
+    "uses Ref('a')": lambda: Step("b", Op("look", generate=ak.Generate("x", context=Ref("a")))),
+    "args or generate, not both": lambda: Op("look", {"query": 1}, ak.Generate("x")),
+    "two steps named 'a'": lambda: Plan([Step("a", Op("look"))] * 2),
+    "depends on 'b', no step's id": lambda: Plan(Step("a", Op("look"), depends_on="b")),
+    "has a cycle: a -> b -> a": lambda: Plan(
+        [Step("a", Op("look"), depends_on="b"), Step("b", Op("look"), depends_on="a")]
+    ),
+}
+IN_CONTEXT = {
+    "'a': its handoffs work only in": lambda: lone(handoffs=ak.OnTextMention("x", "b")),
+    "'t': within another agent it gets no plan": lambda: planner() >> lone(),
+    "named like a transfer tool": lambda: team(
+        "swarm", agents=lone(tools=ak.tool(look, name="a_transfer_to_savings"))
+    ),
+    "too long for a model": lambda: team("swarm", agents=[lone("a" * 30), lone("b" * 30)]),
+    "metadata must be JSON data": lambda: lone(metadata={"f": look}),
+}
+
+
+@pytest.mark.parametrize("message", AGENTS | PARTS)
+def test_refused_where_it_is_written(message):
+    with pytest.raises(DefinitionError, match=re.escape(message)):
+        (AGENTS | PARTS)[message]()
+
+
+@pytest.mark.stub_only
+@pytest.mark.parametrize("message", IN_CONTEXT)
+async def test_refused_when_it_is_deployed(runtime, message):
+    agent = IN_CONTEXT[message]()
+    with pytest.raises(DefinitionError, match=re.escape(message)):
+        await runtime.deploy(agent)
+
+
+@pytest.mark.stub_only
+@pytest.mark.parametrize(
+    ("plan", "message"),
+    [
+        ({"steps": "all"}, "the plan is malformed"),
+        (Plan(Step("a", Op("look", {"query": look}))), "must be JSON data"),
+        (
+            Plan(Step("a", Op("look", generate=ak.Generate("x", output_schema={"cwd": "."})))),
+            "cannot generate an argument named 'cwd'",
+        ),
+        (
+            {"steps": [{"operations": [{"tool": "look"}]}], "on_success": [{"tool": "pay"}]},
+            "'pay' needs approval, so only a step can call it",
+        ),
+    ],
+)
+async def test_a_plan_is_refused_before_the_start(runtime, plan, message):
+    agent = planner(look, ak.tool(look, name="pay", approval_required=True))
+    with pytest.raises(DefinitionError, match=message):
+        await runtime.start(agent, "go", plan=plan)
+
+
+def test_then_keeps_the_rules_of_a_pipeline_that_it_extends():
+    pipeline = lone() >> lone("b")
+    guarded = pipeline.replace(guardrails=rule())
+    assert [step.name for step in (pipeline >> lone("c")).agents] == ["a", "b", "c"]
+    assert (guarded >> lone("c")).agents[0] is guarded
