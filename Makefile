@@ -2,7 +2,7 @@
 PYTHON ?= python3
 UV := .venv/bin/uv
 
-.PHONY: demo demo-live test test-live check
+.PHONY: demo demo-live test test-live check docs bench bench-live load soak
 .PRECIOUS: .venv-%/ready
 
 demo: .venv-demo/ready
@@ -23,6 +23,22 @@ check: .venv-check/ready
 	.venv-check/bin/ruff format --check .
 	.venv-check/bin/mypy
 	.venv-check/bin/lint-imports
+
+docs: .venv-check/ready
+	.venv-check/bin/mkdocs build --strict --quiet
+
+bench: .venv-bench/ready
+	.venv-bench/bin/python -m benchmarks.compare $(ARGS)
+
+bench-live: .venv-bench/ready
+	.venv-bench/bin/python -m benchmarks.compare --live $(ARGS)
+
+load: .venv-bench/ready
+	.venv-bench/bin/python -m benchmarks.load $(ARGS)
+
+soak: .venv-bench/ready
+	.venv-bench/bin/python -m benchmarks.load --runs 10000 --concurrency 500 --429 0.01 \
+		--502 0.01 --503 0.01 --reset 0.01 --lost 0.01 --cut 0.01 --slow 0.01 $(ARGS)
 
 $(UV):
 	$(PYTHON) -m venv .venv

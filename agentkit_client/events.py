@@ -8,7 +8,7 @@ from agentkit_client._redacted import Redacted
 from agentkit_client.results import AgentResult, Pause
 
 
-class _Event(Redacted, msgspec.Struct, frozen=True, kw_only=True, tag_field="type"):
+class _Event(Redacted, msgspec.Struct, frozen=True, kw_only=True, tag_field="type", gc=False):
     execution_id: str
     agent_name: str = ""
 

@@ -80,13 +80,13 @@ async def sample(contender, work, live_server):
             preexec_fn=partial(server.allow_open_files, work.open_files),
         )
         await process.stdout.readline()  # it has warmed up
-        before = await remote.ask("requests")
+        before = await remote.requests()
         output, _ = await process.communicate(b"go\n")
         if process.returncode:
             raise SystemExit(f"{contender} failed")
         figures = json.loads(output.splitlines()[-1])
         if before is not None:
-            figures["requests"] = (await remote.ask("requests") - before) / work.runs
+            figures["requests"] = (await remote.requests() - before) / work.runs
         return figures
 
 

@@ -79,9 +79,9 @@ class Remote:
         self._process = process
         self.url = url
 
-    async def ask(self, question):
-        """`requests` gives how many have come; `heal` ends the faults."""
-        self._process.stdin.write(f"{question}\n".encode())
+    async def requests(self):
+        """How many have come so far; only the stub can tell."""
+        self._process.stdin.write(b"\n")
         return json.loads(await self._process.stdout.readline())
 
 
@@ -110,9 +110,7 @@ async def main(options):
         for name, _, rate in (each.partition("=") for each in options.fault):
             server.inject("*", FAULTS[name], times=None, rate=float(rate))
         print(server.url, flush=True)
-        while question := (await asyncio.to_thread(sys.stdin.readline)).strip():
-            if question == "heal":
-                server.heal()
+        while await asyncio.to_thread(sys.stdin.readline):
             print(json.dumps(None if options.live else server.hits.total()), flush=True)
 
 

@@ -20,7 +20,7 @@ from agentkit_client.errors import (
 from agentkit_client.wire import ServerEvent
 
 _IDLE_TIMEOUT = 50.0  # three missed heartbeats
-_REMEMBERED = 20_000  # a hundred times what the server can replay
+_REMEMBERED = 10_000  # fifty times what the server can replay
 
 _decode = msgspec.json.Decoder(ServerEvent).decode
 
@@ -33,20 +33,21 @@ class StreamCursor:
 
     def __init__(self, resume_after: int = 0) -> None:
         self.resume_after = resume_after
-        self._seen: dict[int, int] = {}
+        self._seen: set[int] = set()
+        self._seen_before: set[int] = set()
         self._ahead: set[int] = set()
 
     def fresh(self, frames: Iterable[Frame]) -> list[tuple[ServerEvent, int]]:
         """The events not seen before, each with its size."""
         events = []
-        for name, data, frame_id in frames:
+        for frame in frames:
             try:
-                event = _decode(data)
+                event = _decode(data := frame.data)
             except msgspec.MsgspecError:
                 continue  # not an event of this API; what matters is in the record too
-            event.type = event.type or name or ""
-            if event.id is None and frame_id.isdecimal():
-                event.id = int(frame_id)
+            event.type = event.type or frame.event or ""
+            if event.id is None and frame.id.isdecimal():
+                event.id = int(frame.id)
             if event.id is None or self._is_new(event.id, data):
                 events.append((event, len(data)))
         return events
@@ -57,20 +58,22 @@ class StreamCursor:
         self._ahead.clear()
 
     def _is_new(self, event_id: int, data: str) -> bool:
-        fingerprint = hash((event_id, data))
-        is_new = fingerprint not in self._seen
+        fingerprint = hash(data) ^ event_id
+        is_new = fingerprint not in self._seen and fingerprint not in self._seen_before
         if is_new:
-            self._seen[fingerprint] = event_id
-            if len(self._seen) > 2 * _REMEMBERED:
-                self._seen = dict(list(self._seen.items())[_REMEMBERED:])
+            self._seen.add(fingerprint)
+            if len(self._seen) > _REMEMBERED:
+                self._seen, self._seen_before = set(), self._seen
             if event_id <= self.resume_after:
                 self.rewind()
         # Resume only past an unbroken series, so that an overtaken event is not skipped.
-        if self.resume_after < event_id < self.resume_after + _REMEMBERED:
+        if event_id == self.resume_after + 1:
+            self.resume_after = event_id
+            while self._ahead and self.resume_after + 1 in self._ahead:
+                self.resume_after += 1
+                self._ahead.remove(self.resume_after)
+        elif self.resume_after < event_id < self.resume_after + _REMEMBERED:
             self._ahead.add(event_id)
-        while self.resume_after + 1 in self._ahead:
-            self.resume_after += 1
-            self._ahead.remove(self.resume_after)
         return is_new
 
 

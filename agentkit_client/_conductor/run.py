@@ -5,10 +5,11 @@ from typing import Any
 
 import msgspec
 
+from agentkit_client._conductor.answering import deliver
 from agentkit_client._conductor.watch.shared import Shared
 from agentkit_client._conductor.watch.watcher import Watcher
 from agentkit_client._run.feed import Feed
-from agentkit_client.errors import AgentAPIError, AgentError, NotWaitingError, UnsupportedError
+from agentkit_client.errors import AgentAPIError, AgentError, UnsupportedError
 from agentkit_client.results import Pause, RunStatus, Status
 
 
@@ -21,6 +22,7 @@ class ConductorRun:
         self._id = execution_id
         self._client = shared.client
         self._engine = shared.engine
+        self._steps: dict[str, int] = {}
 
     def fail(self, error: AgentError) -> None:
         self.feed.fail(error)
@@ -41,6 +43,7 @@ class ConductorRun:
 
     async def status(self) -> RunStatus:
         root = await self.watcher.check()
+        self._steps |= {execution.id: len(execution.tasks) for execution in root.walk()}
         return RunStatus(
             execution_id=self._id,
             status=root.status,
@@ -51,11 +54,7 @@ class ConductorRun:
     async def answer(self, pause: Pause, answer: dict[str, Any]) -> None:
         async with self.watcher.reading:  # a record read meanwhile would reopen the pause
             try:
-                await self._client.respond(pause.execution_id, answer)
-            except AgentAPIError as error:
-                if "No pending HUMAN task" in str(error):
-                    raise NotWaitingError(f"pause {pause.id!r} was just answered") from error
-                raise
+                await deliver(self._client, pause, answer, self._steps[pause.execution_id])
             finally:
                 self.watcher.on_answered(pause.id)  # if it failed, the next record reopens it
 

@@ -18,11 +18,12 @@ class Deadline:
         self._timeout = timeout
         self._at = None if timeout is None else anyio.current_time() + timeout
 
-    async def wait(self, step: Awaitable[T], run: Run | None = None) -> T:
+    def wait(self, step: Awaitable[T], run: Run | None = None) -> Awaitable[T]:
         """Await `step`, or raise `AgentTimeoutError` with what is known of `run`."""
-        if self._at is None:
-            return await step
-        with anyio.CancelScope(deadline=self._at):
+        return step if self._at is None else self._wait_until(self._at, step, run)
+
+    async def _wait_until(self, deadline: float, step: Awaitable[T], run: Run | None) -> T:
+        with anyio.CancelScope(deadline=deadline):
             return await step
         if run is None:
             raise AgentTimeoutError(

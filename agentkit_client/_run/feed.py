@@ -31,7 +31,8 @@ class Feed:
         self.trace: RunTrace | None = None
         self._failure: AgentError | None = None
         self._failed_for_good = False
-        self._events: deque[tuple[Event, int]] = deque()
+        self._events: deque[Event] = deque()
+        self._sizes: deque[int] = deque()
         self._first = 0
         self._bytes = 0
         self._changed: anyio.Event | None = None
@@ -39,12 +40,15 @@ class Feed:
     def publish(self, event: Event, size: int = 0) -> None:
         """Add an event; `size` is roughly the bytes that it holds."""
         events = self._events
-        events.append((event, size))
+        events.append(event)
+        self._sizes.append(size)
         self._bytes += size
         while len(events) > MAX_EVENTS or (self._bytes > MAX_BYTES and len(events) > 1):
-            self._bytes -= events.popleft()[1]
+            events.popleft()
+            self._bytes -= self._sizes.popleft()
             self._first += 1
-        self._notify()
+        if self._changed:
+            self._notify()
 
     def set_pauses(self, pauses: Sequence[Pause]) -> None:
         """Replace the open pauses, oldest first."""
@@ -89,7 +93,7 @@ class Feed:
         index = position - self._first
         if index < 0:
             return GapEvent(execution_id=self.execution_id, missed=-index), self._first
-        return (self._events[index][0], position + 1) if index < len(self._events) else None
+        return (self._events[index], position + 1) if index < len(self._events) else None
 
     async def changed(self, known_failures: int) -> None:
         """Wait for news, or raise a failure that came after the first `known_failures`."""

@@ -8,9 +8,10 @@ lines that have already arrived.
 import contextlib
 import logging
 from collections.abc import AsyncIterator
-from typing import NamedTuple, NoReturn, Self
+from typing import NoReturn, Self
 
 import aiohttp
+import msgspec
 from aiohttp_sse_client.client import EventSource
 from yarl import URL
 
@@ -26,7 +27,7 @@ logging.getLogger(EventSource.__module__).addFilter(
 )
 
 
-class Frame(NamedTuple):
+class Frame(msgspec.Struct, gc=False):
     """One event. `id` is the last one that the stream named, or empty."""
 
     event: str | None

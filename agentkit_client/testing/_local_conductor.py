@@ -81,7 +81,7 @@ class LocalConductor:
                 await resources.enter_async_context(self._model)
             self._folder = Path(
                 self._data_dir or resources.enter_context(tempfile.TemporaryDirectory())
-            )
+            ).absolute()
             resources.push_async_callback(self._kill)
             await self._launch()
             self._resources = resources.pop_all()
@@ -102,10 +102,11 @@ class LocalConductor:
             raise ServerStartError(f"cannot listen on port {self._port}: {error}") from error
         address = [f"--server.address={_loopback.HOST}", f"--server.port={self._port}"]
         self._folder.mkdir(parents=True, exist_ok=True)
+        storage = f"--conductor.file-storage.parentDir={self._folder / 'files'}"  # else it is ~
         log = self._folder / "conductor.log"
         with log.open("ab") as output:
             process = self._process = await anyio.open_process(
-                [*self._command, *address, *_FEATURES],
+                [*self._command, *address, storage, *_FEATURES],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

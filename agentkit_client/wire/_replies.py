@@ -194,7 +194,7 @@ class PlanInspection(Wire, kw_only=True):
     _printable = ("error", "warnings")
 
 
-class ServerEvent(Wire, kw_only=True):
+class ServerEvent(Wire, kw_only=True, gc=False):
     """An event as the server streams it. `type` may be one that this package does not know."""
 
     type: str = ""

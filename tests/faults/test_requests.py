@@ -144,6 +144,13 @@ async def test_an_approval_of_unknown_fate_is_not_repeated(
     assert (second.tool_calls[0].args, calls) == ({"order_id": "2"}, ["1"])
 
 
+async def test_an_approval_that_the_server_accepts_and_drops(server, runtime, refunding):
+    agent, calls = refunding
+    server.inject("respond", faults.status(200), times=2)
+    assert (await runtime.run(agent, "go", on_pause=approve)).ok
+    assert (calls, server.hits["respond"]) == (["1"], 3)
+
+
 async def test_polls_that_are_refused_reach_the_caller(server, runtime, refunding):
     agent, _ = refunding
     server.inject("poll", faults.status(401), times=None)

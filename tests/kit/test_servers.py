@@ -35,7 +35,7 @@ async def test_delegating_to_a_stranger_fails_the_run(runtime, make_agent):
         await runtime.run(make_agent(delegate("stranger", [say("hi")])), "go")
 
 
-def test_a_fault_needs_a_known_route(stub):
+async def test_a_fault_needs_a_known_route(stub):
     with pytest.raises(DefinitionError, match="strat"):
         stub.inject("strat", faults.reset())
 

@@ -195,3 +195,19 @@ async def test_parallel_children_get_different_answers(runtime, make_agent, refu
     result = await handle.wait_for_result()
     assert (calls, result.rejected, result.reason) == (["yes"], True, "Not this one")
     assert result.sub_results == {yes.name: "paid", no.name: ""}
+
+
+@pytest.mark.live_only
+async def test_an_answer_in_a_pauses_first_moment_is_not_lost(runtime, make_agent, refunds):
+    refund, calls = refunds
+    agent = make_agent(*REFUND_ONCE, tools=[refund])
+
+    async def pounce():
+        handle = await runtime.start(agent, "go")
+        while not (await runtime.client.get_agent_status(handle.execution_id)).is_waiting:
+            pass
+        await handle.approve()
+        return await handle.wait_for_result(timeout=60)
+
+    assert all(result.ok for result in await asyncio.gather(*(pounce() for _ in range(10))))
+    assert len(calls) == 10

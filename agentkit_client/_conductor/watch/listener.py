@@ -8,6 +8,7 @@ import anyio
 import anyio.lowlevel
 
 from agentkit_client._conductor import event_stream
+from agentkit_client._conductor.watch.alarm import Alarm
 from agentkit_client._conductor.watch.shared import Shared
 from agentkit_client._conductor.watch.state import WatchState
 from agentkit_client._transport.retry import backoff
@@ -38,13 +39,21 @@ class Listener:
         self._rest_at = math.inf
         self._resumed: anyio.Event | None = None
         self._is_connected = False
-        self._heard: anyio.Event | None = None
-        self._recorded: anyio.Event | None = None
+        self._awaits_verdict = False
+        self._heard = Alarm()
+        self._recorded = Alarm()
+
+    @property
+    def is_ending(self) -> bool:
+        """Whether `listen` is about to return by itself."""
+        return self._awaits_verdict and self._state.feed.result is not None
 
     async def listen(self) -> None:
         failures = 0
         while True:
             error = await self._hold_stream()
+            if await self._has_really_ended():
+                return
             if self._state.on_stream_lost():
                 failures = 0
                 self._ring()
@@ -71,18 +80,22 @@ class Listener:
             self._slot.deadline = self._rest_at
 
     def on_record(self) -> None:
-        if self._recorded is not None:
-            self._recorded.set()
+        self._recorded.ring()
 
     async def drain(self) -> None:
         """The record has ended: let the stream deliver what only it has, while it keeps coming."""
         self.on_record()
         while self._is_connected and not self._state.heard_end:
-            self._heard = anyio.Event()
-            with anyio.move_on_after(_QUIET) as silence:
-                await self._heard.wait()
-            if silence.cancelled_caught:
+            if not await self._heard.next_ring(_QUIET):
                 return
+
+    async def _has_really_ended(self) -> bool:
+        """After the stream has told of the end, the next record says whether that is so."""
+        if self._state.heard_end and self._state.feed.result is None:
+            self._awaits_verdict = True
+            await self._recorded.next_ring()
+            self._awaits_verdict = False
+        return self._state.feed.result is not None
 
     async def _hold_stream(self) -> AgentError | None:
         try:
@@ -95,7 +108,7 @@ class Listener:
             return error
         finally:
             self._slot, self._is_connected = None, False
-            self._tell_drain()
+            self._heard.ring()
         return None
 
     async def _read_stream(self) -> None:
@@ -107,19 +120,16 @@ class Listener:
             stream = reply.events()
             frames = await (_unless_silent(stream) if state.cursor.resume_after else stream.read())
             while frames:
+                had_ended = state.heard_end
                 if state.on_frames(frames):
                     self._ring()
-                self._tell_drain()
+                if state.heard_end and not had_ended:
+                    return  # the server would leave the connection open
+                self._heard.ring()
                 while state.timeline.is_full:
-                    self._recorded = anyio.Event()
-                    await self._recorded.wait()
-                if not state.heard_end:
-                    await anyio.lowlevel.checkpoint()  # a flood must leave consumers their turn
+                    await self._recorded.next_ring()
+                await anyio.lowlevel.checkpoint()  # a flood must leave consumers their turn
                 frames = await stream.read()
-
-    def _tell_drain(self) -> None:
-        if self._heard is not None:
-            self._heard.set()
 
 
 async def _unless_silent(stream: EventStream) -> list[Frame]:

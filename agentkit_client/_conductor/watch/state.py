@@ -20,6 +20,7 @@ _FIRST_RECHECK = 0.01  # the stream can run ahead of the record
 _FIRST_POLL = 0.25
 _SLOWEST_POLL = 2.0
 _SAFETY_CHECK = 5.0  # while a working stream would announce any change
+_TURNING_POINTS = frozenset({"done", "error", "waiting", "handoff"})
 
 
 class WatchState:
@@ -42,7 +43,10 @@ class WatchState:
         urgent = False
         for event, size in self.cursor.fresh(frames):
             self._stream_works = True  # heartbeats prove nothing: they outlive the run
-            if is_final(event, self.feed.execution_id):
+            if event.type not in _TURNING_POINTS:
+                self.timeline.on_streamed(event, size)
+                urgent = urgent or bool(self.feed.pauses)  # one was answered elsewhere, then
+            elif is_final(event, self.feed.execution_id):
                 self.heard_end = urgent = True
                 self._delay = _FIRST_RECHECK
             elif event.type == "waiting":
@@ -50,8 +54,7 @@ class WatchState:
                 urgent = True
             else:
                 self.timeline.on_streamed(event, size)
-                # A pause may have been answered elsewhere, or a member begun that has its own.
-                urgent = urgent or bool(self.feed.pauses) or event.type == "handoff"
+                urgent = True  # a member has begun or ended, and its pauses with it
         return urgent or self.should_release_events
 
     @property

@@ -52,12 +52,12 @@ class Timeline:
 
     def on_streamed(self, event: ServerEvent, size: int) -> None:
         if self._final:
-            self._pass_on_unless_covered([(event, size)], self._final)
+            self._settle(event, size, self._final)
         elif self._held or self._needs_record(event):
             self._held.append((event, size))
             self._held_bytes += size
-        else:
-            self._pass_on(event, size, self._agent_name)
+        elif translated := _translate(event, self._feed.execution_id, self._agent_name):
+            self._feed.publish(translated, size)
 
     def on_record(self, root: Execution, held_before: int) -> bool:
         """Take in a record that was asked for after `held_before` events. True if it has news."""
@@ -72,7 +72,8 @@ class Timeline:
             self._final, held_before = coverage, len(self._held)
         released, self._held = self._held[:held_before], self._held[held_before:]
         self._held_bytes = sum(size for _, size in self._held)
-        self._pass_on_unless_covered(released, coverage)
+        for streamed, size in released:
+            self._settle(streamed, size, coverage)
         return len(self._published) > known
 
     def _needs_record(self, event: ServerEvent) -> bool:
@@ -82,18 +83,13 @@ class Timeline:
             return isinstance(event.content, str) and bool(_TASK_REFERENCE.fullmatch(event.content))
         return event.type in _MAY_BE_ON_RECORD or (event.type == "error" and bool(event.tool_name))
 
-    def _pass_on_unless_covered(
-        self, events: list[tuple[ServerEvent, int]], coverage: "_Coverage"
-    ) -> None:
-        for event, size in events:
-            if not coverage.covers(event):
-                self._pass_on(event, size, coverage.agent_name(event))
-
-    def _pass_on(self, event: ServerEvent, size: int, agent_name: str) -> None:
-        if translated := _translate(
-            event, event.execution_id or self._feed.execution_id, agent_name
-        ):
-            self._feed.publish(translated, size)
+    def _settle(self, event: ServerEvent, size: int, coverage: "_Coverage") -> None:
+        """Pass a streamed event on, unless the record speaks for it."""
+        execution_id = event.execution_id or self._feed.execution_id
+        if not coverage.covers(event, execution_id):
+            agent_name = coverage.agent_names.get(execution_id, self._agent_name)
+            if translated := _translate(event, execution_id, agent_name):
+                self._feed.publish(translated, size)
 
 
 class _Coverage:
@@ -102,11 +98,11 @@ class _Coverage:
     def __init__(self, root: Execution) -> None:
         self._root = root
         self._executions = {execution.id: execution for execution in root.walk()}
-        self._agent_names = {key: each.agent_name for key, each in self._executions.items()}
+        self.agent_names = {key: each.agent_name for key, each in self._executions.items()}
         self._names: dict[str, set[str]] = {}
 
-    def covers(self, event: ServerEvent) -> bool:
-        execution = self._executions.get(event.execution_id or self._root.id)
+    def covers(self, event: ServerEvent, execution_id: str) -> bool:
+        execution = self._executions.get(execution_id)
         if execution is None:  # a child so new that a later record will tell
             return self._root.has_members and event.type in (
                 *_MAY_BE_ON_RECORD,
@@ -120,9 +116,6 @@ class _Coverage:
         if event.type in _MAY_BE_ON_RECORD:
             return (event.tool_name or "").lower() in self._names_in(execution)
         return event.type == "error" and _is_told_otherwise(execution, event.tool_name or "")
-
-    def agent_name(self, event: ServerEvent) -> str:
-        return self._agent_names.get(event.execution_id or "") or self._agent_names[self._root.id]
 
     def _names_in(self, execution: Execution) -> set[str]:
         if execution.id not in self._names:
@@ -144,16 +137,27 @@ def _is_told_otherwise(execution: Execution, reference: str) -> bool:
 
 
 def _translate(event: ServerEvent, execution_id: str, agent_name: str) -> Event | None:
+    match event.type:
+        case "thinking":
+            text = _codec.to_text(event.content or "")
+            return ThinkingEvent(execution_id=execution_id, agent_name=agent_name, text=text)
+        case "tool_call":
+            return ToolCallEvent(
+                execution_id=execution_id,
+                agent_name=agent_name,
+                name=event.tool_name or "",
+                args=user_arguments(event.args) if isinstance(event.args, dict) else {},
+            )
+        case "tool_result":
+            return ToolResultEvent(
+                execution_id=execution_id,
+                agent_name=agent_name,
+                name=event.tool_name or "",
+                result=event.result,
+            )
     where = {"execution_id": execution_id, "agent_name": agent_name}
     text = _codec.to_text(event.content or "")
     match event.type:
-        case "thinking":
-            return ThinkingEvent(text=text, **where)
-        case "tool_call":
-            args = user_arguments(event.args) if isinstance(event.args, dict) else {}
-            return ToolCallEvent(name=event.tool_name or "", args=args, **where)
-        case "tool_result":
-            return ToolResultEvent(name=event.tool_name or "", result=event.result, **where)
         case "handoff" | "subagent_start":
             return HandoffEvent(target=event.target or "", **where)
         case "error":

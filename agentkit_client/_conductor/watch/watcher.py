@@ -8,6 +8,7 @@ import anyio
 
 from agentkit_client._conductor.record.execution import Execution
 from agentkit_client._conductor.record.reader import TreeReader
+from agentkit_client._conductor.watch.alarm import Alarm
 from agentkit_client._conductor.watch.listener import Listener
 from agentkit_client._conductor.watch.shared import Shared
 from agentkit_client._conductor.watch.stalls import OpenTask, Stalls
@@ -29,12 +30,11 @@ class Watcher:
         self._shared = shared
         self._feed = feed
         self._reader = TreeReader(shared.client, feed.execution_id)
-        self._listener = Listener(shared, self.state, self.ring)
+        self._alarm = Alarm(rung=not is_new)
+        self._listener = Listener(shared, self.state, self._alarm.ring)
         self._followers = 0
         self._releases: list[Callable[[], None]] = []
         self._is_running = False
-        self._rung = not is_new
-        self._nap: anyio.CancelScope | None = None
         self._settled: set[OpenTask] = set()
 
     @contextlib.contextmanager
@@ -59,9 +59,7 @@ class Watcher:
 
     def ring(self) -> None:
         """Read the record now rather than at the next routine check."""
-        self._rung = True
-        if self._nap is not None:
-            self._nap.cancel()
+        self._alarm.ring()
 
     def on_answered(self, pause_id: str) -> None:
         self.state.on_answered(pause_id)
@@ -97,9 +95,11 @@ class Watcher:
                 await self._check_while_needed()
             finally:
                 # From here on nothing keeps the pauses current, and a new follower starts afresh.
-                self._is_running, self._rung = False, True
+                self._is_running = False
                 self._feed.withhold_pauses()
-            group.cancel_scope.cancel()
+                self.ring()
+            if not self._listener.is_ending:
+                group.cancel_scope.cancel()
 
     async def _check_while_needed(self) -> None:
         failures, failing_since, delay = 0, 0.0, 0.0
@@ -121,16 +121,15 @@ class Watcher:
     async def _wait_for_turn(self, backoff: float) -> None:
         if backoff:
             await anyio.sleep(backoff)
-        elif not self._rung:
-            with anyio.CancelScope() as self._nap:
-                slept = 0.0
-                # The interval can grow meanwhile, as it does once the stream is seen to work.
-                while (interval := self.state.next_check_in()) > slept:
-                    await anyio.sleep(interval - slept)
-                    slept = interval
-                await self._shared.budget.spend()
-            self._nap = None
-        self._rung = False
+        else:
+            slept = 0.0
+            # The interval can grow meanwhile, as it does once the stream is seen to work.
+            while not self._alarm.rung and (interval := self.state.next_check_in()) > slept:
+                await self._alarm.sleep(interval - slept)
+                slept = interval
+            if not self._alarm.rung:
+                await self._shared.budget.wait_for_turn(self._alarm)
+        self._alarm.rung = False
 
     def _report(self, error: AgentError, failing_for: float) -> None:
         logger.debug("cannot check run %s: %s", self._feed.execution_id, error)
