@@ -149,7 +149,7 @@ async def test_tools(play):
         call("stylist", request="Refunded."),
         "Happy to refund you",
     ]
-    out, order, sent = await play("agents/tools", {"refunds": clerk, "kind": ["So sorry"]})
+    out, order, sent = await play("single/tools", {"refunds": clerk, "kind": ["So sorry"]})
     approving, answer = out.splitlines()
     assert approving.startswith("Approving [ToolCall(name='refund'")
     assert answer == "Happy to refund you"
@@ -159,7 +159,7 @@ async def test_tools(play):
 
 
 async def test_guardrails(play):
-    out, _, sent = await play("agents/guardrails", {"accounts": ["word " * 31, "Mail a@b.org"]})
+    out, _, sent = await play("single/guardrails", {"accounts": ["word " * 31, "Mail a@b.org"]})
     assert out.splitlines() == [
         "Mail [removed]",
         "GuardrailError: guardrail 'no_cards' failed: it holds a card number",
