@@ -22,7 +22,7 @@ _CHECK_EVERY = 1.0  # seconds between looks at whether somebody else has answere
 
 def can_ask() -> bool:
     """An event loop cannot wait for a Windows console."""
-    return os.name == "posix" and sys.stdin.isatty() and sys.stderr.isatty()
+    return os.name == "posix" and all(each and each.isatty() for each in (sys.stdin, sys.stderr))
 
 
 async def ask(handle: AgentHandle[Any], pause: Pause) -> bool:

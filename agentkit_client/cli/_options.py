@@ -14,7 +14,7 @@ def text(given: str) -> str:
     """A prompt as it was typed, or for `-` as standard input holds it."""
     if given != "-":
         return given
-    if sys.stdin.isatty():
+    if sys.stdin is None or sys.stdin.isatty():
         raise CommandError("give a prompt as an argument, or pipe one in")
     sys.stdin.reconfigure(encoding="utf-8-sig", errors="strict", newline=None)  # type: ignore[union-attr]
     try:

@@ -33,11 +33,13 @@ class Node(msgspec.Struct, kw_only=True):
 
 async def outline(agent: object, client: AgentClient) -> Node:
     """Raises what a start would raise for this definition. Only some frameworks need `client`."""
+    from agentkit_client._bridges.bridge import as_native  # noqa: PLC0415 (slow to import)
+
     catalog = Catalog()
     resolved = await catalog.resolve(agent, client)
     blueprint = catalog.blueprint(resolved)
-    if isinstance(resolved, Agent):
-        return _agent(resolved, "agent")
+    if native := as_native(resolved):
+        return _agent(native, "agent")
     workers = [Node(name=name, role="tool") for name in blueprint.workers if _is_users(name)]
     return Node(name=names.owner_of(blueprint.name), role="agent", children=workers)
 

@@ -32,8 +32,8 @@ def pause(open_pause: Pause) -> list[Text]:
     lines += [line("    ", *call(each.name, each.args)) for each in open_pause.tool_calls]
     if open_pause.question:
         lines.append(line("    ", open_pause.question))
-    if members := choices(open_pause):
-        lines.append(line("    one of: ", ", ".join(members)))
+    elif members := choices(open_pause):
+        lines.append(line("    One of: ", ", ".join(members)))
     return lines
 
 

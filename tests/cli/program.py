@@ -46,7 +46,7 @@ class Program:
         return finished
 
     @contextlib.asynccontextmanager
-    async def on_terminal(self, *args, **env):
+    async def on_terminal(self, *args, patience=90, **env):
         ours, theirs = os.openpty()
         streams = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
         process = await anyio.open_process(
@@ -54,7 +54,7 @@ class Program:
         )
         os.close(theirs)
         try:
-            yield Terminal(process, ours)
+            yield Terminal(process, ours, patience)
         finally:
             if process.returncode is None:
                 process.kill()
@@ -63,10 +63,11 @@ class Program:
 
 
 class Terminal:
-    def __init__(self, process, descriptor):
+    def __init__(self, process, descriptor, patience):
         self.process = process
         self.raw = b""
         self._descriptor = descriptor
+        self._patience = patience
         self._seen = 0
 
     @property
@@ -89,7 +90,9 @@ class Terminal:
         return await self.process.wait()
 
     async def _read(self):
-        await anyio.wait_readable(self._descriptor)
+        with anyio.move_on_after(self._patience) as waiting:
+            await anyio.wait_readable(self._descriptor)
+        assert not waiting.cancelled_caught, f"it fell silent after:\n{self.screen}"
         try:
             more = os.read(self._descriptor, 65536)
         except OSError:  # how Linux says that the other side has closed

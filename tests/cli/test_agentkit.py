@@ -63,8 +63,15 @@ async def test_a_failure_and_a_timeout(offline):
 
 
 @pytest.mark.live_only
-async def test_an_agent_is_hosted_on_conductor(server, offline, make_shop):
-    shop = make_shop("42", approval=False)
-    async with hosting(offline, "shop:support", "--url", server.url) as url:
-        done = await offline("invoke", "Refund order 42", "--url", url)
-    assert (done.code, done.out, shop.refunds) == (0, "All done\n", ["42"])
+async def test_a_hosted_agents_call_needs_a_yes_at_a_terminal(server, offline, make_shop):
+    shop = make_shop("42")
+    async with hosting(offline, "shop:support", "--url", server.url, "--mode", "server") as url:
+        command = "invoke", "Refund order 42", "--url", url, "--app", shop.name
+        unasked = await offline(*command)
+        assert (unasked.code, shop.refunds) == (3, [])
+        async with offline.on_terminal(*command) as terminal:
+            await terminal.shows(f'asks for approval\n    {shop.tool}(order_id="42")\n')
+            await terminal.shows("Approve? [y/n] ")
+            terminal.type("y\n")
+            await terminal.shows("\nAll done\n✓ completed")
+            assert (await terminal.exit_code(), shop.refunds) == (0, ["42"])

@@ -14,7 +14,7 @@ async def test_dev_runs_a_conductor_with_this_shells_model(offline):
     command = ("dev", "--port", "0", "--data-dir", "data", "--json")
     async with ScriptedModel([say("Hello")]) as model:
         keys = {"OPENAI_API_KEY": "scripted", "OPENAI_BASE_URL": model.url}
-        async with offline.on_terminal(*command, **keys) as terminal:
+        async with offline.on_terminal(*command, patience=500, **keys) as terminal:
             try:
                 await terminal.shows('/api"}\n')
                 url = json.loads(terminal.screen.splitlines()[-1])["url"]

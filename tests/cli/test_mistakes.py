@@ -6,6 +6,7 @@ import anyio
 import pytest
 
 from agentkit_client.testing import faults
+from tests.cli.program import COMMAND
 
 IMPORT = "from agentkit_client import Agent\n"
 MODULES = {
@@ -58,11 +59,18 @@ async def test_a_missing_prompt_is_not_waited_for_at_a_terminal(offline):
     assert terminal.screen == "error: give a prompt as an argument, or pipe one in\n"
 
 
+@pytest.mark.live_only
 @pytest.mark.parametrize("args", [("run", "nobody_at_all", "go"), ("status", "nobody_at_all")])
 async def test_what_the_server_does_not_have_exits_with_4(cli, args):
     done = await cli(*args)
     assert (done.code, done.out) == (4, "")
     assert "nobody_at_all" in done.err
+
+
+async def test_a_closed_standard_input_is_no_prompt(offline):
+    command = ["sh", "-c", '"$@" <&-', "sh", *COMMAND, "run", "anyone"]
+    done = await anyio.run_process(command, env=offline.env, check=False)
+    assert (done.returncode, done.stderr[:20]) == (2, b"error: give a prompt")
 
 
 async def test_no_server_exits_with_5(offline):

@@ -36,6 +36,7 @@ async def test_each_call_is_shown_and_asked_about(cli, make_shop):
         assert (await terminal.exit_code(), shop.refunds) == (1, ["1"])
 
 
+@pytest.mark.live_only
 async def test_the_question_goes_when_somebody_else_answers(cli, runtime, make_shop):
     shop = make_shop("42")
     async with cli.on_terminal("run", "shop:support", "go") as terminal:
@@ -46,6 +47,7 @@ async def test_the_question_goes_when_somebody_else_answers(cli, runtime, make_s
         assert (await terminal.exit_code(), shop.refunds) == (0, ["42"])
 
 
+@pytest.mark.live_only
 async def test_ctrl_c_detaches_and_says_how_to_come_back(cli, runtime, make_shop):
     shop = make_shop("42")
     async with cli.on_terminal("run", "shop:support", "go") as terminal:
@@ -103,7 +105,7 @@ async def test_a_pick_and_a_question_are_asked(server, cli, runtime, make_agent)
     team = Agent(name=f"panel_{asker.name}", agents=[other, asker], strategy="manual", max_turns=1)
     handle = await runtime.start(team, "go")
     async with cli.on_terminal("watch", handle.execution_id) as terminal:
-        await terminal.shows(f"one of: {other.name}, {asker.name}\n  Answer: ")
+        await terminal.shows(f"One of: {other.name}, {asker.name}, DONE\n  Answer: ")
         terminal.type("nobody\n")
         await terminal.shows("Answer: ")
         terminal.type(f"{asker.name}\n")

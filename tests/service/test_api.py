@@ -31,6 +31,7 @@ async def paused_run(service):
     return run, (await events(service, run, until="waiting"))[-1]["pause"]["id"]
 
 
+@pytest.mark.live_only
 async def test_a_pending_approval_is_answered_after_a_crash(service):
     run, pause_id = await paused_run(service)
     await service.restart(crash=True)
@@ -46,6 +47,7 @@ async def test_a_pending_approval_is_answered_after_a_crash(service):
     assert (await post(service, f"{run}/answers", **answer))[0] == 409
 
 
+@pytest.mark.live_only
 async def test_bad_requests_leave_the_pause_open(service, runtime, make_agent):
     run, pause_id = await paused_run(service)
     foreign = await runtime.run(make_agent(say("Not for this service")), "go")
