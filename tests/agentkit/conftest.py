@@ -22,8 +22,17 @@ async def exits():
 
 @pytest.fixture
 async def http():
-    async with aiohttp.ClientSession() as session:
+    """A plain client. It closes the replies that a test leaves unread."""
+    replies = []
+
+    async def keep(request, handler):
+        replies.append(reply := await handler(request))
+        return reply
+
+    async with aiohttp.ClientSession(middlewares=[keep]) as session:
         yield session
+        for reply in replies:
+            reply.close()
 
 
 @pytest.fixture

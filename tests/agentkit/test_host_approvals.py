@@ -20,7 +20,7 @@ from tests.agentkit.support import (
     status_at_end,
     verdict,
 )
-from tests.support.tools import approve, recorder
+from tests.support.tools import approve, collect, recorder
 
 REFUND = (call("refund", order_id="42"), say("Refunded"))
 TWO_AT_ONCE = ([call("refund", order_id="1"), call("refund", order_id="2")], say("Refunded"))
@@ -177,3 +177,23 @@ async def test_confirmations_that_are_sent_together_run_each_call_once(adk_clien
     replies = await asyncio.gather(*(send(verdict(each["id"], confirmed=True)) for each in asked))
     assert sorted(parts_of(events, "text") for events in replies) == [[], ["Refunded"]]
     assert sorted(calls) == ["1", "2"]
+
+
+async def test_a_rejected_run_is_not_ok(serve, connect, refunds):
+    agent, calls = refunds(*REFUND)
+    client = await connect(await serve(agent), app=agent.name)
+    result = await client.run("go", on_pause=lambda handle, pause: handle.reject("No"))
+    assert (result.ok, result.rejected, result.text, calls) == (False, True, "", [])
+
+
+@pytest.mark.live_only
+async def test_a_member_of_a_team_asks(serve, connect, make_agent, refunds):
+    clerk, calls = refunds(*REFUND)
+    reader = make_agent(say("Order 42"))
+    team = reader >> clerk
+    client = await connect(await serve(team), app=team.name)
+    events = await collect(client.stream("go", on_pause=approve))
+
+    assert [e.target for e in events if e.type == "handoff"] == [reader.name, clerk.name]
+    assert [e.agent_name for e in events if e.type in ("tool_call", "waiting")] == [clerk.name] * 2
+    assert (events[-1].result.ok, events[-1].result.text, calls) == (True, "Refunded", ["42"])

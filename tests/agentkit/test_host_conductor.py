@@ -136,3 +136,12 @@ async def test_an_unreachable_conductor_fails_the_start_up(server, serve, make_a
     server.inject("*", faults.reset(), times=None)
     with pytest.raises(AgentConnectionError):
         await serve(make_agent(say("Hi")))
+
+
+async def test_a_tools_exception_is_redacted(serve, connect, make_agent):
+    async def leaky() -> str:
+        raise ValueError("s3cret")
+
+    agent = make_agent(call("leaky"), say("Sorry"), tools=[leaky])
+    result = await (await connect(await serve(agent, "stream"))).run("go")
+    assert (result.text, result.tool_calls[0].error) == ("Sorry", "The tool failed.")

@@ -97,11 +97,16 @@ async def test_a_disconnect_from_run_cancels_too(host, http, held):
 
 
 @limited_modes
-async def test_silence_ends_an_invocation(host, held, hold, mode):
-    handle = await hold(await host(held, mode, limits=HostLimits(idle_timeout=0.05)))
+async def test_silence_ends_an_invocation(host, connect, mode):
+    never = asyncio.Future()
+
+    async def silent(invocation):
+        return await never
+
+    client = await connect(await host(silent, mode, limits=HostLimits(idle_timeout=0.05)))
     with pytest.raises(AgentRunError, match=r"no event for 0\.05 s"):
-        await handle.wait_for_result()
-    assert held.cancelled.is_set()
+        await client.run("hi")
+    assert never.cancelled()
 
 
 async def test_the_idle_timeout_is_not_a_total(host, connect):

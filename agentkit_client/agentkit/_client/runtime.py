@@ -10,11 +10,12 @@ from agentkit_client._run.batch import Batch, Prompts
 from agentkit_client._run.driving import OnPause, run_to_end, stream_to_end
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.supervisor import Supervisor
+from agentkit_client._run.traced import traced
 from agentkit_client._transport.options import HttpOptions
 from agentkit_client.agentkit._adk_wire import Part
 from agentkit_client.agentkit._client.endpoint import transport_to
 from agentkit_client.agentkit._client.options import InvokeOptions, checked_options
-from agentkit_client.agentkit._client.routes import Routes
+from agentkit_client.agentkit._client.routes import Conversation, Routes
 from agentkit_client.agentkit._client.run import AgentKitRun
 from agentkit_client.agentkit._client.sessions import Sessions
 from agentkit_client.errors import (
@@ -63,7 +64,7 @@ class AgentKitRuntime:
             raise DefinitionError("idle_timeout must be above zero")
         self._transport = transport_to(url, api_key, http or HttpOptions())
         self._routes = Routes(self._transport, app, streaming, idle_timeout)
-        self._uses_invoke = app is None
+        self._app = app
         self._open_supervisor: Supervisor | None = None
         self._runs: WeakSet[AgentKitRun] = WeakSet()
         self.sessions = Sessions(self._routes)
@@ -96,16 +97,9 @@ class AgentKitRuntime:
         if not isinstance(prompt, str) or not prompt.strip():
             raise DefinitionError("the prompt must be text, and not blank")
         execution_id = str(uuid.uuid4())
-        conversation, state = checked_options(options, execution_id, self._uses_invoke)
-        if self._uses_invoke:
-            request = self._routes.invoke_request(conversation, prompt)
-        else:
-            request = await self._routes.run_request(conversation, [Part(text=prompt)], state)
-            await self._routes.ensure_session(conversation)
-        run = AgentKitRun(execution_id, prompt, conversation, self._routes, self._supervisor)
-        self._runs.add(run)
-        run.begin(request)
-        return AgentHandle(run)
+        conversation, state = checked_options(options, execution_id, self._app is None)
+        begin = self._begin(execution_id, prompt, conversation, state)
+        return await traced(begin, "agentkit", self._app or "", prompt, conversation.session_id)
 
     async def run(
         self,
@@ -159,7 +153,7 @@ class AgentKitRuntime:
             ordered: Yield in the prompts' order rather than as the runs end.
             timeout: Seconds for each run.
         """
-        checked_options(options, "", self._uses_invoke)  # a bad option is no one item's failure
+        checked_options(options, "", self._app is None)  # a bad option is no one item's failure
         if options.get("session_id") is not None and concurrency != 1:
             raise DefinitionError("a session takes one prompt at a time: pass concurrency=1")
         return Batch(
@@ -200,6 +194,19 @@ class AgentKitRuntime:
         if self._open_supervisor is None:
             raise RuntimeClosedError("the runtime is not open: use it inside `async with`")
         return self._open_supervisor
+
+    async def _begin(
+        self, execution_id: str, prompt: str, conversation: Conversation, state: dict[str, Any]
+    ) -> AgentHandle[Any]:
+        if self._app is None:
+            request = self._routes.invoke_request(conversation, prompt)
+        else:
+            request = await self._routes.run_request(conversation, [Part(text=prompt)], state)
+            await self._routes.ensure_session(conversation)
+        run = AgentKitRun(execution_id, prompt, conversation, self._routes, self._supervisor)
+        self._runs.add(run)
+        run.begin(request)
+        return AgentHandle(run)
 
     def _fail_runs(self, error: AgentError) -> None:
         for run in list(self._runs):
