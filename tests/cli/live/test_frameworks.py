@@ -35,5 +35,9 @@ async def test_a_langchain_runnable_is_run_and_drawn(cli):
 async def test_an_openai_team_is_drawn_with_its_approvals(cli):
     (cli.folder / "team.py").write_text(OPENAI_TEAM)
     drawn = (await cli("plan", "team:triage", OPENAI_AGENTS_DISABLE_TRACING="1")).out
-    assert "triage  openai/gpt-4o · hands off to billing\n" in drawn
-    assert "└── tool refund  needs approval\n" in drawn
+    assert drawn.splitlines() == [
+        "triage  swarm",
+        "├── triage_lead  openai/gpt-4o · hands off to billing",
+        "└── billing  openai/gpt-4o",
+        "    └── tool refund  needs approval",
+    ]
