@@ -1,7 +1,7 @@
 """Keeping one run's event stream open."""
 
+import asyncio
 import logging
-import math
 from collections.abc import Callable
 
 import anyio
@@ -35,24 +35,20 @@ class Listener:
         self._shared = shared
         self._state = state
         self._ring = ring
-        self._slot: anyio.CancelScope | None = None
-        self._rest_at = math.inf
+        self._slot: asyncio.Timeout | None = None
+        self._rest_at: float | None = None
         self._resumed: anyio.Event | None = None
         self._is_connected = False
-        self._awaits_verdict = False
         self._heard = Alarm()
         self._recorded = Alarm()
-
-    @property
-    def is_ending(self) -> bool:
-        """Whether `listen` is about to return by itself."""
-        return self._awaits_verdict and self._state.feed.result is not None
 
     async def listen(self) -> None:
         failures = 0
         while True:
             error = await self._hold_stream()
-            if await self._has_really_ended():
+            if self._state.heard_end:  # the next record says whether that is so
+                await self._recorded.next_ring()
+            if self._state.feed.result is not None:
                 return
             if self._state.on_stream_lost():
                 failures = 0
@@ -75,9 +71,9 @@ class Listener:
             self._rest_at = anyio.current_time() + _LONG_PAUSE
         elif not paused and self._resumed is not None:
             self._resumed.set()
-            self._resumed, self._rest_at = None, math.inf
-        if self._slot is not None:
-            self._slot.deadline = self._rest_at
+            self._resumed, self._rest_at = None, None
+        if self._slot and not self._slot.expired():
+            self._slot.reschedule(self._rest_at)
 
     def on_record(self) -> None:
         self._recorded.ring()
@@ -89,23 +85,16 @@ class Listener:
             if not await self._heard.next_ring(_QUIET):
                 return
 
-    async def _has_really_ended(self) -> bool:
-        """After the stream has told of the end, the next record says whether that is so."""
-        if self._state.heard_end and self._state.feed.result is None:
-            self._awaits_verdict = True
-            await self._recorded.next_ring()
-            self._awaits_verdict = False
-        return self._state.feed.result is not None
-
     async def _hold_stream(self) -> AgentError | None:
         try:
-            with anyio.CancelScope(deadline=self._rest_at) as self._slot:
-                async with self._shared.streams:
-                    self._is_connected = True
-                    await self._read_stream()
+            async with asyncio.timeout_at(self._rest_at) as self._slot, self._shared.streams:
+                self._is_connected = True
+                await self._read_stream()
         except AgentError as error:
             logger.debug("no stream for run %s: %s", self._state.feed.execution_id, error)
             return error
+        except TimeoutError:
+            return None  # it is time to rest
         finally:
             self._slot, self._is_connected = None, False
             self._heard.ring()

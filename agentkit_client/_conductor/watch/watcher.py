@@ -1,5 +1,6 @@
 """Follows one run for as long as somebody waits on it or its tools are served here."""
 
+import asyncio
 import contextlib
 import logging
 from collections.abc import Callable, Iterator
@@ -89,17 +90,18 @@ class Watcher:
             self._is_running = True
 
     async def _watch(self) -> None:
-        async with anyio.create_task_group() as group:
-            group.start_soon(self._listener.listen)
-            try:
-                await self._check_while_needed()
-            finally:
-                # From here on nothing keeps the pauses current, and a new follower starts afresh.
-                self._is_running = False
-                self._feed.withhold_pauses()
-                self.ring()
-            if not self._listener.is_ending:
-                group.cancel_scope.cancel()
+        # A bare task, since a task group for each run would add a tenth to its CPU and memory.
+        listening = asyncio.create_task(self._listener.listen(), name="agentkit_client.listener")
+        try:
+            await self._check_while_needed()
+        finally:
+            # From here on nothing keeps the pauses current, and a new follower starts afresh.
+            self._is_running = False
+            self._feed.withhold_pauses()
+            self.ring()
+            listening.cancel()
+            with anyio.CancelScope(shield=True), contextlib.suppress(asyncio.CancelledError):
+                await listening
 
     async def _check_while_needed(self) -> None:
         failures, failing_since, delay = 0, 0.0, 0.0
