@@ -20,6 +20,7 @@ from agentkit_client._conductor.watch.shared import Shared
 from agentkit_client._conductor.workers.orphans import Orphans
 from agentkit_client._conductor.workers.pool import Claim, Route, WorkerPool
 from agentkit_client._conductor.workers.runner import Runner
+from agentkit_client._definition import names
 from agentkit_client._definition.blueprint import Blueprint
 from agentkit_client._definition.helpers.base import RecordWorker
 from agentkit_client._run.handle import AgentHandle
@@ -127,7 +128,8 @@ class Session:
         )
         request = variant.request
         if variant.needs_plan and not options.get("plan"):
-            raise DefinitionError(f"agent {variant.name!r} has no planner: start it with plan=")
+            name = names.owner_of(variant.name)
+            raise DefinitionError(f"agent {name!r} has no planner: start it with plan=")
         if starts.depends_on_definition(options):
             wire = msgspec.to_builtins(request.agent_config or request.raw_config or {})
             starts.check_against(wire, options, by_name=False)

@@ -155,9 +155,10 @@ class Agent(Generic[OutputT]):
     def _steps(self) -> "Sequence[Agent[Any]]":
         """A pipeline made by `then` is extended rather than nested, unless it has its own rules."""
         made_by_then = self.name == "_".join(member.name for member in self.agents)
-        rules = self.guardrails or self.timeout or self.credentials or self.stateful
-        is_bare = not rules and self.strategy is Strategy.SEQUENTIAL
-        return self.agents if made_by_then and is_bare else [self]
+        rules = ("guardrails", "handoffs", "timeout", "credentials", "metadata", "stateful")
+        is_bare = not any(getattr(self, rule) for rule in rules)
+        is_pipeline = made_by_then and self.strategy is Strategy.SEQUENTIAL
+        return self.agents if is_pipeline and is_bare else [self]
 
     def _answering_for(self, team: "Agent[Any]") -> "Agent[Any]":
         """A member whose answer is the team's must be told the team's output type."""

@@ -1,6 +1,7 @@
 """An `Agent` to wire form, plus the workers that it needs. No I/O."""
 
 import dataclasses
+import logging
 import math
 from typing import Any
 
@@ -21,6 +22,8 @@ from agentkit_client._definition.strategy import Strategy
 from agentkit_client._definition.tool import Tool
 from agentkit_client._definition.worker import Worker
 from agentkit_client.wire import AgentConfig, AgentRequest, ToolConfig
+
+logger = logging.getLogger("agentkit_client")
 
 _STRATEGIES = {
     Strategy.HANDOFF: teams.handoff,
@@ -48,9 +51,12 @@ def compile_agent(
         agent = _with_model(agent, model) if model else agent
         agent = agent.replace(timeout=timeout or agent.timeout)
     everyone = list(agent._walk())
+    if unplanned := [each for each in everyone[1:] if each._needs_plan]:
+        raise unplanned[0]._error("within another agent it gets no plan, so it needs a planner")
+    _warn_of_lost_temperature(everyone)
     compiler = Compiler([], has_workers=False)
     config = compiler.config(agent)
-    if compiler.workers and len(everyone) > 1:
+    if compiler.workers and len(everyone) > 1:  # known only now, and it changes the rewrites
         compiler = Compiler([], has_workers=True)
         config = compiler.config(agent)
     config = compiler.renamed(config, name)
@@ -85,9 +91,6 @@ class Compiler:
         """With `as_text`, a worker makes the result on the server the answer's exact text."""
         if agent.handoffs and not in_swarm and agent.strategy is not Strategy.SWARM:
             raise agent._error("its handoffs work only in a team with Strategy.SWARM")
-        for each in agent._walk():
-            if each is not agent and each._needs_plan:
-                raise each._error("within another agent it gets no plan, so it needs a planner")
         within = dataclasses.replace(self, credentials=(*self.credentials, *agent.credentials))
         if agent._is_team:
             config = _STRATEGIES[agent.strategy](within, agent)
@@ -138,6 +141,13 @@ def _with_model(agent: Agent[Any], model: str) -> Agent[Any]:
     }
     members = [_with_model(each, model) for each in agent.agents]
     return agent.replace(model=model, agents=members, **staff)
+
+
+def _warn_of_lost_temperature(agents: list[Agent[Any]]) -> None:
+    """Not refused: the definition holds it, and only one release's adapter is known to lose it."""
+    for agent in agents:
+        if agent.temperature is not None and str(agent.model).startswith("openai/"):
+            logger.warning("agent %r: Conductor 3.32.1 sends no temperature to OpenAI", agent.name)
 
 
 def _metadata(agent: Agent[Any]) -> dict[str, Any] | None:

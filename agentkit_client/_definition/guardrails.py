@@ -155,9 +155,12 @@ def guardrail(function: Check | None = None, /, **options: Unpack[GuardrailOptio
 
 def as_guardrails(given: Iterable[Guardrail | Check], owner: str) -> tuple[Guardrail, ...]:
     """A plain function is a guardrail with the default options."""
-    found = []
+    found: list[Guardrail] = []
     for item in names.listed(given):
-        if not isinstance(item, RegexGuardrail | LLMGuardrail) and not callable(item):
-            raise DefinitionError(f"{owner}: {item!r} is not a guardrail")
-        found.append(item if isinstance(item, Guardrail) else FunctionGuardrail(item))
+        if isinstance(item, RegexGuardrail | LLMGuardrail | FunctionGuardrail):
+            found.append(item)
+        elif callable(item) and not isinstance(item, Guardrail):
+            found.append(FunctionGuardrail(item))
+        else:
+            raise DefinitionError(f"{owner}: {item!r} is not a guardrail; use @guardrail")
     return tuple(found)

@@ -72,6 +72,11 @@ def owner_of(name: str) -> str:
     return name.partition(_HELPER)[0].partition(_ALIAS)[0]
 
 
+def in_users_terms(text: str) -> str:
+    """One of the server's messages, with our names in it shortened to their owners'."""
+    return re.sub(f"(?:{_HELPER}|{_ALIAS})[a-z0-9]+", "", text)
+
+
 def many(given: Iterable[str]) -> tuple[str, ...]:
     """Several names; one bare name is not taken for its letters."""
     return (given,) if isinstance(given, str) else tuple(given)

@@ -71,14 +71,15 @@ async def test_instructions_from_a_function_stay_text(runtime, make_agent, sent)
     assert sent(agent)[0].instructions == "Answer Ann from ${SERVER_ONLY}"
 
 
-async def test_model_settings_reach_the_provider_at_base_url(runtime, make_agent):
+async def test_model_settings_reach_the_provider_at_base_url(runtime, make_agent, caplog):
     async with ScriptedModel([say("From elsewhere")]) as elsewhere:
         agent = make_agent(base_url=elsewhere.url, max_tokens=99, temperature=0.5)
-        agent = agent.replace(model="openai/gpt-4o")  # the server picks settings by this name
         assert (await runtime.run(agent, "go")).text == "From elsewhere"
         await runtime.run(agent.replace(model="openai/o3", reasoning_effort="low"), "go")
     plain, reasoning = (request.body for request in elsewhere.requests)
-    assert (plain["max_output_tokens"], plain["temperature"]) == (99, 0.5)
+    assert plain["max_output_tokens"] == 99
+    assert "temperature" not in plain  # if a newer server sends it, the warning can go
+    assert "sends no temperature to OpenAI" in caplog.text
     assert reasoning["reasoning"]["effort"] == "low"
 
 

@@ -207,7 +207,7 @@ async def test_a_start_by_name_checks_the_plan_against_the_deployed_tools(runtim
     agent = make_planner(echo)
     await runtime.deploy(agent)
     for target in (agent, agent.name):
-        with pytest.raises(DefinitionError, match="calls 'ehco', but the agent's tools are echo$"):
+        with pytest.raises(DefinitionError, match=r"'ehco', but the agent's tools are echo$"):
             await runtime.start(target, "go", plan=plan_of(Op("ehco")))
     with pytest.raises(DefinitionError, match="has no planner: start it with plan="):
         await runtime.start(agent, "go")
@@ -257,3 +257,22 @@ async def test_without_a_fallback_a_bad_plan_fails_with_the_cause(
     result = await runtime.run(agent, "go", check=False)
     assert result.status is Status.FAILED
     assert "the plan calls 'nope'" in result.reason
+
+
+@pytest.mark.parametrize("passes", [True, False])
+async def test_a_written_plan_may_validate_its_outcome(runtime, make_planner, passes):
+    refund, calls = recorder()
+    plan = {
+        "steps": [{"operations": [{"tool": "echo"}]}],
+        "validation": [
+            {
+                "tool": "echo",
+                "args": {"value": {"ok": passes}},
+                "success_condition": "$.ok === true",
+            }
+        ],
+        "on_success": [{"tool": "refund", "args": {"order_id": "passed"}}],
+        "on_failure": [{"tool": "refund", "args": {"order_id": "failed"}}],
+    }
+    result = await runtime.run(make_planner(echo, refund), "go", plan=plan, check=False)
+    assert (result.ok, calls) == (passes, ["passed" if passes else "failed"])

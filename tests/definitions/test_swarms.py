@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from agentkit_client import (
+    AgentRuntime,
     MaxMessageTermination,
     OnCondition,
     OnTextMention,
@@ -11,7 +12,7 @@ from agentkit_client import (
     StopMessageTermination,
 )
 from agentkit_client.testing import call, say
-from tests.support.tools import collect, recorder
+from tests.support.tools import Gate, collect, recorder
 
 pytestmark = pytest.mark.live_only
 
@@ -125,3 +126,22 @@ async def test_two_teams_of_one_name_keep_their_own_rules(runtime, make_agent, m
     teams = [team.replace(handoffs=OnTextMention("over", to)) for to in (left, right)]
     results = await asyncio.gather(*(runtime.run(each, "go") for each in teams))
     assert [result.text for result in results] == ["left", "right"]
+
+
+async def test_another_runtime_carries_on_where_a_closed_one_left_off(
+    server, make_agent, make_team, speakers
+):
+    def define():  # afresh, as another process would
+        return team.replace(handoffs=OnTextMention("over", second.name))
+
+    gate = Gate()
+    first, second = make_agent(gate.step(say("Over to you"))), make_agent(say("Finished"))
+    team = make_team("swarm", first, second)
+    async with AgentRuntime(server.url) as starter:
+        handle = await starter.start(define(), "go")
+        await gate.reached.wait()
+    gate.open()
+
+    async with AgentRuntime(server.url, agents=[define()]) as successor:
+        result = await (await successor.attach(handle.execution_id)).wait_for_result()
+    assert (result.text, speakers(first, second)) == ("Finished", [first, second])

@@ -130,10 +130,15 @@ async def test_a_handoff_team_with_tools_gives_the_answer_of_whoever_spoke_last(
         (transfer,) = request.tools.keys() - {"refund"}
         return call(transfer) if transfers else say("Mine")
 
-    refund, _ = recorder()
+    async def on_pause(handle, pause):
+        calls.append("paused")
+        await approve(handle, pause)
+
+    refund, calls = recorder(approval_required=True)
     member, reader = make_agent(say("Theirs")), make_agent(say("Read"))
     team = make_agent(call("refund", order_id="1"), decide, agents=[member], tools=[refund])
-    result = await runtime.run(team >> reader, "go")
+    result = await runtime.run(team >> reader, "go", on_pause=on_pause)
+    assert calls == ["paused", "1"]
     answer = "Theirs" if transfers else "Mine"
     assert result.sub_results[team.name] == answer
     assert sent(reader)[0].prompt.endswith(f"output:\n{answer}")
@@ -217,3 +222,11 @@ async def test_a_manual_team_takes_only_the_names_that_it_offers(runtime, make_a
 
     await handle.respond({"selected": f" {member.name.upper()}\n"})
     assert (await handle.wait_for_result()).sub_results == {member.name: "Hello"}
+
+
+async def test_a_member_that_runs_out_of_turns_passes_on_no_answer(runtime, make_agent, sent):
+    first = make_agent(call("refund", order_id="1"), tools=recorder()[0], max_turns=1)
+    second = make_agent(say("Nothing came"))
+    result = await runtime.run(first >> second, "go")
+    assert sent(second)[0].prompt.strip() == "go\n\nPrevious agent output:"
+    assert result.sub_results[first.name] == ""

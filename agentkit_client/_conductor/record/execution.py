@@ -63,7 +63,7 @@ class Execution:
                     return child.cause if child.is_part_of(self) else child._named_cause
                 if task.status in _FATAL and (error := task.output_data.get("error")):
                     return str(error)
-        return self.reason
+        return self.reason and names.in_users_terms(self.reason)
 
     @property
     def _named_cause(self) -> str:

@@ -43,10 +43,9 @@ def finish_reason(execution: Execution) -> str | None:
         *_, last = execution.children.values()
         if last.output.get("result") == execution.output.get("result"):
             return finish_reason(last)
-    if reason == "STOP" and not execution.is_plan:  # which is also what any fix leaves there
-        replies = [task.output_data for task in _model_calls(execution)]
-        if replies and replies[-1].get("finishReason") in ("MAX_TOKENS", "LENGTH"):
-            return str(replies[-1]["finishReason"])
+    if reason == "STOP" and (replies := _model_calls(execution)):  # any fix leaves that there too
+        real: str = replies[-1].output_data.get("finishReason") or reason
+        return reason if real == reason or model_turns(execution)[-1].transfer_to else real
     return reason
 
 

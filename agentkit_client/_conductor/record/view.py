@@ -93,15 +93,15 @@ class TaskView:
         return len(ids) - sum(each.startswith(self._id) for each in from_here_on)
 
     async def approved_calls(self) -> Sequence[ToolCall]:
-        pause = await self._last_pause()
+        pause = await self._last_pause("tool_calls")
         if pause is None or pause.output_data.get("approved") is not True:
             return []
         asked = plan_values.restored((pause.input_data or {}).get("tool_calls") or [])
         return [ToolCall(call["name"], user_arguments(call["inputParameters"])) for call in asked]
 
     async def choices(self) -> Sequence[str]:
-        pause = await self._last_pause()
-        indexes = ((pause and pause.input_data) or {}).get("agent_options", {})
+        pause = await self._last_pause("agent_options")
+        indexes = (pause.input_data or {})["agent_options"] if pause else {}
         return sorted(indexes, key=lambda name: int(indexes[name]))
 
     async def was_rejected(self) -> bool:
@@ -129,10 +129,11 @@ class TaskView:
         read = partial(self._engine.workflow, execution_id, tasks=False)
         return (await _outlasting_outages(read)).parent_workflow_id or ""
 
-    async def _last_pause(self) -> TaskRecord | None:
-        """With its input, which only the whole workflow has."""
+    async def _last_pause(self, key: str) -> TaskRecord | None:
+        """The last with `key` in its input, which only the whole workflow shows."""
         workflow = await _outlasting_outages(partial(self._engine.workflow, self._id, tasks=True))
-        return next((task for task in reversed(workflow.tasks) if task.task_type == HUMAN), None)
+        pauses = (task for task in reversed(workflow.tasks) if task.task_type == HUMAN)
+        return next((task for task in pauses if key in (task.input_data or {})), None)
 
 
 def _last_turn_in(team: Execution) -> Turn | None:

@@ -13,6 +13,7 @@ from agentkit_client._definition.signature import annotated_part
 from agentkit_client._definition.worker import Job, is_module_level
 
 SHARED = "agentkit"  # owns the workers that have no rules, so that all agents share their queues
+NO_PREVIOUS_OUTPUT = "(none)"  # the result of a step that only lets the next one run
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,6 +53,11 @@ class Helper(RecordWorker):
     @property
     def portable(self) -> bool:
         return is_portable(self)
+
+
+def own_prompt(prompt: str | None) -> str:
+    """A prompt without what the server adds to it after a step of ours."""
+    return (prompt or "").removesuffix(f"\n\nPrevious agent output:\n{NO_PREVIOUS_OUTPUT}")
 
 
 def is_portable(rules: object) -> bool:

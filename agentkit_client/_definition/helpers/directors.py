@@ -7,14 +7,12 @@ from functools import partial
 from typing import Any
 
 from agentkit_client._definition.handoffs import Handoff, OnCondition, Turn
-from agentkit_client._definition.helpers.base import Helper
-from agentkit_client._definition.helpers.guards import NO_PREVIOUS_OUTPUT
+from agentkit_client._definition.helpers.base import Helper, own_prompt
 from agentkit_client._definition.record import Record
 from agentkit_client._definition.termination import Termination
 from agentkit_client._definition.worker import Job
 
 DONE = "DONE"
-_AFTER_PROMPT_GUARD = f"\n\nPrevious agent output:\n{NO_PREVIOUS_OUTPUT}"
 
 
 @dataclass(frozen=True)
@@ -27,7 +25,7 @@ class Router(Helper):
 
     async def serve(self, job: Job, record: Record) -> dict[str, Any]:
         if self.function:
-            prompt = (job.input.get("prompt") or "").removesuffix(_AFTER_PROMPT_GUARD)
+            prompt = own_prompt(job.input.get("prompt"))
             choice = await job.call(partial(self.function, prompt))
             answer = str(getattr(choice, "name", choice))
         else:

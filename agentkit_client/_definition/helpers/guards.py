@@ -7,13 +7,11 @@ import msgspec
 
 from agentkit_client import _codec
 from agentkit_client._definition.guardrails import Guardrail, OnFail
-from agentkit_client._definition.helpers.base import Helper
+from agentkit_client._definition.helpers.base import NO_PREVIOUS_OUTPUT, Helper
 from agentkit_client._definition.helpers.observers import Observer
 from agentkit_client._definition.helpers.screening import GuardrailError, Screening
 from agentkit_client._definition.record import RULINGS, Record, Ruling
 from agentkit_client._definition.worker import Job
-
-NO_PREVIOUS_OUTPUT = "(none)"
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,8 @@ class AnswerGuard(Helper):
 
     async def serve(self, job: Job, record: Record) -> dict[str, Any]:
         if job.input.get("toolCalls"):
-            return _routed(Ruling(subject="answer"), self.stage)
+            # If the run ends here, what came with the calls is no answer, and was not checked.
+            return _routed(Ruling(subject="answer", fixed="" if self.as_text else None), self.stage)
         return await self._rule(job, record, job.input.get("content") or "", can_retry=True)
 
     async def _rule(
@@ -44,9 +43,9 @@ class AnswerGuard(Helper):
         attempts = earlier if can_retry and turn < self.max_turns else None
         screening = Screening(Ruling(subject="answer"), job, record)
         ruling = await screening.run(self.guardrails, content, attempts)
-        is_stale = any(each.subject == "answer" and each.fixed for each in earlier)
-        is_unreadable = self.as_text and not (can_retry and isinstance(content, str))
-        if ruling.fixed is None and (is_stale or is_unreadable):
+        # The server keeps the last fix, even if it was to an earlier turn.
+        is_stale = any(each.subject == "answer" and each.fixed is not None for each in earlier)
+        if ruling.fixed is None and (is_stale or self.as_text):
             ruling.fixed = content
         return _routed(ruling, self.stage)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from agentkit_client._definition.callbacks import CallbackContext, Callbacks
 from agentkit_client._definition.handoffs import Turn
-from agentkit_client._definition.helpers.base import Helper
+from agentkit_client._definition.helpers.base import Helper, own_prompt
 from agentkit_client._definition.record import Record
 from agentkit_client._definition.worker import Job
 
@@ -26,7 +26,7 @@ class Observer(Helper):
                 position=position,
                 agent_name=self.owner,
                 execution_id=job.execution_id,
-                prompt=await record.prompt(),
+                prompt=own_prompt(await record.prompt()),
                 text=turn.text,
                 tool_calls=turn.tool_calls,
             )
@@ -40,7 +40,7 @@ class Instructor(Helper):
     function: Callable[[str], Any]
 
     async def serve(self, job: Job, record: Record) -> dict[str, Any]:
-        text = await job.call(partial(self.function, job.input.get("prompt") or ""))
+        text = await job.call(partial(self.function, own_prompt(job.input.get("prompt"))))
         if not isinstance(text, str):
             raise TypeError(f"the instructions of {self.owner!r} must be text, not {text!r}")
         return {"result": text}

@@ -7,8 +7,7 @@ import msgspec
 
 from agentkit_client import _codec
 from agentkit_client._definition import plan_values
-from agentkit_client._definition.helpers.base import Helper
-from agentkit_client._definition.helpers.guards import NO_PREVIOUS_OUTPUT
+from agentkit_client._definition.helpers.base import NO_PREVIOUS_OUTPUT, Helper
 from agentkit_client._definition.plan_reader import read_plan
 from agentkit_client._definition.record import Record
 from agentkit_client._definition.rewrites.plan_steps import wire_plan
@@ -67,7 +66,6 @@ class PlanValue(Helper):
             generated = plan_values.arguments_of(job.input)
             return plan_values.output({k: v for k, v in generated.items() if v is not None})
         request = plan_values.arguments_of(job.input)
-        value = request.get("value")
         if "index" in request:
             return plan_values.output(request["value"][request["index"]])
-        return plan_values.output(_codec.to_text(value))
+        return plan_values.output(_codec.to_text(request.get("value")))

@@ -68,7 +68,7 @@ class _Writer:
         if self._tool(op).get("approvalRequired"):
             raise DefinitionError(f"{op.tool!r} needs approval, so only a step can call it")
         condition = {"success_condition": hook.success_condition} if hook.success_condition else {}
-        return self._call(op, self._arguments(op)) | condition
+        return self._call(op, self._arguments(op)) | literal(condition)
 
     def _can_share_a_fork(self, step: Step) -> bool:
         """Not if it pauses: the server takes an answer only for an execution's first pause."""

@@ -80,5 +80,5 @@ def _called_agent(compiler: "Compiler", agent: Agent[Any]) -> dict[str, Any]:
         "agentConfig": msgspec.to_builtins(config),
         "workflowName": config.name,
         "workerNames": sorted({worker.name for worker in own.workers}),  # to share our domain
-        "retryCount": 0,  # or a failed agent would run, and call its tools, three times
+        "retryCount": 0,  # a second try would repeat the calls of the first
     }
