@@ -49,10 +49,6 @@ class Execution:
         return self.name == f"pe_{self.parent_name}_plan"
 
     @property
-    def is_manual_team(self) -> bool:
-        return self.has_task("pick_agent")
-
-    @property
     def cause(self) -> str | None:
         """Why it ended badly. The server's reason for a failure is about our wrappers."""
         if self.status is Status.FAILED:

@@ -105,7 +105,7 @@ def _review(execution: Execution, pending: PendingTool) -> dict[str, Any]:
 def _selection(execution: Execution, pending: PendingTool) -> dict[str, Any]:
     schema = pending.response_schema or {}
     field = schema["properties"]["selected"]
-    options = [*field.get("enum", ()), *([DONE] if execution.is_manual_team else [])]
+    options = [*field.get("enum", ()), DONE]
     said = [f"[{turn.agent_name}]: {turn.text}" for turn in map(turn_of, members(execution))]
     return {
         "question": "\n\n".join([*said[-1:], f"Who speaks next? One of: {', '.join(options)}"]),
