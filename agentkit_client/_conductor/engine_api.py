@@ -41,9 +41,10 @@ class EngineApi:
         with await self._transport.hold(call, idle_timeout=patience) as reply:
             return await reply.decode(list[Task])
 
-    async def update(self, update: TaskUpdate) -> None:
+    async def update(self, update: TaskUpdate, *, timeout: float | None = None) -> None:
         """Safe to repeat: the server ignores an update to a task that has ended."""
-        await self._transport.send(Request("POST", "/tasks", body=update), retry=retry.never)
+        call = Request("POST", "/tasks", body=update)
+        await self._transport.send(call, retry=retry.never, timeout=timeout)
 
     async def task(self, task_id: str) -> Task:
         call = Request("GET", f"/tasks/{segment(task_id)}")

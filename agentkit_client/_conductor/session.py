@@ -23,6 +23,7 @@ from agentkit_client._conductor.workers.runner import Runner
 from agentkit_client._definition import names
 from agentkit_client._definition.blueprint import Blueprint
 from agentkit_client._definition.helpers.base import RecordWorker
+from agentkit_client._run.errand import Errand
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.supervisor import Supervisor
 from agentkit_client.errors import AgentError, DefinitionError, RuntimeClosedError
@@ -46,6 +47,7 @@ class Session:
         self._shared = Shared(client, self._engine, self.supervisor, self._orphans, limits)
         self._runs: WeakValueDictionary[str, ConductorRun] = WeakValueDictionary()
         self._servers: list[Callable[[AgentError], None]] = []
+        self._closed: RuntimeClosedError | None = None
         # A flood of starts leaves connections free for answers and results.
         slots = max(1, client._transport.options.max_connections // 2)
         self._starting = anyio.Semaphore(slots, fast_acquire=True)
@@ -63,18 +65,16 @@ class Session:
         # Claimed first, so that a clash of tool names leaves no run behind.
         workers = blueprint.workers if blueprint else {}
         claim = self._claim(blueprint, dict.fromkeys(workers, request.run_id))
+        launch = partial(self._launch, request, blueprint, claim)
         try:
-            async with self._starting:
-                execution_id = (await self._client.start_agent(request)).execution_id or ""
-            run = self._run(execution_id, is_new=True)
-            if request.idempotency_key is None:
-                self._serve_until_end(run, claim)
-                claim = None
-            elif blueprint:  # a replay keeps the routing of the first start
-                await self._serve_as_routed(run, blueprint)
-        finally:
+            await self._starting.acquire()
+            # Once it is sent, a run may exist: its tools are served even if the caller gives up.
+            launched = Errand(self.supervisor, launch).result() if claim else launch()
+        except BaseException:
             if claim:
                 claim.release()
+            raise
+        run = await launched
         return AgentHandle(run, blueprint and blueprint.output_type)
 
     async def attach(self, execution_id: str, agent: object | None) -> AgentHandle[Any]:
@@ -135,10 +135,32 @@ class Session:
             starts.check_against(wire, options, by_name=False)
         return variant, starts.start_request(request, wire, prompt, options)
 
+    async def _launch(
+        self, request: AgentRequest, blueprint: Blueprint | None, claim: Claim | None
+    ) -> ConductorRun:
+        """Send a start, in a slot taken from `_starting`."""
+        try:
+            try:
+                execution_id = (await self._client.start_agent(request)).execution_id or ""
+            finally:
+                self._starting.release()
+            run = self._run(execution_id, is_new=True)
+            if request.idempotency_key is None:
+                self._serve_until_end(run, claim)
+                claim = None
+            elif blueprint:  # a replay keeps the routing of the first start
+                await self._serve_as_routed(run, blueprint)
+            return run
+        finally:
+            if claim:
+                claim.release()
+
     def _run(self, execution_id: str, *, is_new: bool) -> ConductorRun:
         run = self._runs.get(execution_id)
         if run is None:
             run = self._runs[execution_id] = ConductorRun(self._shared, execution_id, is_new=is_new)
+            if self._closed:  # its start or attach was under way
+                run.feed.fail(self._closed, for_good=True)
         return run
 
     def _claim(
@@ -171,16 +193,18 @@ class Session:
             run.watcher.ring()
 
     def _fail_everyone(self, error: AgentError) -> None:
+        if isinstance(error, RuntimeClosedError):
+            self._closed = error
         for run in list(self._runs.values()):
-            run.feed.fail(error, for_good=isinstance(error, RuntimeClosedError))
+            run.feed.fail(error, for_good=error is self._closed)
         for on_failure in list(self._servers):
             on_failure(error)
 
     async def _wind_down(self) -> None:
-        grace_ends = anyio.current_time() + self._shutdown_grace
+        self.supervisor.grace.deadline = anyio.current_time() + self._shutdown_grace
         self._fail_everyone(RuntimeClosedError("the runtime was closed; its runs go on"))
         await self._pool.stop_polling()
-        await self._runner.drain(grace_ends)
+        await self._runner.drain(self.supervisor.grace)
 
     async def _clean_up(self) -> None:
         await self._client._transport.close()

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import anyio
 
 from agentkit_client._run.driving import OnPause, run_to_end
+from agentkit_client._run.escapes import contained
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.supervisor import Supervisor
 from agentkit_client.errors import AgentRunError, DefinitionError, RuntimeClosedError
@@ -89,8 +90,8 @@ class Batch:
                     index += 1
         except StopAsyncIteration:
             return None
-        except Exception as error:
-            return error
+        except BaseException as error:
+            return await contained(error)
 
     async def _run_one(self, index: int, prompt: str) -> None:
         execution_id = result = error = None
@@ -105,8 +106,8 @@ class Batch:
             result = await run_to_end(
                 start, timeout=self._timeout, check=True, on_pause=self._on_pause
             )
-        except Exception as failure:
-            error = failure
+        except BaseException as failure:
+            error = await contained(failure)
             result = failure.result if isinstance(failure, AgentRunError) else None
         self._finished[index] = Outcome(
             index=index, prompt=prompt, execution_id=execution_id, result=result, error=error

@@ -9,6 +9,7 @@ from typing import TypeAlias
 import anyio
 from anyio.abc import TaskGroup
 
+from agentkit_client._run.escapes import contained, describe
 from agentkit_client.errors import AgentError, RuntimeClosedError
 
 Work: TypeAlias = Callable[[], Awaitable[None]]
@@ -22,11 +23,16 @@ class Supervisor:
     So the runtime can be entered in one task and left in another, and no failure in the
     background ever cancels a caller: it goes to `on_crash`. Closing awaits `wind_down`, cancels
     whatever still runs, and awaits `clean_up`, even if the closing task is itself cancelled.
+
+    Attributes:
+        grace: For `wind_down` to put around what can be cut short. Cancelling the closing task
+            cancels it.
     """
 
     def __init__(
         self, *, on_crash: Callable[[AgentError], None], wind_down: Work, clean_up: Work
     ) -> None:
+        self.grace = anyio.CancelScope()
         self._on_crash = on_crash
         self._wind_down = wind_down
         self._clean_up = clean_up
@@ -42,9 +48,16 @@ class Supervisor:
 
     async def close(self) -> None:
         self._closing.set()
-        if self._task is not None:
-            with anyio.CancelScope(shield=True):
-                await asyncio.shield(self._task)
+        cancellation = None
+        while self._task is not None and not self._task.done():
+            try:
+                with anyio.CancelScope(shield=True):
+                    await asyncio.wait([self._task])
+            except asyncio.CancelledError as error:  # asyncio's own, which no scope shields from
+                cancellation = error
+                self.grace.cancel()
+        if cancellation:
+            raise cancellation
 
     def spawn(self, work: Work, *, for_caller: bool = False) -> None:
         """Run `work` in the background.
@@ -70,13 +83,16 @@ class Supervisor:
                 group.cancel_scope.cancel()
         finally:
             self._group = None
+            if not self._closing.is_set():
+                self._on_crash(RuntimeClosedError("the runtime's task was cancelled"))
             await self._clean_up()
 
     async def _guard(self, work: Work) -> None:
         try:
             await work()
-        except Exception as cause:
+        except BaseException as cause:
+            await contained(cause)
             logger.exception("background work failed")
-            error = AgentError(f"background work failed: {type(cause).__name__}: {cause}")
+            error = AgentError(f"background work failed: {describe(cause)}")
             error.__cause__ = cause
             self._on_crash(error)

@@ -157,13 +157,16 @@ class Transport:
 
         return await retrying(attempt, retry, self.options.retries)
 
-    async def send(self, request: Request, *, retry: RetryRule) -> None:
+    async def send(
+        self, request: Request, *, retry: RetryRule, timeout: float | None = None
+    ) -> None:
         """Send `request`, whose reply says nothing beyond its status."""
+        limit = self._timeout if timeout is None else aiohttp.ClientTimeout(total=timeout)
 
         async def attempt() -> None:
             self._require_session()
             async with self._slots:
-                with await self._send_authorized(request, self._timeout) as reply:
+                with await self._send_authorized(request, limit) as reply:
                     await reply.read()
 
         await retrying(attempt, retry, self.options.retries)

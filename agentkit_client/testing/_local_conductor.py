@@ -55,7 +55,7 @@ class LocalConductor:
     ) -> None:
         self._model = None if model is None else as_model(model)
         self._port = port
-        self._data_dir = data_dir
+        self._data_dir = None if data_dir is None else Path(data_dir).absolute()
         self._env = dict(env or {})
         self._startup_timeout = startup_timeout
         self._process: Process | None = None
@@ -81,7 +81,7 @@ class LocalConductor:
                 await resources.enter_async_context(self._model)
             self._folder = Path(
                 self._data_dir or resources.enter_context(tempfile.TemporaryDirectory())
-            ).absolute()
+            )
             resources.push_async_callback(self._kill)
             await self._launch()
             self._resources = resources.pop_all()

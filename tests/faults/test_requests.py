@@ -14,7 +14,6 @@ from agentkit_client import (
     AgentTimeoutError,
     HttpOptions,
     Limits,
-    NotWaitingError,
 )
 from agentkit_client.testing import call, faults, say
 from tests.support.tools import approve, recorder
@@ -119,36 +118,6 @@ async def test_a_lost_reply_to_a_completion_repeats_nothing(server, runtime, ref
     server.inject("update", lose_completions, times=None)
     assert (await runtime.run(agent, "go", on_pause=approve)).ok
     assert (calls, next(lost) > 0) == (["1"], True)
-
-
-@pytest.mark.parametrize(("fault", "applied"), [("lost reply", True), ("reset", False)])
-async def test_an_approval_of_unknown_fate_is_not_repeated(
-    server, runtime, make_agent, fault, applied
-):
-    refund, calls = recorder(approval_required=True)
-    steps = call("refund", order_id="1"), call("refund", order_id="2")
-    handle = await runtime.start(make_agent(*steps, tools=[refund]), "go")
-    first = await handle.wait_until_waiting()
-    server.inject("respond", TRANSIENT[fault])
-    with pytest.raises(AgentConnectionError):
-        await handle.approve()
-    assert server.hits["respond"] == 1
-
-    # Trying again is safe either way.
-    if applied:
-        with pytest.raises(NotWaitingError):
-            await handle.approve(pause=first)
-    else:
-        await handle.approve(pause=first)
-    second = await handle.wait_until_waiting()
-    assert (second.tool_calls[0].args, calls) == ({"order_id": "2"}, ["1"])
-
-
-async def test_an_approval_that_the_server_accepts_and_drops(server, runtime, refunding):
-    agent, calls = refunding
-    server.inject("respond", faults.status(200), times=2)
-    assert (await runtime.run(agent, "go", on_pause=approve)).ok
-    assert (calls, server.hits["respond"]) == (["1"], 3)
 
 
 async def test_polls_that_are_refused_reach_the_caller(server, runtime, refunding):

@@ -1,5 +1,7 @@
 """Tools that remember their calls, or wait to be let go."""
 
+import asyncio
+
 import anyio
 
 from agentkit_client import tool
@@ -40,6 +42,10 @@ class Gate:
         self.reached.set()
         await self._opened.wait()
         return "passed"
+
+
+def our_tasks():
+    return [task for task in asyncio.all_tasks() if task.get_name().startswith("agentkit_client")]
 
 
 async def collect(events):

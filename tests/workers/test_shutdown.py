@@ -6,7 +6,7 @@ import pytest
 
 from agentkit_client import AgentRuntime, RuntimeClosedError, ToolContext
 from agentkit_client.testing import call, say
-from tests.support.tools import Gate, recorder
+from tests.support.tools import Gate, our_tasks, recorder
 
 
 async def test_closing_and_reopening_strands_no_task(server, make_agent):
@@ -71,12 +71,8 @@ async def test_nothing_is_left_behind(server, make_agent):
     await asyncio.create_task(runtime.__aenter__())  # as a fixture does: in a task of its own
     await runtime.start(agent, "go")
     await gate.reached.wait()
-    assert ours() != []
+    assert our_tasks() != []
     await asyncio.create_task(runtime.__aexit__(None, None, None))
 
-    assert ours() == []
+    assert our_tasks() == []
     await server.until(lambda: server.open_streams == 0)
-
-
-def ours():
-    return [task for task in asyncio.all_tasks() if task.get_name().startswith("agentkit_client")]

@@ -2,49 +2,43 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import Future
 from typing import Any
 
 import anyio
 import anyio.to_thread
 
 from agentkit_client._conductor.record.calls import call_id
-from agentkit_client._run.supervisor import Work
+from agentkit_client._run.errand import Errand
+from agentkit_client._run.supervisor import Supervisor
 from agentkit_client.wire._tasks import Task
 
 
 class Threads:
     """The runtime's own threads, so that slow tools cannot use up the application's."""
 
-    def __init__(self, count: int, spawn: Callable[[Work], None]) -> None:
-        self.free = anyio.Semaphore(count, fast_acquire=True)
+    def __init__(self, count: int, supervisor: Supervisor) -> None:
+        self._free = anyio.Semaphore(count, fast_acquire=True)
         self._limiter = anyio.CapacityLimiter(count)
-        self._spawn = spawn
+        self._supervisor = supervisor
 
-    async def run(self, function: Callable[[], Any]) -> Any:
-        """Run `function` in a slot taken from `free`.
-
-        Cancelling leaves it running in a task of its own, which closing the runtime waits for.
-        """
-        done = anyio.Event()
-        outcome: list[Any] = []
-        failure: list[BaseException] = []
+    async def start(self, function: Callable[[], Any]) -> Errand[Future[Any]]:
+        """Wait for a free thread, and call `function` on it. Closing the runtime waits for it."""
+        outcome: Future[Any] = Future()
 
         def call() -> None:
             try:
-                outcome.append(function())
+                outcome.set_result(function())
             except BaseException as error:
-                failure.append(error)
+                outcome.set_exception(error)
 
-        async def host() -> None:
+        async def host() -> Future[Any]:
             await anyio.to_thread.run_sync(call, limiter=self._limiter)
-            self.free.release()
-            done.set()
+            self._free.release()
+            return outcome
 
-        self._spawn(host)
-        await done.wait()
-        if failure:
-            raise failure[0]
-        return outcome[0]
+        await self._free.acquire()
+        return Errand(self._supervisor, host)
 
 
 class TaskJob:
@@ -57,6 +51,7 @@ class TaskJob:
         self.input: Mapping[str, Any] = _literal_input(task)
         self.scope = anyio.CancelScope()
         self._threads = threads
+        self._unfinished: dict[Callable[[], Any], Errand[Future[Any]]] = {}
         self._on_thread = False
         self._interrupted = False
 
@@ -66,7 +61,8 @@ class TaskJob:
             await anyio.sleep_forever()
         if inspect.iscoroutinefunction(function):
             return await _within(timeout, function())
-        await self._threads.free.acquire()
+        if function not in self._unfinished:  # a retry waits on for a thread that timed out
+            self._unfinished[function] = await self._threads.start(function)
         return await _within(timeout, self._call_on_thread(function))
 
     def interrupt(self) -> None:
@@ -78,9 +74,11 @@ class TaskJob:
     async def _call_on_thread(self, function: Callable[[], Any]) -> Any:
         self._on_thread = True
         try:
-            result = await self._threads.run(function)
+            outcome = await self._unfinished[function].result()
         finally:
             self._on_thread = False
+        del self._unfinished[function]
+        result = outcome.result()
         # A plain decorator or a lambda can hide an `async def`.
         return await self.call(_awaiting(result)) if inspect.isawaitable(result) else result
 

@@ -19,7 +19,8 @@ logger = logging.getLogger("agentkit_client")
 
 WORKER_PREFIX = "agentkit-client-"
 LEASE_SECONDS = 10
-RENEW_EVERY = 2.0
+_RENEW_EVERY = 2.0
+_RENEWAL_TIMEOUT = 3.0  # so that one which gets no reply leaves time for the next
 
 
 def new_worker_id() -> str:
@@ -39,39 +40,67 @@ def requeue(execution_id: str, task_id: str, worker_id: str) -> TaskUpdate:
 
 
 class Lease:
-    """Updates for one task. Send one at a time: a late renewal could undo a completion."""
+    """Updates for one task. `keep` runs beside the other methods, until `end`."""
 
     def __init__(self, engine: EngineApi, task: Task, worker_id: str) -> None:
         self._engine = engine
         self._task = task
         self._worker_id = worker_id
         self._renewals = 0
+        self._renewing = anyio.Lock(fast_acquire=True)
+        self._ended = anyio.Event()
 
     async def take(self) -> None:
         await self._deliver(self._renewal())
 
-    async def renew(self) -> None:
-        try:
-            await self._engine.update(self._renewal())
-        except AgentError as error:
-            logger.debug("cannot renew the lease of %r: %s", self._task.task_type, error)
+    async def keep(self) -> None:
+        while not self._ended.is_set():
+            with anyio.move_on_after(_RENEW_EVERY):
+                await self._ended.wait()
+            async with self._renewing:
+                if not self._ended.is_set():
+                    await self._renew()
+
+    def end(self) -> None:
+        self._ended.set()
 
     async def hand_back(self) -> None:
+        self.end()
+        await self._renewals_so_far()
         task = self._task
         await self._deliver(requeue(task.workflow_instance_id, task.task_id, self._worker_id))
 
     async def complete(self, output: dict[str, Any]) -> None:
-        await self._deliver(self._update(status="COMPLETED", output_data=output))
+        await self._conclude(self._update(status="COMPLETED", output_data=output))
 
     async def fail(self, message: str) -> None:
         # Terminal, or the server would run the tool twice more. The model sees only the output.
-        await self._deliver(
+        await self._conclude(
             self._update(
                 status="FAILED_WITH_TERMINAL_ERROR",
                 output_data={"error": message},
                 reason_for_incompletion=message,
             )
         )
+
+    async def _conclude(self, outcome: TaskUpdate) -> None:
+        """The lease is kept until the server has the outcome, however long that takes."""
+        renewals = await self._renewals_so_far()
+        await self._deliver(outcome)
+        self.end()
+        if await self._renewals_so_far() > renewals:  # one that crossed it may have undone it
+            await self._deliver(outcome)
+
+    async def _renewals_so_far(self) -> int:
+        """Counted once the one under way has ended."""
+        async with self._renewing:
+            return self._renewals
+
+    async def _renew(self) -> None:
+        try:
+            await self._engine.update(self._renewal(), timeout=_RENEWAL_TIMEOUT)
+        except AgentError as error:
+            logger.debug("cannot renew the lease of %r: %s", self._task.task_type, error)
 
     def _renewal(self) -> TaskUpdate:
         self._renewals += 1  # shows in the record, where it tells a live worker from a dead one
@@ -101,5 +130,5 @@ class Lease:
                 failures += 1
                 level = logging.WARNING if failures == 5 else logging.DEBUG
                 logger.log(level, "cannot report on %r yet: %s", self._task.task_type, error)
-                delay = retry.backoff(failures, error, ceiling=RENEW_EVERY)
+                delay = retry.backoff(failures, error, ceiling=_RENEW_EVERY)
             await anyio.sleep(delay)

@@ -19,7 +19,8 @@ from agentkit_client.wire._tasks import Task
 logger = logging.getLogger("agentkit_client")
 
 _LONG_POLL = 0.5  # closing has to wait this long
-_CROWDED_POLL = 0.02  # with more queues than polls allowed, each gets a short turn
+_CROWDED_POLL = 0.1  # with more queues than polls allowed, each gets a short turn
+_LAST_POLL = 5.0  # what closing waits for a server that has fallen silent
 _SHORTEST_ROUND = 0.05  # for a server that answers at once however long it was asked to wait
 _BATCH = 100
 
@@ -88,7 +89,12 @@ class WorkerPool:
         for wait in self._waits:
             wait.cancel()
         if self._queues:
-            await self._stopped.wait()
+            with anyio.move_on_after(_LAST_POLL):
+                await self._stopped.wait()
+
+    @property
+    def _is_crowded(self) -> bool:
+        return len(self._queues) > self._max_polls
 
     async def _serve(self, queue: _Queue) -> None:
         failures, busy, delay = 0, False, 0.0
@@ -97,8 +103,9 @@ class WorkerPool:
                 began = anyio.current_time()
                 try:
                     was_busy, busy, failures = busy, await self._poll(queue, busy), 0
-                    rest = began + _SHORTEST_ROUND - anyio.current_time()
-                    delay = 0.0 if busy or was_busy else rest
+                    # An idle queue is asked no more often for being one of many.
+                    round_ends = began + (_LONG_POLL if self._is_crowded else _SHORTEST_ROUND)
+                    delay = 0.0 if busy or was_busy else round_ends - anyio.current_time()
                 except AgentError as error:
                     failures += 1
                     delay = retry.backoff(failures, error, ceiling=2.0)
@@ -131,7 +138,7 @@ class WorkerPool:
 
         A poll for several tasks waits until it has them all, so we wait for one and then drain.
         """
-        count, wait = 1, _LONG_POLL if len(self._queues) <= self._max_polls else _CROWDED_POLL
+        count, wait = 1, _CROWDED_POLL if self._is_crowded else _LONG_POLL
         if busy:
             count, wait = max(1, min(_BATCH, self._runner.room)), 0.0
         tasks: list[Task] = await self._engine.poll(

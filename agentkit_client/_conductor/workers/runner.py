@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import math
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -11,9 +10,10 @@ import anyio
 from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._conductor.limits import Limits
 from agentkit_client._conductor.workers.job import TaskJob, Threads
-from agentkit_client._conductor.workers.lease import RENEW_EVERY, Lease, new_worker_id
+from agentkit_client._conductor.workers.lease import Lease, new_worker_id
 from agentkit_client._conductor.workers.spans import handle_traced
 from agentkit_client._definition.worker import Worker
+from agentkit_client._run.escapes import contained, describe
 from agentkit_client._run.supervisor import Supervisor
 from agentkit_client.errors import AgentAPIError, AgentError
 from agentkit_client.wire._tasks import Task
@@ -38,7 +38,7 @@ class Runner:
         self._supervisor = supervisor
         self._capacity = limits.max_tool_calls
         self._on_begin = on_begin
-        self._threads = Threads(limits.max_threads, partial(supervisor.spawn, for_caller=True))
+        self._threads = Threads(limits.max_threads, supervisor)
         self._jobs: dict[str, TaskJob] = {}
         self._reports: set[anyio.CancelScope] = set()
         self._out_of_grace = False
@@ -62,9 +62,9 @@ class Runner:
         job = self._jobs[task.task_id] = TaskJob(task, self._threads)
         self._supervisor.spawn(partial(self._see_through, task, job, worker))
 
-    async def drain(self, grace_ends: float) -> None:
+    async def drain(self, grace: anyio.CancelScope) -> None:
         """Wait for the jobs; those that outlast the grace are cancelled and handed back."""
-        with anyio.CancelScope(deadline=grace_ends):
+        with grace:
             await self._wait_until_idle()
         self._out_of_grace = True
         for job in self._jobs.values():
@@ -82,6 +82,7 @@ class Runner:
         try:
             report: Callable[[], Awaitable[None]] = lease.hand_back
             if worker is not None:
+                self._supervisor.spawn(lease.keep)
                 await self._report(lease.take)
                 self._on_begin(job.execution_id)
                 report = await self._work(worker, job, lease)
@@ -93,6 +94,7 @@ class Runner:
                 with contextlib.suppress(AgentError):
                     await self._report(partial(lease.fail, f"its result was refused: {error}"))
         finally:
+            lease.end()
             del self._jobs[task.task_id]
             self._job_ended.set()
             self._job_ended = anyio.Event()
@@ -100,22 +102,15 @@ class Runner:
     async def _work(
         self, worker: Worker, job: TaskJob, lease: Lease
     ) -> Callable[[], Awaitable[None]]:
-        """Run the worker under a lease, and say what to report."""
-        done = anyio.Event()
-        async with anyio.create_task_group() as group:
-            group.start_soon(_keep, lease, done)
-            try:
-                with job.scope:
-                    return partial(lease.complete, await handle_traced(worker, job, self._engine))
-                return lease.hand_back
-            except (Exception, SystemExit, anyio.get_cancelled_exc_class()) as error:
-                if anyio.current_effective_deadline() == -math.inf:
-                    raise  # our own cancellation, not one that leaked out of the tool
-                logger.info("%r raised %s", worker.name, type(error).__name__)
-                return partial(lease.fail, _describe(error))
-            finally:
-                done.set()
-        raise AssertionError("unreachable: the group is never cancelled by itself")
+        """Run the worker, and say what to report."""
+        try:
+            with job.scope:
+                return partial(lease.complete, await handle_traced(worker, job, self._engine))
+            return lease.hand_back
+        except BaseException as error:
+            await contained(error)
+            logger.info("%r raised %s", worker.name, type(error).__name__)
+            return partial(lease.fail, describe(error))
 
     async def _report(self, send: Callable[[], Awaitable[None]]) -> None:
         with anyio.move_on_after(_LAST_WORDS if self._out_of_grace else None) as scope:
@@ -124,15 +119,3 @@ class Runner:
                 await send()
             finally:
                 self._reports.remove(scope)
-
-
-async def _keep(lease: Lease, done: anyio.Event) -> None:
-    while True:
-        with anyio.move_on_after(RENEW_EVERY):
-            return await done.wait()
-        await lease.renew()
-
-
-def _describe(error: BaseException) -> str:
-    text = f"{type(error).__name__}: {error}".removesuffix(": ")
-    return text.encode(errors="replace").decode()  # JSON cannot carry a lone surrogate

@@ -1,0 +1,64 @@
+"""Polls and leases when the server is slow, silent or asked for many queues."""
+
+import itertools
+
+import anyio
+import pytest
+
+from agentkit_client import AgentRuntime, Limits
+from agentkit_client.testing import call, faults, say
+from tests.support.tools import recorder
+
+pytestmark = pytest.mark.stub_only
+
+
+async def test_the_lease_is_kept_while_a_result_is_on_its_way(server, runtime, make_agent):
+    refund, calls = recorder()
+    reporting, renewed = anyio.Event(), anyio.Event()
+
+    async def hold_the_result_until_a_renewal(request, handler):
+        if b"COMPLETED" in await request.read():
+            reporting.set()
+            await renewed.wait()
+        elif reporting.is_set():
+            renewed.set()
+        return await handler(request)
+
+    server.inject("update", hold_the_result_until_a_renewal, times=None)
+    agent = make_agent(call("refund", order_id="1"), say("ok"), tools=[refund])
+    assert ((await runtime.run(agent, "go", timeout=9)).ok, calls) == (True, ["1"])
+
+
+async def test_a_renewal_without_a_reply_does_not_cost_the_lease(server, runtime, make_agent, gate):
+    handle = await runtime.start(make_agent(call("gate"), say("ok"), tools=[gate.tool]), "go")
+    await gate.reached.wait()
+    server.inject("update", faults.mute())
+    updates = server.hits["update"]
+    with anyio.fail_after(10):  # the length of a lease
+        await server.until(lambda: server.hits["update"] == updates + 2)
+    gate.open()
+    assert ((await handle.wait_for_result()).ok, gate.entries) == (True, 1)
+
+
+async def test_a_poll_without_a_reply_does_not_hold_up_closing(server, make_agent):
+    server.inject("poll", faults.mute(), times=None)
+    agent = make_agent(say("ok"), tools=[recorder()[0]])
+    with anyio.move_on_after(20) as closing:  # the poll itself would time out after 30 s
+        async with AgentRuntime(server.url, agents=[agent], shutdown_grace=0):
+            await server.until(lambda: server.hits["poll"])
+    assert not closing.cancel_called
+
+
+async def test_idle_queues_beyond_the_cap_are_asked_twice_a_second(server, make_agent):
+    asked = []
+
+    async def note_the_first_queue(request, handler):
+        if request.path.endswith("tool_0"):
+            asked.append(anyio.current_time())
+        return await handler(request)
+
+    server.inject("poll", note_the_first_queue, times=None)
+    agent = make_agent(say("ok"), tools=[recorder(f"tool_{n}")[0] for n in range(3)])
+    async with AgentRuntime(server.url, agents=[agent], limits=Limits(max_polls=2)):
+        await server.until(lambda: len(asked) == 4)
+    assert sum(later - earlier for earlier, later in itertools.pairwise(asked)) > 1
