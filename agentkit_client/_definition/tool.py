@@ -5,7 +5,7 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from types import MethodType
-from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, overload
 
 from agentkit_client._definition import names
 from agentkit_client._definition.context import ToolContext
@@ -14,6 +14,7 @@ from agentkit_client._definition.signature import SchemaSignature, Signature, an
 from agentkit_client.errors import DefinitionError
 
 P = ParamSpec("P")
+Q = ParamSpec("Q")
 R = TypeVar("R")
 
 
@@ -84,6 +85,12 @@ class Tool(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
 
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(
+        self: "Tool[Concatenate[Any, Q], R]", instance: object, owner: type | None = None
+    ) -> "Tool[Q, R]": ...
     def __get__(self, instance: object, owner: type | None = None) -> "Tool[..., R]":
         """On a method, binds the tool as Python would bind the function."""
         if instance is None:
