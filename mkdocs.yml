@@ -1,0 +1,53 @@
+site_name: agentkit_client
+site_description: An async Python SDK for durable AI agents
+use_directory_urls: false  # so that site/index.html works without a web server
+
+theme:
+  name: material
+  font: false  # the default fonts come from another host
+  features: [content.code.copy, navigation.footer, navigation.sections]
+  palette:
+    - {media: "(prefers-color-scheme: light)", scheme: default}
+    - {media: "(prefers-color-scheme: dark)", scheme: slate}
+
+nav:
+  - Quick start: index.md
+  - migrating.md
+  - Defining: [agents.md, tools.md, teams.md, plans.md, guardrails.md, frameworks.md]
+  - Running: [connecting.md, runs.md, events.md, pauses.md, workers.md, errors.md, cli.md]
+  - Shipping: [testing.md, deployment.md, service.md, tracing.md]
+  - AgentKit: [agentkit-client.md, agentkit-host.md]
+  - Reference:
+      - API: [api/index.md, api/frameworks.md, api/agentkit.md, api/testing.md, api/wire.md]
+      - limits.md
+      - performance.md
+      - architecture.md
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: {permalink: true, toc_depth: 3}
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            filters: ["!^_"]
+            inherited_members: true
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_if_no_docstring: true
+            show_root_toc_entry: false
+            show_signature_annotations: true
+            show_source: false
+            signature_crossrefs: true
