@@ -151,7 +151,7 @@ class AgentClient:
         await self._transport.send(call, retry=retry.never)
 
     async def cancel_agent(self, execution_id: str, reason: str | None = None) -> None:
-        """End a run now."""
+        """End a run now. The server refuses a completed run, and overwrites a failed one."""
         query = {"reason": reason if reason and reason.strip() else None}
         await self._send("DELETE", f"/agent/{segment(execution_id)}/cancel", query=query)
 

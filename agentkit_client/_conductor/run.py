@@ -69,9 +69,11 @@ class ConductorRun:
 
     async def cancel(self, reason: str | None) -> None:
         try:
-            await self._client.cancel_agent(self._id, reason)
+            # The server would turn a failed run into a cancelled one, and lose its reason.
+            if not (await self._client.get_agent_status(self._id)).status.ended:
+                await self._client.cancel_agent(self._id, reason)
         except AgentAPIError as error:
-            if error.status != 409:  # it had ended
+            if error.status != 409:  # it has just completed
                 raise
         self.watcher.ring()
 

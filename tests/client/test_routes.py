@@ -93,12 +93,13 @@ async def test_a_pushed_event_reaches_a_handle(runtime, client, paused):
     assert event.text == "Weighing it up"
 
 
-@pytest.mark.parametrize("method", ["cancel_agent", "resume_agent"])
-async def test_a_cancelled_run_cannot_be_steered(client, paused, method):
-    await client.cancel_agent(paused)
+async def test_a_cancelled_run_stays_as_it_is(client, paused):
+    await client.cancel_agent(paused, "First")
+    await client.cancel_agent(paused, "Second")
     with pytest.raises(AgentAPIError) as raised:
-        await getattr(client, method)(paused)
+        await client.resume_agent(paused)
     assert raised.value.status == 409
+    assert (await client.get_agent_status(paused)).reason_for_incompletion == "First"
 
 
 async def test_paging_over_executions(runtime, client, make_agent):

@@ -81,6 +81,9 @@ async def test_a_failed_run_raises_with_its_reason(runtime, make_agent):
     assert (result.status, result.ok, result.text) == (Status.FAILED, False, "")
     assert (await collect(handle.stream(check=False)))[-1].result == result
 
+    await handle.cancel("Too late")
+    assert (await runtime.client.get_agent_status(handle.execution_id)).status is Status.FAILED
+
 
 async def test_content_stays_out_of_reprs_and_logs(runtime, make_agent, caplog):
     caplog.set_level("DEBUG")

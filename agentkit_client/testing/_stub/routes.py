@@ -100,7 +100,12 @@ class Routes:
         pending.end("COMPLETED", answer)
 
     async def cancel(self, request: web.Request) -> None:
-        self._running(request).end("TERMINATED", reason=request.query.get("reason", "Cancelled"))
+        """Like the real one, it refuses only a completed run, and overwrites a failed one."""
+        run, reason = self._run(request), request.query.get("reason", "Cancelled")
+        if run.status in ("FAILED", "TIMED_OUT"):
+            run.status, run.reason = "TERMINATED", reason
+        elif run.status != "TERMINATED":
+            self._running(request).end("TERMINATED", reason=reason)
 
     async def stop(self, request: web.Request) -> None:
         self._run(request).variables["_stop_requested"] = True
