@@ -42,7 +42,7 @@ plugins:
           options:
             filters: ["!^_"]
             inherited_members: true
-            members_order: source
+            members_order: [__all__, source]
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
