@@ -1,6 +1,6 @@
 site_name: agentkit_client
 site_description: An async Python SDK for durable AI agents
-use_directory_urls: false  # so that site/index.html works without a web server
+use_directory_urls: false  # so that the links in site/ work without a web server
 
 theme:
   name: material
