@@ -26,7 +26,7 @@ from agentkit_client._definition.helpers.base import RecordWorker
 from agentkit_client._run.errand import Errand
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.supervisor import Supervisor
-from agentkit_client.errors import AgentError, DefinitionError, RuntimeClosedError
+from agentkit_client.errors import AgentAPIError, AgentError, DefinitionError, RuntimeClosedError
 from agentkit_client.wire import AgentRequest
 
 
@@ -47,6 +47,7 @@ class Session:
         self._shared = Shared(client, self._engine, self.supervisor, self._orphans, limits)
         self._runs: WeakValueDictionary[str, ConductorRun] = WeakValueDictionary()
         self._servers: list[Callable[[AgentError], None]] = []
+        self._shareable: set[tuple[str, int | None]] = set()
         self._closed: RuntimeClosedError | None = None
         # A flood of starts leaves connections free for answers and results.
         slots = max(1, client._transport.options.max_connections // 2)
@@ -117,10 +118,10 @@ class Session:
             if starts.depends_on_definition(options):
                 wire = await self._client.get_agent(name, version)
                 starts.check_against(wire, options, by_name=True)
+            if (served := self.catalog.served_as(name)) is None:
+                await self._check_shareable(name, version)
             request = AgentRequest(name=name, version=version)
-            return self.catalog.served_as(name), starts.start_request(
-                request, wire, prompt, options
-            )
+            return served, starts.start_request(request, wire, prompt, options)
         if version is not None:
             raise DefinitionError("version selects a deployed agent: start it by its name")
         variant = self.catalog.blueprint(
@@ -134,6 +135,13 @@ class Session:
             wire = msgspec.to_builtins(request.agent_config or request.raw_config or {})
             starts.check_against(wire, options, by_name=False)
         return variant, starts.start_request(request, wire, prompt, options)
+
+    async def _check_shareable(self, name: str, version: int | None) -> None:
+        """Once for each agent, so that later starts cost one request."""
+        if (name, version) not in self._shareable:
+            with contextlib.suppress(AgentAPIError):  # if that matters, the start will say so
+                starts.check_shareable(name, await self._client.get_agent(name, version))
+                self._shareable.add((name, version))
 
     async def _launch(
         self, request: AgentRequest, blueprint: Blueprint | None, claim: Claim | None

@@ -95,6 +95,16 @@ def check_against(definition: dict[str, Any], options: StartOptions, *, by_name:
         )
 
 
+def check_shareable(name: str, definition: dict[str, Any]) -> None:
+    """For a start by name from a process that does not serve the agent, and so holds no run."""
+    tools = (tool for part in _parts(definition) for tool in part.get("tools") or ())
+    if any(isinstance(tool, dict) and tool.get("stateful") for tool in tools):
+        raise UnsupportedError(
+            f"agent {name!r} is stateful, so the process that starts a run must serve it: "
+            "start the Agent itself, or pass it to this runtime in agents="
+        )
+
+
 def start_request(
     definition: AgentRequest, wire: dict[str, Any], prompt: str, options: StartOptions
 ) -> AgentRequest:

@@ -54,18 +54,19 @@ def compile_agent(
     if unplanned := [each for each in everyone[1:] if each._needs_plan]:
         raise unplanned[0]._error("within another agent it gets no plan, so it needs a planner")
     _warn_of_lost_temperature(everyone)
-    compiler = Compiler([], has_workers=False)
+    tools = [tool for each in everyone for tool in each.tools if isinstance(tool, Tool)]
+    stateful = any(each.stateful for each in everyone) or any(tool.stateful for tool in tools)
+    compiler = Compiler([], has_workers=False, stateful=stateful)
     config = compiler.config(agent)
     if compiler.workers and len(everyone) > 1:  # known only now, and it changes the rewrites
-        compiler = Compiler([], has_workers=True)
+        compiler = Compiler([], has_workers=True, stateful=stateful)
         config = compiler.config(agent)
     config = compiler.renamed(config, name)
-    tools = [tool for each in everyone for tool in each.tools if isinstance(tool, Tool)]
     return Blueprint(
         name=name,
         request=AgentRequest(agent_config=config),
         workers=by_name(compiler.workers),
-        stateful=any(each.stateful for each in everyone) or any(tool.stateful for tool in tools),
+        stateful=stateful,
         output_type=agent.output_type,
         needs_plan=agent._needs_plan,
     )
@@ -78,11 +79,13 @@ class Compiler:
     Attributes:
         has_workers: Whether a run needs a serving process anyway. If not, no rewrite adds a
             worker for convenience, so that the server can finish the run alone.
+        stateful: Whether each run gets a domain of its own, for all of its tools.
         credentials: The secrets that the enclosing agents asked for.
     """
 
     workers: list[Worker]
     has_workers: bool
+    stateful: bool
     credentials: tuple[str, ...] = ()
 
     def config(

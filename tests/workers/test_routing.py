@@ -2,7 +2,14 @@ import asyncio
 
 import pytest
 
-from agentkit_client import AgentClient, AgentRequest, AgentRuntime, DefinitionError, tool
+from agentkit_client import (
+    AgentClient,
+    AgentRequest,
+    AgentRuntime,
+    DefinitionError,
+    UnsupportedError,
+    tool,
+)
 from agentkit_client.testing import call, say
 
 
@@ -54,3 +61,16 @@ async def test_serve_runs_until_cancelled(server, runtime, make_agent):
         assert serving.cancel()
         with pytest.raises(asyncio.CancelledError):
             await serving
+
+
+async def test_a_stateful_run_stays_with_the_runtime_that_started_it(server, runtime, make_agent):
+    base = make_agent(*[call("whoami")] * 4, say("ok"), stateful=True)
+    first, second = (base.replace(tools=[whoami_of(name)]) for name in ("first", "second"))
+    async with (
+        AgentRuntime(server.url, agents=[first]),
+        AgentRuntime(server.url, agents=[second]) as starter,
+    ):
+        result = await starter.run(base.name, "go")
+        with pytest.raises(UnsupportedError, match="stateful"):
+            await runtime.start(base.name, "go")
+    assert [each.result for each in result.tool_calls] == ["second"] * 4

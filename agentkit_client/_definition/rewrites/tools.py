@@ -51,7 +51,7 @@ def _function(compiler: "Compiler", tool: Tool[..., Any]) -> ToolConfig:
         output_schema=literal(tool.signature.output_schema),
         tool_type="worker",
         approval_required=tool.approval_required,
-        stateful=tool.stateful,
+        stateful=compiler.stateful,
         config={"credentials": credentials} if credentials else None,
     )
 
