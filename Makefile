@@ -1,6 +1,10 @@
 # Each target sets up the virtual environment that it needs. Pass options as ARGS="...".
 PYTHON ?= python3
 UV := .venv/bin/uv
+PYTEST := -m pytest --numprocesses 3 --dist loadgroup
+
+# The tests start many processes, each of which would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo demo-live test test-live check docs bench bench-live load soak
 .PRECIOUS: .venv-%/ready
@@ -12,10 +16,10 @@ demo-live: .venv-demo/ready
 	.venv-demo/bin/python examples/demo.py --live
 
 test: .venv-test/ready
-	.venv-test/bin/python -m pytest $(ARGS)
+	.venv-test/bin/python $(PYTEST) $(ARGS)
 
 test-live: .venv-live/ready .venv-veadk/ready
-	.venv-live/bin/python -m pytest -m "live and not own_server" $(ARGS)
+	.venv-live/bin/python -m tests.support.shared_server $(PYTEST) -m "live and not own_server" $(ARGS)
 	.venv-live/bin/python -m pytest -m own_server
 
 check: .venv-check/ready
@@ -25,7 +29,7 @@ check: .venv-check/ready
 	.venv-check/bin/lint-imports
 
 docs: .venv-check/ready
-	.venv-check/bin/mkdocs build --strict --quiet
+	NO_MKDOCS_2_WARNING=1 .venv-check/bin/mkdocs build --strict --quiet
 
 bench: .venv-bench/ready
 	.venv-bench/bin/python -m benchmarks.compare $(ARGS)
@@ -47,5 +51,5 @@ $(UV):
 # One environment for each dependency group in pyproject.toml.
 .venv-%/ready: pyproject.toml | $(UV)
 	$(UV) venv --quiet --allow-existing --python .venv/bin/python .venv-$*
-	$(UV) pip install --quiet --compile-bytecode --python .venv-$* --editable . --group $*
+	$(UV) pip install --quiet --python .venv-$* --editable . --group $*
 	touch $@

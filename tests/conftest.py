@@ -13,6 +13,22 @@ from agentkit_client import Agent, AgentRuntime
 from agentkit_client.testing import LocalConductor, StubServer
 from tests.support import shared_server
 
+# Tests run in several processes. Those under the paths of one group take turns in the same one.
+GROUPS = {
+    # They use fixed names for agents or shared queues, which are global to the real server.
+    "fixed_names": (
+        "tests/definitions/test_examples.py",
+        "tests/definitions/test_plans.py",
+        "tests/docs",
+        "tests/frameworks/live/test_adk.py",
+        "tests/frameworks/live/test_examples.py",
+        "tests/frameworks/test_raw_configs.py",
+        "tests/service",
+        "tests/workers",
+    ),
+    "slow_fixtures": ("tests/agentkit/live",),
+}
+
 
 def pytest_ignore_collect(collection_path, config):
     return (collection_path.name == "live" and config.option.markexpr == "not live") or None
@@ -22,6 +38,9 @@ def pytest_itemcollected(item):
     folders = item.path.relative_to(item.config.rootpath).parts
     if "live" in folders or item.get_closest_marker("own_server"):
         item.add_marker(pytest.mark.live)
+    for group, paths in GROUPS.items():
+        if item.nodeid.startswith(paths):
+            item.add_marker(pytest.mark.xdist_group(group))
 
 
 def pytest_generate_tests(metafunc):

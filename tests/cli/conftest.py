@@ -35,13 +35,6 @@ class Shop:
         return ledger.read_text().split() if ledger.exists() else []
 
 
-@pytest.fixture(autouse=True)
-def _shared_bytecode(monkeypatch, tmp_path_factory):
-    """Where bytecode is not kept, each start would compile every library again."""
-    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
-    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.getbasetemp() / "bytecode"))
-
-
 @pytest.fixture
 def cli(server, tmp_path):
     return Program(tmp_path, CONDUCTOR_SERVER_URL=server.url)

@@ -1,11 +1,14 @@
 """One Conductor for many test runs, which saves each of them its 30 s start.
 
-Run `python -m tests.support.shared_server` and export the variable that it prints. The server has
-one address for its model, so a relay stands there and asks each test run's scripted model in turn.
+Run `python -m tests.support.shared_server` and export the variable that it prints. Given arguments,
+it runs Python on them with that variable set, and then stops. The server has one address for its
+model, so a relay stands there and asks each test run's scripted model in turn.
 """
 
 import contextlib
+import os
 import signal
+import sys
 from types import SimpleNamespace
 
 import aiohttp
@@ -13,7 +16,7 @@ import anyio
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from agentkit_client.testing import LocalConductor, ScriptedModel
+from agentkit_client.testing import LocalConductor, ScriptedModel, ServerStartError
 
 VARIABLE = "SHARED_CONDUCTOR"
 SERVER_ENV = {"CONDUCTOR_SECRET_TEST_TOKEN": "s3cret-token", "SERVER_ONLY": "leaked-from-server"}
@@ -52,6 +55,17 @@ async def joined(relay_url):
         yield SimpleNamespace(url=url, model=model)
 
 
+async def use(relay_url, arguments):
+    if arguments:
+        command, env = [sys.executable, *arguments], os.environ | {VARIABLE: relay_url}
+        done = await anyio.run_process(command, env=env, stdout=None, stderr=None, check=False)
+        return done.returncode
+    print(f"export {VARIABLE}={relay_url}", flush=True)
+    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+        await anext(signals)
+    return 0
+
+
 async def main():
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
         relay = Relay(session)
@@ -61,10 +75,11 @@ async def main():
             env = SERVER_ENV | {"OPENAI_BASE_URL": str(server.make_url("/v1"))}
             async with LocalConductor([], env=env) as conductor:
                 relay.conductor_url = conductor.url
-                print(f"export {VARIABLE}={server.make_url('')}  # {conductor.url}", flush=True)
-                with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
-                    await anext(signals)
+                return await use(str(server.make_url("")), sys.argv[1:])
 
 
 if __name__ == "__main__":
-    anyio.run(main)
+    try:
+        sys.exit(anyio.run(main))
+    except ServerStartError as error:
+        sys.exit(str(error))
