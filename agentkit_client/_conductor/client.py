@@ -98,13 +98,13 @@ class AgentClient:
     async def deploy_agent(self, request: AgentRequest) -> StartResponse:
         """Store a definition, in place of the last one of its name."""
         call = Request("POST", "/agent/deploy", body=request)
-        return await self._transport.fetch(call, StartResponse, retry=retry.if_transient)
+        return await self._store(call, retry.if_transient)
 
     async def start_agent(self, request: AgentRequest) -> StartResponse:
         """Start a run. Only with an idempotency key is a start of unknown fate sent again."""
         call = Request("POST", "/agent/start", body=request)
         rule = retry.if_transient if request.idempotency_key else _if_nothing_started
-        reply = await self._transport.fetch(call, StartResponse, retry=rule)
+        reply = await self._store(call, rule)
         if not reply.execution_id:
             raise AgentAPIError(f"{self.url} gave no execution id; is it Conductor?", status=200)
         return reply
@@ -225,6 +225,16 @@ class AgentClient:
         call = Request("GET", path, query=query)
         return await self._transport.fetch(call, reply_type, retry=retry.if_transient)
 
+    async def _store(self, call: Request, rule: retry.RetryRule) -> StartResponse:
+        """A call that may be the first to store a definition."""
+        try:
+            return await self._transport.fetch(call, StartResponse, retry=rule)
+        except AgentAPIError as error:
+            if not _lost_race(error):
+                raise
+        # On a busy server, losing can take all the time that retries have. It is no fault.
+        return await self._transport.fetch(call, StartResponse, retry=rule)
+
     async def _send(self, method: str, path: str, **parts: Any) -> None:
         """A call that has the same effect however often it arrives."""
         await self._transport.send(Request(method, path, **parts), retry=retry.if_transient)
@@ -239,9 +249,12 @@ def _setting(given: str | None, variable: str) -> str:
 
 
 def _if_nothing_started(error: AgentError) -> bool:
-    # First starts of one name race to store its definition, and the losers fail before starting.
-    lost_race = isinstance(error, AgentAPIError) and "already exists" in str(error)
-    return lost_race or retry.if_not_applied(error)
+    return _lost_race(error) or retry.if_not_applied(error)
+
+
+def _lost_race(error: AgentError) -> bool:
+    """First starts of one name race to store its definition; the losers fail before starting."""
+    return isinstance(error, AgentAPIError) and "already exists" in str(error)
 
 
 def _search_query(

@@ -22,6 +22,11 @@ from agentkit_client.testing._scripted_model import ScriptedModel, as_model
 
 _JVM_OPTIONS = ("-Xmx2g", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")  # for a quick start
 _FEATURES = ("--agentspan.skills.enabled=true", "--conductor.workflow-message-queue.enabled=true")
+# The server's own file. Unless a transaction takes the lock at its start, runs fail under load.
+_DATABASE = (
+    "--spring.datasource.url=jdbc:sqlite:c123.db"
+    "?busy_timeout=15000&journal_mode=WAL&synchronous=NORMAL&transaction_mode=IMMEDIATE"
+)
 _NO_CLOUD_LOOKUPS = {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
 _HARMLESS = ("PATH", "HOME", "LANG", "LC_ALL", "TMPDIR", "TEMP", "SYSTEMROOT")
 
@@ -106,7 +111,7 @@ class LocalConductor:
         log = self._folder / "conductor.log"
         with log.open("ab") as output:
             process = self._process = await anyio.open_process(
-                [*self._command, *address, storage, *_FEATURES],
+                [*self._command, *address, storage, _DATABASE, *_FEATURES],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

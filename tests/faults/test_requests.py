@@ -16,6 +16,7 @@ from agentkit_client import (
     Limits,
 )
 from agentkit_client.testing import call, faults, say
+from tests.support.canned import json_reply
 from tests.support.tools import approve, recorder
 
 pytestmark = pytest.mark.stub_only
@@ -61,6 +62,14 @@ async def test_a_start_of_unknown_fate_is_not_repeated(server, runtime, make_age
         await runtime.start(agent, "go")
     assert getattr(raised.value, "maybe_applied", True)
     assert (server.hits["start"], await runs_of(runtime, agent)) == (1, runs)
+
+
+async def test_losing_the_race_for_a_new_name_needs_no_retry_to_spare(server, make_agent):
+    agent = make_agent(say("ok"))
+    for route in ("start", "deploy"):
+        server.inject(route, json_reply({"message": "Workflow with a.1 already exists!"}, 500))
+    async with AgentRuntime(server.url, agents=[agent], http=HttpOptions(retries=0)) as runtime:
+        assert ((await runtime.run(agent, "go")).ok, await runs_of(runtime, agent)) == (True, 1)
 
 
 async def test_a_throttled_start_is_repeated_after_the_time_asked_for(server, runtime, make_agent):
