@@ -40,6 +40,36 @@ async def test_a_renewal_without_a_reply_does_not_cost_the_lease(server, runtime
     assert ((await handle.wait_for_result()).ok, gate.entries) == (True, 1)
 
 
+async def test_a_call_offered_again_as_its_late_result_arrives_runs_once(
+    server, runtime, make_agent, gate
+):
+    """An outage outlasts the lease, and then a poll and the result cross."""
+    offered_again, reported = anyio.Event(), anyio.Event()
+
+    async def refuse_until_offered_again(request, handler):
+        if offered_again.is_set():
+            return await handler(request)
+        return await faults.status(503)(request, handler)
+
+    async def hold_the_offer(request, handler):
+        reply = await handler(request)
+        if reply.body != b"[]":
+            offered_again.set()
+            await reported.wait()
+        return reply
+
+    agent = make_agent(call("gate"), call("gate"), say("ok"), tools=[gate.tool])
+    handle = await runtime.start(agent, "go")
+    await gate.reached.wait()
+    server.inject("update", refuse_until_offered_again, times=None)
+    server.inject("poll", hold_the_offer, times=None)
+    gate.open()
+    async for event in handle.stream():
+        if event.type == "tool_result":
+            reported.set()
+    assert (len(event.result.tool_calls), gate.entries) == (2, 2)
+
+
 async def test_a_poll_without_a_reply_does_not_hold_up_closing(server, make_agent):
     server.inject("poll", faults.mute(), times=None)
     agent = make_agent(say("ok"), tools=[recorder()[0]])

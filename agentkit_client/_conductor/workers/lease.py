@@ -49,6 +49,14 @@ class Lease:
         self._renewals = 0
         self._renewing = anyio.Lock(fast_acquire=True)
         self._ended = anyio.Event()
+        self._expires = anyio.current_time() + LEASE_SECONDS
+        self._has_lapsed = False
+        self._outcome: TaskUpdate | None = None
+
+    @property
+    def late_outcome(self) -> TaskUpdate | None:
+        """The outcome, if the lease ran out before it was in, so that a poll may hold the task."""
+        return self._outcome if self._has_lapsed else None
 
     async def take(self) -> None:
         await self._deliver(self._renewal())
@@ -71,11 +79,11 @@ class Lease:
         await self._deliver(requeue(task.workflow_instance_id, task.task_id, self._worker_id))
 
     async def complete(self, output: dict[str, Any]) -> None:
-        await self._conclude(self._update(status="COMPLETED", output_data=output))
+        await self.conclude(self._update(status="COMPLETED", output_data=output))
 
     async def fail(self, message: str) -> None:
         # Terminal, or the server would run the tool twice more. The model sees only the output.
-        await self._conclude(
+        await self.conclude(
             self._update(
                 status="FAILED_WITH_TERMINAL_ERROR",
                 output_data={"error": message},
@@ -83,8 +91,9 @@ class Lease:
             )
         )
 
-    async def _conclude(self, outcome: TaskUpdate) -> None:
+    async def conclude(self, outcome: TaskUpdate) -> None:
         """The lease is kept until the server has the outcome, however long that takes."""
+        self._outcome = outcome
         renewals = await self._renewals_so_far()
         await self._deliver(outcome)
         self.end()
@@ -98,7 +107,7 @@ class Lease:
 
     async def _renew(self) -> None:
         try:
-            await self._engine.update(self._renewal(), timeout=_RENEWAL_TIMEOUT)
+            await self._send(self._renewal(), timeout=_RENEWAL_TIMEOUT)
         except AgentError as error:
             logger.debug("cannot renew the lease of %r: %s", self._task.task_type, error)
 
@@ -118,12 +127,18 @@ class Lease:
             **fields,
         )
 
+    async def _send(self, update: TaskUpdate, timeout: float | None = None) -> None:
+        sent_at = anyio.current_time()
+        await self._engine.update(update, timeout=timeout)
+        self._has_lapsed |= anyio.current_time() > self._expires
+        self._expires = sent_at + LEASE_SECONDS
+
     async def _deliver(self, update: TaskUpdate) -> None:
         """Outlasts any outage, since giving up would run the tool again."""
         failures = 0
         while True:
             try:
-                return await self._engine.update(update)
+                return await self._send(update)
             except AgentError as error:
                 if not (retry.if_transient(error) or isinstance(error, AgentAuthError)):
                     raise

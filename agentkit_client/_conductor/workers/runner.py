@@ -16,11 +16,12 @@ from agentkit_client._definition.worker import Worker
 from agentkit_client._run.escapes import contained, describe
 from agentkit_client._run.supervisor import Supervisor
 from agentkit_client.errors import AgentAPIError, AgentError
-from agentkit_client.wire._tasks import Task
+from agentkit_client.wire._tasks import Task, TaskUpdate
 
 logger = logging.getLogger("agentkit_client")
 
 _LAST_WORDS = 5.0  # for reporting to a server that is down while we close
+_KEEP_LATE_OUTCOME = 600.0  # ample for a lost claim to be found and offered again
 
 
 class Runner:
@@ -40,6 +41,7 @@ class Runner:
         self._on_begin = on_begin
         self._threads = Threads(limits.max_threads, supervisor)
         self._jobs: dict[str, TaskJob] = {}
+        self._late_outcomes: dict[str, TaskUpdate] = {}
         self._reports: set[anyio.CancelScope] = set()
         self._out_of_grace = False
         self._job_ended = anyio.Event()
@@ -81,7 +83,9 @@ class Runner:
         lease = Lease(self._engine, task, self.worker_id)
         try:
             report: Callable[[], Awaitable[None]] = lease.hand_back
-            if worker is not None:
+            if outcome := self._late_outcomes.get(task.task_id):
+                report = partial(lease.conclude, outcome)
+            elif worker is not None:
                 self._supervisor.spawn(lease.keep)
                 await self._report(lease.take)
                 self._on_begin(job.execution_id)
@@ -95,9 +99,21 @@ class Runner:
                     await self._report(partial(lease.fail, f"its result was refused: {error}"))
         finally:
             lease.end()
+            if lease.late_outcome:
+                self._remember(lease.late_outcome)
             del self._jobs[task.task_id]
             self._job_ended.set()
             self._job_ended = anyio.Event()
+
+    def _remember(self, outcome: TaskUpdate) -> None:
+        """A poll that crossed a late outcome brings the task back, and must not run it again."""
+
+        async def forget() -> None:
+            await anyio.sleep(_KEEP_LATE_OUTCOME)
+            self._late_outcomes.pop(outcome.task_id, None)
+
+        self._late_outcomes[outcome.task_id] = outcome
+        self._supervisor.spawn(forget)
 
     async def _work(
         self, worker: Worker, job: TaskJob, lease: Lease
