@@ -10,6 +10,7 @@ from agentkit_client._bridges.libraries import is_instance
 from agentkit_client._bridges.naming import agent_name
 from agentkit_client._definition import names
 from agentkit_client._definition.blueprint import Blueprint
+from agentkit_client._definition.record import Record
 from agentkit_client._definition.worker import Job
 from agentkit_client.errors import DefinitionError, UnsupportedError
 from agentkit_client.wire import AgentRequest
@@ -105,7 +106,7 @@ class _WholeRun:
     conclude: Callable[[Any], Any]
     portable = False  # a live object holds clients, checkpointers and closures
 
-    async def handle(self, job: Job) -> dict[str, Any]:
+    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         if job.input.get("media"):
             raise UnsupportedError(f"media cannot be passed to a {self.library.framework} agent")
         given = await job.call(partial(self.prepare, _codec.to_text(job.input["prompt"])))

@@ -12,6 +12,7 @@ from agentkit_client._bridges import raw_dialects as dialects
 from agentkit_client._bridges.raw_dialects import Json
 from agentkit_client._definition.blueprint import Blueprint, by_name
 from agentkit_client._definition.escaping import literal
+from agentkit_client._definition.record import Record
 from agentkit_client._definition.tool import Tool
 from agentkit_client._definition.tool_worker import ToolWorker
 from agentkit_client._definition.worker import Job, Worker, is_module_level
@@ -121,7 +122,7 @@ class _TaskWorker:
     def portable(self) -> bool:
         return is_module_level(self.function)
 
-    async def handle(self, job: Job) -> dict[str, Any]:
+    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         output = _codec.to_json(await job.call(partial(self.function, dict(job.input))))
         if not isinstance(output, dict):
             raise TypeError(

@@ -18,11 +18,10 @@ from agentkit_client._conductor.record.view import TaskView
 from agentkit_client._conductor.run import ConductorRun
 from agentkit_client._conductor.watch.shared import Shared
 from agentkit_client._conductor.workers.orphans import Orphans
-from agentkit_client._conductor.workers.pool import Claim, Route, WorkerPool
+from agentkit_client._conductor.workers.pool import Claim, WorkerPool
 from agentkit_client._conductor.workers.runner import Runner
 from agentkit_client._definition import names
 from agentkit_client._definition.blueprint import Blueprint
-from agentkit_client._definition.helpers.base import RecordWorker
 from agentkit_client._run.errand import Errand
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.supervisor import Supervisor
@@ -41,7 +40,8 @@ class Session:
         self._client = client
         self._shutdown_grace = shutdown_grace
         self._engine = EngineApi(client._transport)
-        self._runner = Runner(self._engine, self.supervisor, limits, self._on_tool_begun)
+        record_of = partial(TaskView, client, self._engine)
+        self._runner = Runner(self._engine, self.supervisor, limits, record_of, self._on_tool_begun)
         self._pool = WorkerPool(self._engine, self.supervisor, self._runner, limits.max_polls)
         self._orphans = Orphans(self._engine, self._runner, limits.stall_after)
         self._shared = Shared(client, self._engine, self.supervisor, self._orphans, limits)
@@ -95,7 +95,7 @@ class Session:
         self, blueprints: Sequence[Blueprint], on_failure: Callable[[AgentError], None]
     ) -> Iterator[None]:
         """Serve the shared queues of `blueprints` during the block."""
-        routes = [route for each in blueprints for route in self._routes(each, {})]
+        routes = [(worker, None) for each in blueprints for worker in each.workers.values()]
         claim = self._pool.claim(routes, on_failure)
         self.catalog.served.extend(blueprints)
         self._servers.append(on_failure)
@@ -176,13 +176,8 @@ class Session:
     ) -> Claim | None:
         if blueprint is None or not blueprint.workers:
             return None
-        return self._pool.claim(self._routes(blueprint, domains), lambda error: None)
-
-    def _routes(self, blueprint: Blueprint, domains: Mapping[str, str | None]) -> Iterator[Route]:
-        for name, worker in blueprint.workers.items():
-            if isinstance(worker, RecordWorker):
-                worker = worker.reading(partial(TaskView, self._client, self._engine))
-            yield worker, domains.get(name)
+        routes = ((worker, domains.get(name)) for name, worker in blueprint.workers.items())
+        return self._pool.claim(routes, lambda error: None)
 
     async def _serve_as_routed(self, run: ConductorRun, blueprint: Blueprint) -> None:
         if blueprint.workers:

@@ -11,7 +11,7 @@ from agentkit_client import _codec
 from agentkit_client._definition import plan_values
 from agentkit_client._definition.context import ToolContext
 from agentkit_client._definition.escaping import user_arguments
-from agentkit_client._definition.helpers.base import RecordWorker, is_portable
+from agentkit_client._definition.helpers.base import is_portable
 from agentkit_client._definition.helpers.guards import enforced, stored
 from agentkit_client._definition.helpers.screening import Screening
 from agentkit_client._definition.record import Record, Ruling
@@ -24,7 +24,7 @@ _LONGEST_RETRY_DELAY = 5.0
 
 
 @dataclass(frozen=True)
-class ToolWorker(RecordWorker):
+class ToolWorker:
     """Checks that a call may run, validates its arguments, runs it and wraps what it returns."""
 
     tool: Tool[..., Any] = field(compare=False)
@@ -44,7 +44,7 @@ class ToolWorker(RecordWorker):
     def portable(self) -> bool:
         return is_module_level(self.tool.function) and is_portable(self.tool.guardrails)
 
-    async def serve(self, job: Job, record: Record) -> dict[str, Any]:
+    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         if missing := [name for name in self.tool.credentials if name not in job.credentials]:
             raise LookupError(f"the server has no secret named {', '.join(missing)}")
         limit = self.tool.max_calls

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
+from agentkit_client._definition.record import Record
+
 
 class Job(Protocol):
     """One task, claimed from the server."""
@@ -36,7 +38,7 @@ class Worker(Protocol):
     def portable(self) -> bool:
         """Whether any process with this code would serve a task alike, so that all may."""
 
-    async def handle(self, job: Job) -> dict[str, Any]:
+    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         """The task's output. An exception fails the task, and the server does not retry it."""
 
 

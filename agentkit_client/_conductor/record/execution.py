@@ -1,8 +1,9 @@
 """A run as a tree of executions. No I/O."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
+
+import msgspec
 
 from agentkit_client._definition import names
 from agentkit_client.results import Status
@@ -14,8 +15,7 @@ OPEN = frozenset({"SCHEDULED", "IN_PROGRESS"})
 _FATAL = frozenset({"FAILED", "FAILED_WITH_TERMINAL_ERROR", "TIMED_OUT"})
 
 
-@dataclass(kw_only=True, slots=True)
-class Execution:
+class Execution(msgspec.Struct, kw_only=True):
     """One agent's part of a run at one moment.
 
     Attributes:
@@ -28,13 +28,13 @@ class Execution:
     id: str
     name: str
     status: Status
-    input: dict[str, Any] = field(default_factory=dict)
-    output: dict[str, Any] = field(default_factory=dict)
-    tasks: list[TaskRecord] = field(default_factory=list)
+    input: dict[str, Any] = {}
+    output: dict[str, Any] = {}
+    tasks: list[TaskRecord] = []
     reason: str | None = None
     pending: PendingTool | None = None
     parent_name: str | None = None
-    children: "dict[str, Execution]" = field(default_factory=dict)
+    children: "dict[str, Execution]" = {}
 
     @property
     def agent_name(self) -> str:

@@ -12,7 +12,8 @@ from agentkit_client._conductor.limits import Limits
 from agentkit_client._conductor.workers.job import TaskJob, Threads
 from agentkit_client._conductor.workers.lease import Lease, new_worker_id
 from agentkit_client._conductor.workers.spans import handle_traced
-from agentkit_client._definition.worker import Worker
+from agentkit_client._definition.record import Record
+from agentkit_client._definition.worker import Job, Worker
 from agentkit_client._run.escapes import contained, describe
 from agentkit_client._run.supervisor import Supervisor
 from agentkit_client.errors import AgentAPIError, AgentError
@@ -32,12 +33,14 @@ class Runner:
         engine: EngineApi,
         supervisor: Supervisor,
         limits: Limits,
+        record_of: Callable[[Job], Record],
         on_begin: Callable[[str], None],
     ) -> None:
         self.worker_id = new_worker_id()
         self._engine = engine
         self._supervisor = supervisor
         self._capacity = limits.max_tool_calls
+        self._record_of = record_of
         self._on_begin = on_begin
         self._threads = Threads(limits.max_threads, supervisor)
         self._jobs: dict[str, TaskJob] = {}
@@ -121,7 +124,8 @@ class Runner:
         """Run the worker, and say what to report."""
         try:
             with job.scope:
-                return partial(lease.complete, await handle_traced(worker, job, self._engine))
+                output = await handle_traced(worker, job, self._record_of(job), self._engine)
+                return partial(lease.complete, output)
             return lease.hand_back
         except BaseException as error:
             await contained(error)

@@ -1,11 +1,12 @@
-"""What our own workers share: a view of the record, and a name that follows from their rules."""
+"""What our own workers share: a name that follows from their rules."""
 
-import abc
 import dataclasses
 import functools
 import re
-from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, Self
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import msgspec
 
 from agentkit_client._definition import names
 from agentkit_client._definition.record import Record
@@ -16,28 +17,7 @@ SHARED = "agentkit"  # owns the workers that have no rules, so that all agents s
 NO_PREVIOUS_OUTPUT = "(none)"  # the result of a step that only lets the next one run
 
 
-@dataclasses.dataclass(frozen=True)
-class RecordWorker(abc.ABC):
-    """A worker that consults the record. A runtime says where, before it serves one."""
-
-    _record_of: Callable[[Job], Record] | None = dataclasses.field(
-        default=None, kw_only=True, compare=False, repr=False
-    )
-
-    def reading(self, record_of: Callable[[Job], Record]) -> Self:
-        return dataclasses.replace(self, _record_of=record_of)
-
-    async def handle(self, job: Job) -> dict[str, Any]:
-        assert self._record_of is not None
-        return await self.serve(job, self._record_of(job))
-
-    @abc.abstractmethod
-    async def serve(self, job: Job, record: Record) -> dict[str, Any]:
-        """The task's output."""
-
-
-@dataclasses.dataclass(frozen=True)
-class Helper(RecordWorker):
+class Helper(msgspec.Struct, frozen=True, dict=True):
     """Its fields are its rules. They are part of its name, so two agents that differ only in
     their rules never serve each other's tasks, and every process arrives at the same name.
     """
@@ -54,6 +34,9 @@ class Helper(RecordWorker):
     def portable(self) -> bool:
         return is_portable(self)
 
+    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
+        raise NotImplementedError
+
 
 def own_prompt(prompt: str | None) -> str:
     """A prompt without what the server adds to it after a step of ours."""
@@ -66,19 +49,27 @@ def is_portable(rules: object) -> bool:
 
 def leaves(rules: Any) -> Iterator[object]:
     """The plain values and the user's functions within our own classes."""
-    is_ours = type(rules).__module__.startswith("agentkit_client._definition.")
-    if is_ours and dataclasses.is_dataclass(rules):
+    if defaults := _defaults(rules):
         yield type(rules).__name__
-        for field in dataclasses.fields(rules):
+        for name, default in defaults.items():
             # Defaults are left out, so that a field added later renames no deployed worker.
-            if field.compare and (value := getattr(rules, field.name)) != field.default:
-                yield field.name
+            if (value := getattr(rules, name)) != default:
+                yield name
                 yield from leaves(value)
     elif isinstance(rules, tuple):
         for item in rules:
             yield from leaves(item)
     else:
         yield rules
+
+
+def _defaults(rules: Any) -> dict[str, object]:
+    """By field, for our own classes. Empty for anything else."""
+    if isinstance(rules, Helper):
+        return {field.name: field.default for field in msgspec.structs.fields(rules)}
+    is_ours = type(rules).__module__.startswith("agentkit_client._definition.")
+    fields = dataclasses.fields(rules) if is_ours and dataclasses.is_dataclass(rules) else ()
+    return {field.name: field.default for field in fields if field.compare}
 
 
 def _spelling(leaf: object) -> str:

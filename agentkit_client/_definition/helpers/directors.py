@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -15,15 +14,14 @@ from agentkit_client._definition.worker import Job
 DONE = "DONE"
 
 
-@dataclass(frozen=True)
-class Router(Helper):
+class Router(Helper, frozen=True):
     """Picks the member that `function` names, or else the agent that ran just before."""
 
     role = "route"
     members: tuple[str, ...]
     function: Callable[[str], Any] | None = None
 
-    async def serve(self, job: Job, record: Record) -> dict[str, Any]:
+    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         if self.function:
             prompt = own_prompt(job.input.get("prompt"))
             choice = await job.call(partial(self.function, prompt))
@@ -39,8 +37,7 @@ class Router(Helper):
         return {"result": named[0]}
 
 
-@dataclass(frozen=True)
-class SwarmDirector(Helper):
+class SwarmDirector(Helper, frozen=True):
     """A model's own transfer comes first, then the speaker's rules, then the team's.
 
     Attributes:
@@ -52,7 +49,7 @@ class SwarmDirector(Helper):
     rules: tuple[tuple[str | None, Handoff], ...] = ()
     termination: Termination | None = None
 
-    async def serve(self, job: Job, record: Record) -> dict[str, Any]:
+    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         progress = await record.progress()
         if not progress.turns:
             return {"result": self.members[0]}
@@ -75,15 +72,14 @@ class SwarmDirector(Helper):
         return DONE
 
 
-@dataclass(frozen=True)
-class HandoffDirector(Helper):
+class HandoffDirector(Helper, frozen=True):
     """Alternates between a coordinator, which has the team's name, and the member that it picks."""
 
     role = "handoff"
     members: tuple[str, ...]
     termination: Termination
 
-    async def serve(self, job: Job, record: Record) -> dict[str, Any]:
+    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         turn = await record.last_turn()
         if turn and turn.agent_name == self.owner:
             named = members_named(turn.text, [*self.members, DONE])
@@ -92,14 +88,13 @@ class HandoffDirector(Helper):
         return {"result": DONE if is_over else self.owner}
 
 
-@dataclass(frozen=True)
-class AgentStopper(Helper):
+class AgentStopper(Helper, frozen=True):
     """Runs after each model turn of one agent. A transfer ends a swarm member's turns too."""
 
     role = "stop"
     termination: Termination | None = None
 
-    async def serve(self, job: Job, record: Record) -> dict[str, Any]:
+    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         progress = await record.progress()
         answers = [ruling for ruling in await record.rulings() if ruling.subject == "answer"]
         if answers and answers[-1].action == "retry":  # or the refused answer would be final
@@ -108,28 +103,26 @@ class AgentStopper(Helper):
         return {"should_continue": not (is_met or progress.turns[-1].transfer_to)}
 
 
-@dataclass(frozen=True)
-class TeamStopper(Helper):
+class TeamStopper(Helper, frozen=True):
     """Runs after each round of a discussion. A round without a speaker means a person said done."""
 
     role = "stop"
     termination: Termination | None = None
 
-    async def serve(self, job: Job, record: Record) -> dict[str, Any]:
+    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         progress = await record.progress()
         is_met = self.termination is not None and self.termination._is_met(progress)
         return {"should_continue": not is_met and len(progress.turns) >= job.input["iteration"]}
 
 
-@dataclass(frozen=True)
-class Selector(Helper):
+class Selector(Helper, frozen=True):
     """Turns a person's selection into a member's index. The server dictates its name."""
 
     @property
     def name(self) -> str:
         return f"{self.owner}_process_selection"
 
-    async def serve(self, job: Job, record: Record) -> dict[str, Any]:
+    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         selected = str((job.input.get("human_output") or {}).get("selected"))
         options = [*await record.choices(), DONE]
         if len(named := members_named(selected, options)) != 1:

@@ -1,6 +1,5 @@
 """The workers that apply guardrails, and tell the server what follows."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -14,8 +13,7 @@ from agentkit_client._definition.record import RULINGS, Record, Ruling
 from agentkit_client._definition.worker import Job
 
 
-@dataclass(frozen=True)
-class AnswerGuard(Helper):
+class AnswerGuard(Helper, frozen=True):
     """Rules on each reply of an agent's model.
 
     The server lets one guardrail task take one kind of action, its `stage`. This worker is the
@@ -28,7 +26,7 @@ class AnswerGuard(Helper):
     max_turns: int = 100
     as_text: bool = False
 
-    async def serve(self, job: Job, record: Record) -> dict[str, Any]:
+    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         if job.input.get("toolCalls"):
             # If the run ends here, what came with the calls is no answer, and was not checked.
             return _routed(Ruling(subject="answer", fixed="" if self.as_text else None), self.stage)
@@ -50,32 +48,29 @@ class AnswerGuard(Helper):
         return _routed(ruling, self.stage)
 
 
-@dataclass(frozen=True)
-class TurnGuard(AnswerGuard):
+class TurnGuard(AnswerGuard, frozen=True):
     """In a swarm, the note that goes with a transfer is the member's answer."""
 
     role = "turn"
 
-    async def serve(self, job: Job, record: Record) -> dict[str, Any]:
+    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         if job.input.get("toolCalls") and (turn := await record.model_turn()).transfer_to:
             return await self._rule(job, record, turn.text, can_retry=False)
-        return await super().serve(job, record)
+        return await super().handle(job, record)
 
 
-@dataclass(frozen=True)
-class LaterStage(Helper):
+class LaterStage(Helper, frozen=True):
     """Takes one kind of action, if the latest ruling calls for it."""
 
     role = "stage"
     stage: OnFail
 
-    async def serve(self, job: Job, record: Record) -> dict[str, Any]:
+    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         *_, ruling = await record.rulings()
         return _action(ruling, self.stage)
 
 
-@dataclass(frozen=True)
-class CallGuard(Helper):
+class CallGuard(Helper, frozen=True):
     """Rules on each call of a turn before any runs. A function's worker then obeys its ruling.
 
     Attributes:
@@ -87,7 +82,7 @@ class CallGuard(Helper):
     by_tool: tuple[tuple[str, tuple[Guardrail, ...]], ...]
     discovered: tuple[Guardrail, ...] = ()
 
-    async def serve(self, job: Job, record: Record) -> dict[str, Any]:
+    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         earlier, rulings = await record.rulings(), []
         for call in (await record.model_turn()).tool_calls:
             guardrails = dict(self.by_tool).get(call.name, self.discovered)
@@ -97,30 +92,28 @@ class CallGuard(Helper):
         return _action(next(gravest, Ruling(subject="call")), "human") | stored(*rulings)
 
 
-@dataclass(frozen=True)
-class PromptGuard(Helper):
+class PromptGuard(Helper, frozen=True):
     """An agent's first task. It has the place of the `before_agent` callback, so calls that too."""
 
     role = "prompt"
     guardrails: tuple[Guardrail, ...]
     observer: Observer | None = None
 
-    async def serve(self, job: Job, record: Record) -> dict[str, Any]:
+    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         screening = Screening(Ruling(subject="prompt"), job, record)
         ruling = enforced(await screening.run(self.guardrails, await record.prompt()))
         if self.observer:
-            await self.observer.serve(job, record)
+            await self.observer.handle(job, record)
         return {"result": NO_PREVIOUS_OUTPUT} | stored(ruling)
 
 
-@dataclass(frozen=True)
-class TeamGuard(Helper):
+class TeamGuard(Helper, frozen=True):
     """A step after a team. Its result is the team's answer, as text and as fixed."""
 
     role = "relay"
     guardrails: tuple[Guardrail, ...] = ()
 
-    async def serve(self, job: Job, record: Record) -> dict[str, Any]:
+    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         turn = await record.previous_turn()
         text = turn.text if turn else ""
         screening = Screening(Ruling(subject="team_answer"), job, record)

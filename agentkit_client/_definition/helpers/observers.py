@@ -1,7 +1,6 @@
 """The workers that call an agent's callbacks and its instructions function."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,12 +11,11 @@ from agentkit_client._definition.record import Record
 from agentkit_client._definition.worker import Job
 
 
-@dataclass(frozen=True)
-class Observer(Helper):
+class Observer(Helper, frozen=True):
     role = "callbacks"
     callbacks: Callbacks
 
-    async def serve(self, job: Job, record: Record) -> dict[str, Any]:
+    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         position = job.input["callback_position"]
         if callback := self.callbacks._by_position().get(position):
             is_early = position in ("before_agent", "before_model")
@@ -34,12 +32,11 @@ class Observer(Helper):
         return {}
 
 
-@dataclass(frozen=True)
-class Instructor(Helper):
+class Instructor(Helper, frozen=True):
     role = "instructions"
     function: Callable[[str], Any]
 
-    async def serve(self, job: Job, record: Record) -> dict[str, Any]:
+    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         text = await job.call(partial(self.function, own_prompt(job.input.get("prompt"))))
         if not isinstance(text, str):
             raise TypeError(f"the instructions of {self.owner!r} must be text, not {text!r}")

@@ -1,6 +1,5 @@
 """The workers of a plan-execute agent."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -15,8 +14,7 @@ from agentkit_client._definition.worker import Job
 from agentkit_client.errors import DefinitionError
 
 
-@dataclass(frozen=True)
-class PlanChecker(Helper):
+class PlanChecker(Helper, frozen=True):
     """A step after the planner, which gives a model's plan the treatment that ours get.
 
     Attributes:
@@ -27,7 +25,7 @@ class PlanChecker(Helper):
     tools: str
     has_fallback: bool = False
 
-    async def serve(self, job: Job, record: Record) -> dict[str, Any]:
+    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         turn = await record.previous_turn()
         if turn is None:
             raise LookupError(f"agent {self.owner!r} has no planner: start it with a plan")
@@ -41,27 +39,25 @@ class PlanChecker(Helper):
         return {"result": _codec.to_text(plan)}
 
 
-@dataclass(frozen=True)
-class FallbackGuard(Helper):
+class FallbackGuard(Helper, frozen=True):
     """A step before the fallback. A plan that a person stopped has not gone wrong."""
 
     role = "fallback"
 
-    async def serve(self, job: Job, record: Record) -> dict[str, Any]:
+    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         if await record.was_rejected():
             raise PermissionError("a call of the plan was rejected")
         return {"result": NO_PREVIOUS_OUTPUT}
 
 
-@dataclass(frozen=True)
-class PlanValue(Helper):
+class PlanValue(Helper, frozen=True):
     """An operation that passes a value on: part of a list, text, or generated arguments."""
 
     @property
     def name(self) -> str:
         return plan_values.VALUE_TOOL
 
-    async def serve(self, job: Job, record: Record) -> dict[str, Any]:
+    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         if plan_values.ARGUMENTS not in job.input:
             generated = plan_values.arguments_of(job.input)
             return plan_values.output({k: v for k, v in generated.items() if v is not None})
