@@ -64,7 +64,7 @@ async def run_all(client, work):
             durations.append((time.monotonic() - began) * 1000)
 
     await asyncio.gather(*(take_turns() for _ in range(work.at_once)))
-    return sorted(lags) or [0], durations or [0]
+    return sorted(lags), durations
 
 
 async def measure(contender, url, work):
@@ -82,19 +82,21 @@ async def measure(contender, url, work):
         wall, cpu = time.monotonic() - began, time.process_time() - cpu_before
         sampler.cancel()
         memory.sample()
-    return {
+    figures = {
         "wall": wall,
         "cpu": cpu,
         "runs_per_cpu": work.runs / cpu,
         "cpu_per_run": cpu / work.runs * 1000,
         "events_per_cpu": work.events * work.runs / cpu,
-        "lag": statistics.median(lags),
-        "lag_p99": lags[round((len(lags) - 1) * 0.99)],
-        "duration": statistics.median(durations),
         "memory": memory.peak_mb,
         "added_memory": memory.peak_mb - idle_mb,
         "processes": memory.children,
     }
+    if lags:  # a flood of events has no answer to time
+        figures["lag"] = statistics.median(lags)
+        figures["lag_p99"] = lags[round((len(lags) - 1) * 0.99)]
+        figures["duration"] = statistics.median(durations)
+    return figures
 
 
 if __name__ == "__main__":
