@@ -4,13 +4,15 @@ Mark it `live_only` or `stub_only` to have just one. `make test-live` selects th
 all that is in a folder named `live`, where tests may import what only its environment has.
 """
 
+import asyncio
+import inspect
 import os
 import uuid
 
 import pytest
 
 from agentkit_client import Agent, AgentRuntime
-from agentkit_client.testing import LocalConductor, StubServer
+from agentkit_client.testing import StubServer
 from tests.support import shared_server
 
 # Tests run in several processes. Those under the paths of one group take turns in the same one.
@@ -51,6 +53,21 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("server", kinds, indirect=True)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """Cancel an async test that hangs. pytest-timeout leaves it running, which blocks teardown."""
+    test, mark = pyfuncitem.obj, pyfuncitem.get_closest_marker("timeout")
+    seconds = mark.args[0] if mark else float(pyfuncitem.config.getini("timeout"))
+
+    async def limited(**fixtures):
+        async with asyncio.timeout(seconds * 0.8):
+            await test(**fixtures)
+
+    if inspect.iscoroutinefunction(test):
+        pyfuncitem.obj = limited
+    return (yield)
+
+
 @pytest.fixture(scope="session")
 def anyio_backend():
     return "asyncio"
@@ -64,10 +81,9 @@ def _no_settings_from_outside(monkeypatch):
 
 @pytest.fixture(scope="session")
 async def live():
-    """The real server: `.url`, and its scripted `.model`."""
+    """The real server: `.url`, its scripted `.model`, and the `.folder` of its database."""
     relay = os.environ.get(shared_server.VARIABLE)
-    starter = shared_server.joined(relay) if relay else None
-    async with starter or LocalConductor([], env=shared_server.SERVER_ENV) as server:
+    async with shared_server.joined(relay) if relay else shared_server.started() as server:
         yield server
 
 

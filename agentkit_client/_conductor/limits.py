@@ -19,8 +19,8 @@ class Limits:
         max_polls: Requests for tool calls in flight.
         max_tool_calls: Tool calls running at once; the rest wait on the server.
         max_threads: `def` tools running at once.
-        stall_after: Seconds before a task that nobody takes is logged by name, and one that was
-            claimed but never begun is handed back.
+        stall_after: Seconds before a task that nobody takes is logged by name, one that was
+            claimed but never begun is handed back, and a run that the server left idle is nudged.
         outage_timeout: Seconds without an answer from the server before waiters get the error.
     """
 

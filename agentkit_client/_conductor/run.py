@@ -54,7 +54,8 @@ class ConductorRun:
     async def answer(self, pause: Pause, answer: dict[str, Any]) -> None:
         async with self.watcher.reading:  # a record read meanwhile would reopen the pause
             try:
-                await deliver(self._client, pause, answer, self._steps[pause.execution_id])
+                steps = self._steps[pause.execution_id]
+                await deliver(self._client, self._engine, pause, answer, steps)
             finally:
                 self.watcher.on_answered(pause.id)  # if it failed, the next record reopens it
 

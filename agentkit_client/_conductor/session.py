@@ -82,9 +82,6 @@ class Session:
         blueprint = None if agent is None else self.catalog.blueprint(agent)
         execution_id = str(execution_id).strip()
         state = await self._client.get_agent_status(execution_id)
-        known = self._runs.get(execution_id)
-        if known and known.feed.result and not state.status.ended:
-            del self._runs[execution_id]  # it was retried or restarted since
         run = self._run(execution_id, is_new=False)
         if blueprint and not state.status.ended:
             await self._serve_as_routed(run, blueprint)
@@ -165,7 +162,7 @@ class Session:
 
     def _run(self, execution_id: str, *, is_new: bool) -> ConductorRun:
         run = self._runs.get(execution_id)
-        if run is None:
+        if run is None or run.feed.result:  # one that ended may have been retried since
             run = self._runs[execution_id] = ConductorRun(self._shared, execution_id, is_new=is_new)
             if self._closed:  # its start or attach was under way
                 run.feed.fail(self._closed, for_good=True)

@@ -13,9 +13,9 @@ from agentkit_client import (
     RespondBody,
     Status,
 )
-from agentkit_client.testing import call, fail, say
+from agentkit_client.testing import call, say
 from agentkit_client.wire import AgentConfig, ServerEvent, ToolConfig
-from tests.support.tools import approve, collect, recorder
+from tests.support.tools import Gate, approve, collect, recorder
 
 GUARDED = ToolConfig(name="unserved", input_schema={"type": "object"}, approval_required=True)
 
@@ -133,17 +133,28 @@ async def test_payloads_are_about_the_same_size(server, runtime, make_agent, rou
 
 @pytest.mark.live_only
 @pytest.mark.parametrize("method", ["retry_execution", "restart_execution"])
-async def test_an_ended_run_is_taken_up_again(runtime, client, make_agent, method):
-    mended = []
-    agent = make_agent(lambda request: say("second wind") if mended else fail())
-    handle = await runtime.start(agent, "go")
+@pytest.mark.parametrize("by_key", [False, True])
+async def test_an_ended_run_is_taken_up_again(runtime, client, make_agent, method, by_key):
+    gate = Gate()
+
+    async def slow_at_first(request):
+        return say("second wind") if gate.entries else await gate.step(say("too late"))(request)
+
+    agent = make_agent(slow_at_first)
+    handle = await runtime.start(agent, "go", idempotency_key="once")
+    await gate.reached.wait()
     await handle.cancel()
     assert not (await handle.wait_for_result(check=False)).ok
-    mended.append(True)
 
     await getattr(client, method)(handle.execution_id)
-    again = await runtime.attach(handle.execution_id)
+    while not (await client.get_agent_status(handle.execution_id)).status.ended:
+        pass  # so that the status does not give the retry away
+    if by_key:
+        again = await runtime.start(agent, "go", idempotency_key="once")
+    else:
+        again = await runtime.attach(handle.execution_id)
     assert (await again.wait_for_result()).text == "second wind"
+    gate.open()
 
 
 @pytest.mark.live_only

@@ -1,12 +1,10 @@
 """Without a stream, a run looks just as it does with one."""
 
-import aiohttp
 import pytest
-from aiohttp import web
-from aiohttp.test_utils import TestServer
 
 from agentkit_client import AgentRuntime, Limits, SSEUnavailableError
 from agentkit_client.testing import call, faults, say
+from tests.support.gateway import gateway
 from tests.support.tools import approve, collect, recorder
 
 NOT_IN_THE_SPEC = (
@@ -24,19 +22,8 @@ NOT_IN_THE_SPEC = (
 
 @pytest.fixture
 async def url_without_sse(server):
-    async def relay(request):
-        if "/stream/" in request.path:
-            return web.Response(status=501, text="No streaming here")
-        url = server.url.removesuffix("/api") + request.raw_path
-        headers = {"Content-Type": "application/json"}
-        body = await request.read()
-        async with aiohttp.request(request.method, url, data=body, headers=headers) as reply:
-            return web.Response(status=reply.status, body=await reply.read())
-
-    app = web.Application()
-    app.router.add_route("*", "/{path:.*}", relay)
-    async with TestServer(app) as gateway:
-        yield str(gateway.make_url("/"))
+    async with gateway(server) as url:
+        yield url
 
 
 @pytest.fixture

@@ -9,6 +9,8 @@ import contextlib
 import os
 import signal
 import sys
+import tempfile
+from pathlib import Path
 from types import SimpleNamespace
 
 import aiohttp
@@ -25,12 +27,12 @@ SERVER_ENV = {"CONDUCTOR_SECRET_TEST_TOKEN": "s3cret-token", "SERVER_ONLY": "lea
 class Relay:
     def __init__(self, session):
         self.session = session
-        self.conductor_url = None
+        self.conductor = {}
         self.models = []
 
     async def join(self, request):
         self.models.insert(0, await request.text())
-        return web.Response(text=self.conductor_url)
+        return web.json_response(self.conductor)
 
     async def forward(self, request):
         body = await request.read()
@@ -51,8 +53,15 @@ class Relay:
 async def joined(relay_url):
     async with ScriptedModel() as model:
         async with aiohttp.request("POST", f"{relay_url}/join", data=model.url) as reply:
-            url = await reply.text()
-        yield SimpleNamespace(url=url, model=model)
+            conductor = await reply.json()
+        yield SimpleNamespace(url=conductor["url"], folder=Path(conductor["folder"]), model=model)
+
+
+@contextlib.asynccontextmanager
+async def started(**env):
+    with tempfile.TemporaryDirectory() as folder:
+        async with LocalConductor([], data_dir=folder, env=SERVER_ENV | env) as conductor:
+            yield SimpleNamespace(url=conductor.url, folder=Path(folder), model=conductor.model)
 
 
 async def use(relay_url, arguments):
@@ -71,11 +80,12 @@ async def main():
         relay = Relay(session)
         app = web.Application(client_max_size=2**30)
         app.add_routes([web.post("/join", relay.join), web.post("/v1/{rest:.*}", relay.forward)])
-        async with TestServer(app) as server:
-            env = SERVER_ENV | {"OPENAI_BASE_URL": str(server.make_url("/v1"))}
-            async with LocalConductor([], env=env) as conductor:
-                relay.conductor_url = conductor.url
-                return await use(str(server.make_url("")), sys.argv[1:])
+        async with (
+            TestServer(app) as server,
+            started(OPENAI_BASE_URL=str(server.make_url("/v1"))) as conductor,
+        ):
+            relay.conductor = {"url": conductor.url, "folder": str(conductor.folder)}
+            return await use(str(server.make_url("")), sys.argv[1:])
 
 
 if __name__ == "__main__":

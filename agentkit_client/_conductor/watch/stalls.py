@@ -1,8 +1,8 @@
-"""Noticing tasks that make no progress. No I/O."""
+"""Noticing tasks and runs that make no progress. No I/O."""
 
 from typing import NamedTuple
 
-from agentkit_client._conductor.record.execution import OPEN, Execution
+from agentkit_client._conductor.record.execution import OPEN, Execution, is_idle
 
 
 class OpenTask(NamedTuple):
@@ -22,6 +22,7 @@ class Stalls:
         self._patience = patience
         self._unchanged_since: dict[OpenTask, float] = {}
         self._stalled: set[OpenTask] = set()
+        self._idle_since: dict[tuple[str, int], float] = {}
 
     def on_record(self, root: Execution, now: float) -> list[OpenTask]:
         """The tasks that have not changed for too long."""
@@ -41,6 +42,12 @@ class Stalls:
         stalled = [task for task in tasks if now - self._unchanged_since[task] >= self._patience]
         self._stalled = set(stalled)
         return stalled
+
+    def overdue(self, root: Execution, now: float) -> list[str]:
+        """The executions that have been idle too long. A busy server can miss their next step."""
+        idle = [(each.id, len(each.tasks)) for each in root.walk() if is_idle(each)]
+        since = self._idle_since = {key: self._idle_since.get(key, now) for key in idle}
+        return [key[0] for key in idle if now - since[key] >= self._patience]
 
     def forget(self, task: OpenTask) -> None:
         """It was handed back, so the next claim of it starts with a clean slate."""

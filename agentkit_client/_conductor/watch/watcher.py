@@ -143,6 +143,8 @@ class Watcher:
     async def _look_into_stalls(self, root: Execution) -> None:
         if root.status.ended:
             return
+        for execution_id in self.stalls.overdue(root, anyio.current_time()):
+            await self._shared.engine.nudge(execution_id)
         for task in self.stalls.on_record(root, anyio.current_time()):
             if task in self._settled:
                 continue

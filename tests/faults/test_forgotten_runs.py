@@ -1,0 +1,70 @@
+"""A busy server can end a task and never take the step after it.
+
+That takes a race for the run's lock. These tests write its outcome into the server's database.
+"""
+
+import contextlib
+import sqlite3
+
+import anyio.to_thread
+import pytest
+from aiohttp import web
+
+from agentkit_client import AgentRuntime, Limits
+from agentkit_client.testing import call, say
+from tests.support.gateway import gateway
+from tests.support.tools import recorder
+
+pytestmark = pytest.mark.live_only
+
+APPROVE = """
+    UPDATE task
+    SET json_data = json_set(
+        json_data, '$.status', 'COMPLETED', '$.outputData', json('{"approved": true}')
+    )
+    WHERE task_id IN (SELECT task_id FROM workflow_to_task WHERE workflow_id = :id)
+        AND json_data ->> 'taskType' = 'HUMAN'
+"""
+IS_DUE = "SELECT 1 FROM queue_message WHERE queue_name = '_deciderQueue' AND message_id = :id"
+
+
+async def approve_and_forget(server, execution_id):
+    def execute(statement):
+        with contextlib.closing(sqlite3.connect(server.folder / "c123.db", 30)) as db, db:
+            return db.execute(statement, {"id": execution_id}).fetchall()
+
+    while await anyio.to_thread.run_sync(execute, IS_DUE):  # until the pause has settled
+        pass
+    await anyio.to_thread.run_sync(execute, APPROVE)
+
+
+@pytest.fixture
+def refunding(make_agent):
+    refund, calls = recorder(approval_required=True)
+    return make_agent(call("refund", order_id="42"), say("Refunded"), tools=[refund]), calls
+
+
+@pytest.mark.parametrize("in_a_team", [False, True])
+async def test_a_waiter_gets_it_moving(server, runtime, make_agent, refunding, in_a_team):
+    agent, calls = refunding
+    if in_a_team:
+        agent = make_agent(agents=[agent], strategy="sequential")
+    handle = await runtime.start(agent, "go")
+    await approve_and_forget(server, (await handle.wait_until_waiting()).execution_id)
+    assert ((await handle.wait_for_result(timeout=60)).text, calls) == ("Refunded", ["42"])
+
+
+async def test_whoever_answers_gets_it_moving_before_leaving(server, refunding):
+    async def respond(request):
+        await approve_and_forget(server, request.match_info["id"])
+        return web.Response()
+
+    agent, calls = refunding
+    async with (
+        gateway(server, [web.post("/api/agent/{id}/respond", respond)]) as url,
+        AgentRuntime(url, limits=Limits(stall_after=600)) as runtime,
+    ):
+        handle = await runtime.start(agent, "go")
+        await handle.wait_until_waiting()
+        await handle.approve()
+        assert ((await handle.wait_for_result(timeout=60)).text, calls) == ("Refunded", ["42"])
