@@ -2,9 +2,10 @@
 
 Run `python -m tests.support.shared_server` and export the variable that it prints. Given arguments,
 it runs Python on them with that variable set, and then stops. The server has one address for its
-model, so a relay stands there and asks each test run's scripted model in turn.
+model, so a relay stands there and asks every test run's scripted model.
 """
 
+import asyncio
 import contextlib
 import os
 import signal
@@ -28,25 +29,38 @@ class Relay:
     def __init__(self, session):
         self.session = session
         self.conductor = {}
-        self.models = []
+        self.models = set()
 
     async def join(self, request):
-        self.models.insert(0, await request.text())
+        self.models.add(await request.text())
         return web.json_response(self.conductor)
 
     async def forward(self, request):
+        """All are asked at once, since a run that waits for a subprocess answers nobody."""
         body = await request.read()
-        headers = {"Content-Type": request.headers["Content-Type"]}
-        for model in list(self.models):
-            url = model + request.path.removeprefix("/v1")
-            try:
-                async with self.session.post(url, data=body, headers=headers) as reply:
-                    if reply.status != 404:
-                        content, kind = await reply.read(), reply.content_type
-                        return web.Response(status=reply.status, body=content, content_type=kind)
-            except aiohttp.ClientError:
-                self.models = [each for each in self.models if each != model]
+        asked = [asyncio.create_task(self.ask(model, request, body)) for model in self.models]
+        try:
+            for next_reply in asyncio.as_completed(asked):
+                if (reply := await next_reply) is not None:
+                    return reply
+        finally:
+            for each in asked:
+                each.cancel()
         return web.json_response({"error": {"message": "no test run has this model"}}, status=404)
+
+    async def ask(self, model, request, body):
+        url = model + request.path.removeprefix("/v1")
+        headers = {"Content-Type": request.headers["Content-Type"]}
+        try:
+            async with self.session.post(url, data=body, headers=headers) as reply:
+                if reply.status != 404:
+                    content, kind = await reply.read(), reply.content_type
+                    return web.Response(status=reply.status, body=content, content_type=kind)
+        except aiohttp.ClientConnectorError:  # that run has ended
+            self.models.discard(model)
+        except aiohttp.ClientError:
+            pass
+        return None
 
 
 @contextlib.asynccontextmanager
