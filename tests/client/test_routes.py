@@ -15,6 +15,7 @@ from agentkit_client import (
 )
 from agentkit_client.testing import call, say
 from agentkit_client.wire import AgentConfig, ServerEvent, ToolConfig
+from tests.support.database import until_pause_settles
 from tests.support.tools import Gate, approve, collect, recorder
 
 GUARDED = ToolConfig(name="unserved", input_schema={"type": "object"}, approval_required=True)
@@ -72,7 +73,8 @@ async def test_a_finished_run_in_every_view(client, define):
     assert (await client.get_full_execution(execution_id)).aggregate_token_usage.total_tokens == 15
 
 
-async def test_a_rejection(client, paused):
+async def test_a_rejection(server, client, paused):
+    await until_pause_settles(server, paused)
     status = await client.get_agent_status(paused)
     assert (status.is_waiting, status.pending_tool.tool_calls[0].args["n"]) == (True, 1)
     await client.respond(paused, RespondBody(approved=False, reason="No"))

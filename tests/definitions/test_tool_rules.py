@@ -13,6 +13,7 @@ from agentkit_client import (
     guardrail,
 )
 from agentkit_client.testing import call, say
+from tests.support.database import until_pause_settles
 from tests.support.tools import collect, recorder
 
 pytestmark = pytest.mark.live_only
@@ -76,12 +77,13 @@ async def test_the_approver_sees_the_fixed_call_that_then_runs(runtime, make_age
         ({"approved": False, "edited_output": "only 42"}, []),
     ],
 )
-async def test_a_person_reviews_a_call(runtime, make_agent, answer, made):
+async def test_a_person_reviews_a_call(server, runtime, make_agent, answer, made):
     refund, calls = recorder(guardrails=RegexGuardrail("all", on_fail="human"))
     handle = await runtime.start(make_agent(refunds("all"), say("Done"), tools=refund), "go")
     pause = await handle.wait_until_waiting()
     assert (pause.kind, pause.tool_calls) == ("review", [ToolCall("refund", {"order_id": "all"})])
     assert calls == []
+    await until_pause_settles(server, pause.execution_id)
     await runtime.client.respond(pause.execution_id, answer)  # as any client might
     await handle.wait_for_result(check=False)
     assert calls == made

@@ -3,15 +3,12 @@
 That takes a race for the run's lock. These tests write its outcome into the server's database.
 """
 
-import contextlib
-import sqlite3
-
-import anyio.to_thread
 import pytest
 from aiohttp import web
 
 from agentkit_client import AgentRuntime, Limits
 from agentkit_client.testing import call, say
+from tests.support.database import execute, until_pause_settles
 from tests.support.gateway import gateway
 from tests.support.tools import recorder
 
@@ -25,17 +22,11 @@ APPROVE = """
     WHERE task_id IN (SELECT task_id FROM workflow_to_task WHERE workflow_id = :id)
         AND json_data ->> 'taskType' = 'HUMAN'
 """
-IS_DUE = "SELECT 1 FROM queue_message WHERE queue_name = '_deciderQueue' AND message_id = :id"
 
 
 async def approve_and_forget(server, execution_id):
-    def execute(statement):
-        with contextlib.closing(sqlite3.connect(server.folder / "c123.db", 30)) as db, db:
-            return db.execute(statement, {"id": execution_id}).fetchall()
-
-    while await anyio.to_thread.run_sync(execute, IS_DUE):  # until the pause has settled
-        pass
-    await anyio.to_thread.run_sync(execute, APPROVE)
+    await until_pause_settles(server, execution_id)
+    await execute(server, APPROVE, id=execution_id)
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import itertools
 
 import anyio
 import pytest
+from aiohttp import web
 
 from agentkit_client import AgentRuntime, Limits
 from agentkit_client.testing import call, faults, say
@@ -68,6 +69,46 @@ async def test_a_call_offered_again_as_its_late_result_arrives_runs_once(
         if event.type == "tool_result":
             reported.set()
     assert (len(event.result.tool_calls), gate.entries) == (2, 2)
+
+
+@pytest.mark.parametrize("while_reporting", [False, True])
+async def test_a_call_that_a_busy_server_offers_twice_runs_once(
+    server, make_agent, while_reporting
+):
+    """The second claim may have overwritten the result, so that is sent again."""
+    offers, results, reported, polled_on = [], [], anyio.Event(), anyio.Event()
+
+    async def offer_twice(request, handler):
+        if len(offers) == 1:
+            await reported.wait()
+            if not while_reporting:
+                await run.wait_for_result()
+            offers.append(offers[0])
+            return web.Response(body=offers[0], content_type="application/json")
+        if offers:
+            polled_on.set()
+        reply = await handler(request)
+        if reply.body != b"[]":
+            offers.append(reply.body)
+        return reply
+
+    async def note_results(request, handler):
+        reply = await handler(request)
+        if (update := await request.json())["status"] == "COMPLETED":
+            reported.set()
+            if while_reporting:
+                await polled_on.wait()
+            results.append(update)
+        return reply
+
+    server.inject("poll", offer_twice, times=None)
+    server.inject("update", note_results, times=None)
+    refund, calls = recorder()
+    agent = make_agent(call("refund", order_id="1"), say("ok"), tools=[refund])
+    async with AgentRuntime(server.url, agents=[agent]) as runtime:
+        run = await runtime.start(agent, "go")
+        await polled_on.wait()
+    assert (calls, results) == (["1"], [results[0]] * 2)
 
 
 async def test_a_poll_without_a_reply_does_not_hold_up_closing(server, make_agent):

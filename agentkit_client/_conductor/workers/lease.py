@@ -50,13 +50,12 @@ class Lease:
         self._renewing = anyio.Lock(fast_acquire=True)
         self._ended = anyio.Event()
         self._expires = anyio.current_time() + LEASE_SECONDS
-        self._has_lapsed = False
-        self._outcome: TaskUpdate | None = None
+        self._was_claimed_again = False
+        self.has_lapsed = False
+        self.outcome: TaskUpdate | None = None
 
-    @property
-    def late_outcome(self) -> TaskUpdate | None:
-        """The outcome, if the lease ran out before it was in, so that a poll may hold the task."""
-        return self._outcome if self._has_lapsed else None
+    def on_claimed_again(self) -> None:
+        self._was_claimed_again = True
 
     async def take(self) -> None:
         await self._deliver(self._renewal())
@@ -93,11 +92,12 @@ class Lease:
 
     async def conclude(self, outcome: TaskUpdate) -> None:
         """The lease is kept until the server has the outcome, however long that takes."""
-        self._outcome = outcome
+        self.outcome = outcome
         renewals = await self._renewals_so_far()
         await self._deliver(outcome)
         self.end()
-        if await self._renewals_so_far() > renewals:  # one that crossed it may have undone it
+        # A renewal or a claim that crossed it may have undone it.
+        if await self._renewals_so_far() > renewals or self._was_claimed_again:
             await self._deliver(outcome)
 
     async def _renewals_so_far(self) -> int:
@@ -130,7 +130,7 @@ class Lease:
     async def _send(self, update: TaskUpdate, timeout: float | None = None) -> None:
         sent_at = anyio.current_time()
         await self._engine.update(update, timeout=timeout)
-        self._has_lapsed |= anyio.current_time() > self._expires
+        self.has_lapsed |= anyio.current_time() > self._expires
         self._expires = sent_at + LEASE_SECONDS
 
     async def _deliver(self, update: TaskUpdate) -> None:

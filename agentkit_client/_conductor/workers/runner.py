@@ -1,5 +1,6 @@
 """Running claimed tasks to their end."""
 
+import asyncio
 import contextlib
 import logging
 from collections.abc import Awaitable, Callable
@@ -22,6 +23,7 @@ from agentkit_client.wire._tasks import Task, TaskUpdate
 logger = logging.getLogger("agentkit_client")
 
 _LAST_WORDS = 5.0  # for reporting to a server that is down while we close
+_KEEP_OUTCOME = 15.0  # ample for the polls that are under way to return
 _KEEP_LATE_OUTCOME = 600.0  # ample for a lost claim to be found and offered again
 
 
@@ -44,7 +46,8 @@ class Runner:
         self._on_begin = on_begin
         self._threads = Threads(limits.max_threads, supervisor)
         self._jobs: dict[str, TaskJob] = {}
-        self._late_outcomes: dict[str, TaskUpdate] = {}
+        self._leases: dict[str, Lease] = {}
+        self._outcomes: dict[str, TaskUpdate] = {}
         self._reports: set[anyio.CancelScope] = set()
         self._out_of_grace = False
         self._job_ended = anyio.Event()
@@ -61,9 +64,14 @@ class Runner:
             await self._job_ended.wait()
 
     def accept(self, task: Task, worker: Worker | None) -> None:
-        """Run `task`, or with no worker hand it back."""
-        if self.holds(task.task_id):  # it is offered again if an outage outlasted its lease
+        """Run `task`, or with no worker hand it back.
+
+        A task comes twice if an outage outlasts its lease, or if a busy server takes it for lost.
+        """
+        if self.holds(task.task_id):
+            self._leases[task.task_id].on_claimed_again()
             return
+        self._leases[task.task_id] = Lease(self._engine, task, self.worker_id)
         job = self._jobs[task.task_id] = TaskJob(task, self._threads)
         self._supervisor.spawn(partial(self._see_through, task, job, worker))
 
@@ -77,16 +85,17 @@ class Runner:
         for report in self._reports:
             report.deadline = anyio.current_time() + _LAST_WORDS
         await self._wait_until_idle()
+        self._outcomes.clear()
 
     async def _wait_until_idle(self) -> None:
         while self._jobs:
             await self._job_ended.wait()
 
     async def _see_through(self, task: Task, job: TaskJob, worker: Worker | None) -> None:
-        lease = Lease(self._engine, task, self.worker_id)
+        lease = self._leases[task.task_id]
         try:
             report: Callable[[], Awaitable[None]] = lease.hand_back
-            if outcome := self._late_outcomes.get(task.task_id):
+            if outcome := self._outcomes.get(task.task_id):
                 report = partial(lease.conclude, outcome)
             elif worker is not None:
                 self._supervisor.spawn(lease.keep)
@@ -102,21 +111,17 @@ class Runner:
                     await self._report(partial(lease.fail, f"its result was refused: {error}"))
         finally:
             lease.end()
-            if lease.late_outcome:
-                self._remember(lease.late_outcome)
-            del self._jobs[task.task_id]
+            self._remember(lease)
+            del self._jobs[task.task_id], self._leases[task.task_id]
             self._job_ended.set()
             self._job_ended = anyio.Event()
 
-    def _remember(self, outcome: TaskUpdate) -> None:
-        """A poll that crossed a late outcome brings the task back, and must not run it again."""
-
-        async def forget() -> None:
-            await anyio.sleep(_KEEP_LATE_OUTCOME)
-            self._late_outcomes.pop(outcome.task_id, None)
-
-        self._late_outcomes[outcome.task_id] = outcome
-        self._supervisor.spawn(forget)
+    def _remember(self, lease: Lease) -> None:
+        """A poll that crossed the outcome brings the task back, and must not run it again."""
+        if outcome := lease.outcome:
+            self._outcomes[outcome.task_id] = outcome
+            keep = _KEEP_LATE_OUTCOME if lease.has_lapsed else _KEEP_OUTCOME
+            asyncio.get_running_loop().call_later(keep, self._outcomes.pop, outcome.task_id, None)
 
     async def _work(
         self, worker: Worker, job: TaskJob, lease: Lease
