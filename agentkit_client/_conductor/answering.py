@@ -8,6 +8,7 @@ import anyio
 
 from agentkit_client._conductor.client import AgentClient
 from agentkit_client._conductor.engine_api import EngineApi
+from agentkit_client._conductor.nudging import nudge
 from agentkit_client._conductor.record.calls import call_id
 from agentkit_client._conductor.record.execution import HUMAN, OPEN, is_idle
 from agentkit_client.errors import AgentAPIError, AgentError, NotWaitingError
@@ -42,7 +43,7 @@ async def deliver(
                 raise AgentAPIError(message, status=200)
     for _ in range(_NUDGES):
         if record and is_idle(record):
-            await engine.nudge(pause.execution_id)
+            await nudge(engine, pause.execution_id)
             record = await standstill()
 
 

@@ -1,6 +1,5 @@
 """The task and workflow routes, which are not part of the public client."""
 
-import logging
 from typing import Any
 
 import msgspec
@@ -8,11 +7,8 @@ import msgspec
 from agentkit_client._transport import retry
 from agentkit_client._transport.http import Request, Transport
 from agentkit_client._transport.urls import segment
-from agentkit_client.errors import AgentError
 from agentkit_client.wire import FullExecution
 from agentkit_client.wire._tasks import Task, TaskUpdate
-
-logger = logging.getLogger("agentkit_client")
 
 
 class _SearchHit(msgspec.Struct, rename="camel"):
@@ -34,13 +30,10 @@ class EngineApi:
         call = Request("GET", f"/workflow/{segment(execution_id)}", query=query)
         return await self._transport.fetch(call, FullExecution, retry=retry.if_transient)
 
-    async def nudge(self, execution_id: str) -> None:
-        """Have the server take whatever step is due. Harmless if none is, or if it refuses."""
+    async def decide(self, execution_id: str) -> None:
+        """Have the engine work out the next step now."""
         call = Request("PUT", f"/workflow/decide/{segment(execution_id)}")
-        try:
-            await self._transport.send(call, retry=retry.never)
-        except AgentError as error:
-            logger.debug("cannot nudge run %s: %s", execution_id, error)
+        await self._transport.send(call, retry=retry.never)
 
     async def poll(
         self, name: str, domain: str | None, worker_id: str, *, count: int, wait: float

@@ -22,6 +22,12 @@ APPROVE = """
     WHERE task_id IN (SELECT task_id FROM workflow_to_task WHERE workflow_id = :id)
         AND json_data ->> 'taskType' = 'HUMAN'
 """
+REOPEN_JOIN = """
+    UPDATE task SET json_data = json_set(json_data, '$.status', 'IN_PROGRESS')
+    WHERE task_id IN (SELECT task_id FROM workflow_to_task WHERE workflow_id = :id)
+        AND json_data ->> 'taskType' = 'JOIN'
+"""
+FORGET = "DELETE FROM queue_message WHERE message_id = :id"
 
 
 async def approve_and_forget(server, execution_id):
@@ -59,3 +65,13 @@ async def test_whoever_answers_gets_it_moving_before_leaving(server, refunding):
         await handle.wait_until_waiting()
         await handle.approve()
         assert ((await handle.wait_for_result(timeout=60)).text, calls) == ("Refunded", ["42"])
+
+
+async def test_a_join_that_a_stale_write_has_reopened(server, runtime, make_agent, gate):
+    steps = call("refund", order_id="42"), gate.step(say("Refunded"))
+    handle = await runtime.start(make_agent(*steps, tools=[recorder()[0]]), "go")
+    await gate.reached.wait()
+    for statement in (REOPEN_JOIN, FORGET):
+        await execute(server, statement, id=handle.execution_id)
+    gate.open()
+    assert (await handle.wait_for_result(timeout=60)).text == "Refunded"

@@ -7,7 +7,7 @@ import msgspec
 
 from agentkit_client._definition import names
 from agentkit_client.results import Status
-from agentkit_client.wire import ExecutionRecord, PendingTool, TaskRecord
+from agentkit_client.wire import ExecutionRecord, FullExecution, PendingTool, TaskRecord
 
 MODEL_CALL = "LLM_CHAT_COMPLETE"
 HUMAN = "HUMAN"
@@ -15,6 +15,7 @@ OPEN = frozenset({"SCHEDULED", "IN_PROGRESS"})
 _FATAL = frozenset({"FAILED", "FAILED_WITH_TERMINAL_ERROR", "TIMED_OUT"})
 # An execution with none of these may be one that another SDK writes by hand, just for display.
 _ENGINE_STEPS = frozenset({MODEL_CALL, HUMAN, "INLINE", "JOIN"})
+_WAITS_ON_STEPS = frozenset({"DO_WHILE", "JOIN"})
 
 
 class Execution(msgspec.Struct, kw_only=True):
@@ -112,11 +113,11 @@ class Execution(msgspec.Struct, kw_only=True):
                 yield from child.steps()
 
 
-def is_idle(execution: Execution | ExecutionRecord) -> bool:
+def is_idle(execution: Execution | ExecutionRecord | FullExecution) -> bool:
     """Whether it is running but waits for nothing, so that the server owes it a step."""
     tasks = execution.tasks
     return (
         execution.status is Status.RUNNING
-        and not any(task.status in OPEN and task.task_type != "DO_WHILE" for task in tasks)
+        and not any(task.status in OPEN and task.task_type not in _WAITS_ON_STEPS for task in tasks)
         and any(task.task_type in _ENGINE_STEPS for task in tasks)
     )

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 
 import anyio
 
+from agentkit_client._conductor.nudging import nudge
 from agentkit_client._conductor.record.execution import Execution
 from agentkit_client._conductor.record.reader import TreeReader
 from agentkit_client._conductor.watch.alarm import Alarm
@@ -144,7 +145,7 @@ class Watcher:
         if root.status.ended:
             return
         for execution_id in self.stalls.overdue(root, anyio.current_time()):
-            await self._shared.engine.nudge(execution_id)
+            await nudge(self._shared.engine, execution_id)
         for task in self.stalls.on_record(root, anyio.current_time()):
             if task in self._settled:
                 continue
