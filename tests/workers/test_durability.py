@@ -38,7 +38,10 @@ async def test_another_process_takes_a_run_over(server, runtime, make_agent):
 
 @pytest.mark.live_only
 async def test_a_killed_worker_is_replaced(server, runtime, make_agent):
+    replaced = anyio.Event()
+
     async def work() -> str:
+        replaced.set()
         return "by the replacement"
 
     agent = make_agent(call("work"), say("ok"), tools=[work])
@@ -47,7 +50,9 @@ async def test_a_killed_worker_is_replaced(server, runtime, make_agent):
         worker.kill()
 
     handle = await runtime.attach(execution_id, agent=agent)
-    result = await handle.wait_for_result(timeout=30)
+    with anyio.fail_after(30):
+        await replaced.wait()
+    result = await handle.wait_for_result()
     assert result.tool_calls[0].result == "by the replacement"
 
 

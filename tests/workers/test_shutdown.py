@@ -6,29 +6,37 @@ import pytest
 
 from agentkit_client import AgentRuntime, RuntimeClosedError, ToolContext
 from agentkit_client.testing import call, say
-from tests.support.tools import Gate, our_tasks, recorder
+from tests.support.tools import Gate, our_tasks
+
+SOONER_THAN_ANY_RESCUE = 9  # it bounds only the call: the server may stall on a later step
 
 
 async def test_closing_and_reopening_strands_no_task(server, make_agent):
-    refund, calls = recorder()
+    calls = asyncio.Queue()
+
+    async def refund(order_id: str):
+        calls.put_nowait(order_id)
+
     agent = make_agent(call("refund", order_id="1"), say("ok"), tools=[refund])
     for _ in range(3):
         async with AgentRuntime(server.url, agents=[agent]) as runtime:
             started = await runtime.start(agent.name, "go")  # its call meets the closing polls
         async with AgentRuntime(server.url, agents=[agent]) as runtime:
             handle = await runtime.attach(started.execution_id)
-            assert (await handle.wait_for_result(timeout=9)).ok  # sooner than any rescue
-    assert calls == ["1"] * 3
+            assert await asyncio.wait_for(calls.get(), SOONER_THAN_ANY_RESCUE) == "1"
+            assert (await handle.wait_for_result()).ok
+    assert calls.empty()
 
 
 async def test_a_tool_past_the_grace_is_handed_back(server, runtime, make_agent):
-    begun, call_ids = anyio.Event(), []
+    begun, begun_again, call_ids = anyio.Event(), anyio.Event(), []
 
     async def work(context: ToolContext):
         call_ids.append(context.call_id)
         if not begun.is_set():
             begun.set()
             await anyio.sleep_forever()
+        begun_again.set()
         return "second try"
 
     agent = make_agent(call("work"), say("ok"), tools=[work])
@@ -37,7 +45,8 @@ async def test_a_tool_past_the_grace_is_handed_back(server, runtime, make_agent)
         await begun.wait()
 
     handle = await runtime.attach(started.execution_id, agent=agent)
-    [recorded] = (await handle.wait_for_result(timeout=9)).tool_calls
+    await asyncio.wait_for(begun_again.wait(), SOONER_THAN_ANY_RESCUE)
+    [recorded] = (await handle.wait_for_result()).tool_calls
     assert (recorded.result, call_ids) == ("second try", [recorded.id] * 2)
 
 
