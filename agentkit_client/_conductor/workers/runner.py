@@ -45,8 +45,7 @@ class Runner:
         self._record_of = record_of
         self._on_begin = on_begin
         self._threads = Threads(limits.max_threads, supervisor)
-        self._jobs: dict[str, TaskJob] = {}
-        self._leases: dict[str, Lease] = {}
+        self._jobs: dict[str, tuple[TaskJob, Lease]] = {}
         self._outcomes: dict[str, TaskUpdate] = {}
         self._reports: set[anyio.CancelScope] = set()
         self._out_of_grace = False
@@ -69,18 +68,19 @@ class Runner:
         A task comes twice if an outage outlasts its lease, or if a busy server takes it for lost.
         """
         if self.holds(task.task_id):
-            self._leases[task.task_id].on_claimed_again()
+            _, lease = self._jobs[task.task_id]
+            lease.on_claimed_again()
             return
-        self._leases[task.task_id] = Lease(self._engine, task, self.worker_id)
-        job = self._jobs[task.task_id] = TaskJob(task, self._threads)
-        self._supervisor.spawn(partial(self._see_through, task, job, worker))
+        job, lease = TaskJob(task, self._threads), Lease(self._engine, task, self.worker_id)
+        self._jobs[task.task_id] = job, lease
+        self._supervisor.spawn(partial(self._see_through, task, job, lease, worker))
 
     async def drain(self, grace: anyio.CancelScope) -> None:
         """Wait for the jobs; those that outlast the grace are cancelled and handed back."""
         with grace:
             await self._wait_until_idle()
         self._out_of_grace = True
-        for job in self._jobs.values():
+        for job, _ in self._jobs.values():
             job.interrupt()
         for report in self._reports:
             report.deadline = anyio.current_time() + _LAST_WORDS
@@ -91,8 +91,9 @@ class Runner:
         while self._jobs:
             await self._job_ended.wait()
 
-    async def _see_through(self, task: Task, job: TaskJob, worker: Worker | None) -> None:
-        lease = self._leases[task.task_id]
+    async def _see_through(
+        self, task: Task, job: TaskJob, lease: Lease, worker: Worker | None
+    ) -> None:
         try:
             report: Callable[[], Awaitable[None]] = lease.hand_back
             if outcome := self._outcomes.get(task.task_id):
@@ -112,7 +113,7 @@ class Runner:
         finally:
             lease.end()
             self._remember(lease)
-            del self._jobs[task.task_id], self._leases[task.task_id]
+            del self._jobs[task.task_id]
             self._job_ended.set()
             self._job_ended = anyio.Event()
 
