@@ -49,8 +49,9 @@ def is_portable(rules: object) -> bool:
 
 def leaves(rules: Any) -> Iterator[object]:
     """The plain values and the user's functions within our own classes."""
-    if defaults := _defaults(rules):
-        yield type(rules).__name__
+    kind: type = type(rules)
+    if defaults := _defaults(kind):
+        yield kind.__name__
         for name, default in defaults.items():
             # Defaults are left out, so that a field added later renames no deployed worker.
             if (value := getattr(rules, name)) != default:
@@ -63,12 +64,13 @@ def leaves(rules: Any) -> Iterator[object]:
         yield rules
 
 
-def _defaults(rules: Any) -> dict[str, object]:
+@functools.lru_cache  # each start asks, and msgspec evaluates a class's annotations every time
+def _defaults(kind: type) -> dict[str, object]:
     """By field, for our own classes. Empty for anything else."""
-    if isinstance(rules, Helper):
-        return {field.name: field.default for field in msgspec.structs.fields(rules)}
-    is_ours = type(rules).__module__.startswith("agentkit_client._definition.")
-    fields = dataclasses.fields(rules) if is_ours and dataclasses.is_dataclass(rules) else ()
+    if issubclass(kind, Helper):
+        return {field.name: field.default for field in msgspec.structs.fields(kind)}
+    is_ours = kind.__module__.startswith("agentkit_client._definition.")
+    fields = dataclasses.fields(kind) if is_ours and dataclasses.is_dataclass(kind) else ()
     return {field.name: field.default for field in fields if field.compare}
 
 
