@@ -41,6 +41,54 @@ async def test_a_renewal_without_a_reply_does_not_cost_the_lease(server, runtime
     assert ((await handle.wait_for_result()).ok, gate.entries) == (True, 1)
 
 
+async def test_no_renewal_crosses_a_result_that_is_not_overdue(server, runtime, make_agent, gate):
+    """The real server would reopen the task, and the model would call the tool again."""
+    handle = await runtime.start(make_agent(call("gate"), say("ok"), tools=[gate.tool]), "go")
+    await gate.reached.wait()
+    statuses = []
+
+    async def be_slow(request, handler):
+        statuses.append((await request.json())["status"])
+        return await faults.delay(2.5)(request, handler)  # renewals are two seconds apart
+
+    server.inject("update", be_slow, times=None)
+    gate.open()
+    assert (await handle.wait_for_result()).ok
+    assert statuses[statuses.index("COMPLETED") :] == ["COMPLETED"]
+
+
+async def test_a_late_result_follows_a_new_lease_and_the_poll_under_way(
+    server, runtime, make_agent, gate
+):
+    """When an outage ends, all three are due at once. On the real server they would collide."""
+    order, offered_again, renewed = [], anyio.Event(), anyio.Event()
+
+    async def refuse_until_offered_again(request, handler):
+        if not offered_again.is_set():
+            return await faults.status(503)(request, handler)
+        order.append((await request.json())["status"])
+        reply = await handler(request)
+        renewed.set()
+        return reply
+
+    async def hold_the_offer(request, handler):
+        reply = await handler(request)
+        if reply.body != b"[]":
+            offered_again.set()
+            await renewed.wait()
+            await anyio.sleep(1)  # a slow reply, which a result that did not wait would overtake
+            order.append("offer")
+        return reply
+
+    handle = await runtime.start(make_agent(call("gate"), say("ok"), tools=[gate.tool]), "go")
+    await gate.reached.wait()
+    server.inject("update", refuse_until_offered_again, times=None)
+    server.inject("poll", hold_the_offer, times=None)
+    gate.open()
+    assert ((await handle.wait_for_result()).ok, gate.entries) == (True, 1)
+    assert [step for step, _ in itertools.groupby(order)] == ["IN_PROGRESS", "offer", "COMPLETED"]
+
+
 async def test_a_call_offered_again_as_its_late_result_arrives_runs_once(
     server, runtime, make_agent, gate
 ):

@@ -2,11 +2,17 @@
 
 A claim alone lasts an hour, however dead its worker. So each is turned at once into a short
 lease: the task is requeued with a delay, and that is repeated for as long as it runs.
+
+The server rewrites a task's whole record without a lock. A renewal or a poll that crosses the
+outcome can thus reopen the task, and the model, shown no result, calls the tool again.
 """
 
 import logging
+import math
 import uuid
-from typing import Any
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, TypeVar
 
 import anyio
 
@@ -21,6 +27,10 @@ WORKER_PREFIX = "agentkit-client-"
 LEASE_SECONDS = 10
 _RENEW_EVERY = 2.0
 _RENEWAL_TIMEOUT = 3.0  # so that one which gets no reply leaves time for the next
+_QUIET = 4.0  # how long renewals keep out of an outcome's way
+_POLL_PATIENCE = 3.0  # how long an outcome keeps out of a poll's way
+
+T = TypeVar("T")
 
 
 def new_worker_id() -> str:
@@ -42,14 +52,23 @@ def requeue(execution_id: str, task_id: str, worker_id: str) -> TaskUpdate:
 class Lease:
     """Updates for one task. `keep` runs beside the other methods, until `end`."""
 
-    def __init__(self, engine: EngineApi, task: Task, worker_id: str) -> None:
+    def __init__(
+        self,
+        engine: EngineApi,
+        task: Task,
+        worker_id: str,
+        poll_returned: Callable[[], Awaitable[None]],
+    ) -> None:
         self._engine = engine
         self._task = task
         self._worker_id = worker_id
+        self._poll_returned = poll_returned
         self._renewals = 0
+        self._renewal_is_unanswered = False
         self._renewing = anyio.Lock(fast_acquire=True)
         self._ended = anyio.Event()
         self._expires = anyio.current_time() + LEASE_SECONDS
+        self._quiet_until = -math.inf
         self._was_claimed_again = False
         self.has_lapsed = False
         self.outcome: TaskUpdate | None = None
@@ -58,15 +77,19 @@ class Lease:
         self._was_claimed_again = True
 
     async def take(self) -> None:
-        await self._deliver(self._renewal())
+        await self._persist(self._renew)
 
     async def keep(self) -> None:
         while not self._ended.is_set():
             with anyio.move_on_after(_RENEW_EVERY):
                 await self._ended.wait()
             async with self._renewing:
-                if not self._ended.is_set():
-                    await self._renew()
+                if self._ended.is_set() or anyio.current_time() < self._quiet_until:
+                    continue
+                try:
+                    await self._renew(timeout=_RENEWAL_TIMEOUT)
+                except AgentError as error:
+                    logger.debug("cannot renew the lease of %r: %s", self._task.task_type, error)
 
     def end(self) -> None:
         self._ended.set()
@@ -74,8 +97,8 @@ class Lease:
     async def hand_back(self) -> None:
         self.end()
         await self._renewals_so_far()
-        task = self._task
-        await self._deliver(requeue(task.workflow_instance_id, task.task_id, self._worker_id))
+        update = requeue(self._task.workflow_instance_id, self._task.task_id, self._worker_id)
+        await self._persist(partial(self._send, update))
 
     async def complete(self, output: dict[str, Any]) -> None:
         await self.conclude(self._update(status="COMPLETED", output_data=output))
@@ -93,31 +116,40 @@ class Lease:
     async def conclude(self, outcome: TaskUpdate) -> None:
         """The lease is kept until the server has the outcome, however long that takes."""
         self.outcome = outcome
-        renewals = await self._renewals_so_far()
-        await self._deliver(outcome)
+        renewals = await self._persist(partial(self._send_alone, outcome))
         self.end()
-        # A renewal or a claim that crossed it may have undone it.
+        # A renewal or a claim that crossed it all the same may have undone it.
         if await self._renewals_so_far() > renewals or self._was_claimed_again:
-            await self._deliver(outcome)
+            await self._persist(partial(self._send, outcome))
+
+    async def _send_alone(self, outcome: TaskUpdate) -> int:
+        """Send it clear of our own renewals and polls. Returns how many renewals came before."""
+        async with self._renewing:
+            time_left = self._expires - anyio.current_time()
+            if self._renewal_is_unanswered or time_left < _QUIET + _RENEW_EVERY:
+                await self._renew()  # no poll that begins after this can find the task
+            if self.has_lapsed:
+                with anyio.move_on_after(_POLL_PATIENCE):
+                    await self._poll_returned()
+            renewals, self._quiet_until = self._renewals, anyio.current_time() + _QUIET
+        await self._send(outcome)
+        return renewals
 
     async def _renewals_so_far(self) -> int:
         """Counted once the one under way has ended."""
         async with self._renewing:
             return self._renewals
 
-    async def _renew(self) -> None:
-        try:
-            await self._send(self._renewal(), timeout=_RENEWAL_TIMEOUT)
-        except AgentError as error:
-            logger.debug("cannot renew the lease of %r: %s", self._task.task_type, error)
-
-    def _renewal(self) -> TaskUpdate:
+    async def _renew(self, timeout: float | None = None) -> None:
         self._renewals += 1  # shows in the record, where it tells a live worker from a dead one
-        return self._update(
+        renewal = self._update(
             status="IN_PROGRESS",
             output_data={"lease": self._renewals},
             callback_after_seconds=LEASE_SECONDS,
         )
+        self._renewal_is_unanswered = True
+        await self._send(renewal, timeout)
+        self._renewal_is_unanswered = False
 
     def _update(self, **fields: Any) -> TaskUpdate:
         return TaskUpdate(
@@ -133,12 +165,12 @@ class Lease:
         self.has_lapsed |= anyio.current_time() > self._expires
         self._expires = sent_at + LEASE_SECONDS
 
-    async def _deliver(self, update: TaskUpdate) -> None:
+    async def _persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """Outlasts any outage, since giving up would run the tool again."""
         failures = 0
         while True:
             try:
-                return await self._send(update)
+                return await attempt()
             except AgentError as error:
                 if not (retry.if_transient(error) or isinstance(error, AgentAuthError)):
                     raise

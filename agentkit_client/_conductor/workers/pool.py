@@ -44,6 +44,12 @@ class _Queue:
     worker: Worker
     domain: str | None
     claims: set[Claim] = field(default_factory=set)
+    polling: anyio.Lock = field(default_factory=partial(anyio.Lock, fast_acquire=True))
+
+    async def poll_returned(self) -> None:
+        """Wait for the poll that is under way, if there is one."""
+        async with self.polling:
+            pass
 
 
 class WorkerPool:
@@ -141,11 +147,13 @@ class WorkerPool:
         count, wait = 1, _CROWDED_POLL if self._is_crowded else _LONG_POLL
         if busy:
             count, wait = max(1, min(_BATCH, self._runner.room)), 0.0
-        tasks: list[Task] = await self._engine.poll(
-            queue.worker.name, queue.domain, self._runner.worker_id, count=count, wait=wait
-        )
+        async with queue.polling:
+            tasks: list[Task] = await self._engine.poll(
+                queue.worker.name, queue.domain, self._runner.worker_id, count=count, wait=wait
+            )
+        worker = queue.worker if queue.claims and not self._closing else None
         for task in tasks:
-            self._runner.accept(task, queue.worker if queue.claims and not self._closing else None)
+            self._runner.accept(task, worker, queue.poll_returned)
         return bool(tasks)
 
 

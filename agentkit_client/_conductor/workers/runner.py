@@ -62,7 +62,9 @@ class Runner:
         while self.room <= 0:
             await self._job_ended.wait()
 
-    def accept(self, task: Task, worker: Worker | None) -> None:
+    def accept(
+        self, task: Task, worker: Worker | None, poll_returned: Callable[[], Awaitable[None]]
+    ) -> None:
         """Run `task`, or with no worker hand it back.
 
         A task comes twice if an outage outlasts its lease, or if a busy server takes it for lost.
@@ -71,7 +73,8 @@ class Runner:
             _, lease = self._jobs[task.task_id]
             lease.on_claimed_again()
             return
-        job, lease = TaskJob(task, self._threads), Lease(self._engine, task, self.worker_id)
+        job = TaskJob(task, self._threads)
+        lease = Lease(self._engine, task, self.worker_id, poll_returned)
         self._jobs[task.task_id] = job, lease
         self._supervisor.spawn(partial(self._see_through, task, job, lease, worker))
 
