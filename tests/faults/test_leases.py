@@ -13,6 +13,26 @@ from tests.support.tools import recorder
 pytestmark = pytest.mark.stub_only
 
 
+def outlast_the_lease(server, *, hold_the_offer, on_update=None):
+    """Refuse updates until a poll finds the task again; its reply awaits `hold_the_offer`."""
+    offered_again = anyio.Event()
+
+    async def update(request, handler):
+        if not offered_again.is_set():
+            return await faults.status(503)(request, handler)
+        return await (on_update(request, handler) if on_update else handler(request))
+
+    async def poll(request, handler):
+        reply = await handler(request)
+        if reply.body != b"[]":
+            offered_again.set()
+            await hold_the_offer()
+        return reply
+
+    server.inject("update", update, times=None)
+    server.inject("poll", poll, times=None)
+
+
 async def test_the_lease_is_kept_while_a_result_is_on_its_way(server, runtime, make_agent):
     refund, calls = recorder()
     reporting, renewed = anyio.Event(), anyio.Event()
@@ -61,29 +81,22 @@ async def test_a_late_result_follows_a_new_lease_and_the_poll_under_way(
     server, runtime, make_agent, gate
 ):
     """When an outage ends, all three are due at once. On the real server they would collide."""
-    order, offered_again, renewed = [], anyio.Event(), anyio.Event()
+    order, renewed = [], anyio.Event()
 
-    async def refuse_until_offered_again(request, handler):
-        if not offered_again.is_set():
-            return await faults.status(503)(request, handler)
+    async def note_the_update(request, handler):
         order.append((await request.json())["status"])
         reply = await handler(request)
         renewed.set()
         return reply
 
-    async def hold_the_offer(request, handler):
-        reply = await handler(request)
-        if reply.body != b"[]":
-            offered_again.set()
-            await renewed.wait()
-            await anyio.sleep(1)  # a slow reply, which a result that did not wait would overtake
-            order.append("offer")
-        return reply
+    async def until_well_after_a_renewal():
+        await renewed.wait()
+        await anyio.sleep(1)  # a slow reply, which a result that did not wait would overtake
+        order.append("offer")
 
     handle = await runtime.start(make_agent(call("gate"), say("ok"), tools=[gate.tool]), "go")
     await gate.reached.wait()
-    server.inject("update", refuse_until_offered_again, times=None)
-    server.inject("poll", hold_the_offer, times=None)
+    outlast_the_lease(server, hold_the_offer=until_well_after_a_renewal, on_update=note_the_update)
     gate.open()
     assert ((await handle.wait_for_result()).ok, gate.entries) == (True, 1)
     assert [step for step, _ in itertools.groupby(order)] == ["IN_PROGRESS", "offer", "COMPLETED"]
@@ -93,25 +106,11 @@ async def test_a_call_offered_again_as_its_late_result_arrives_runs_once(
     server, runtime, make_agent, gate
 ):
     """An outage outlasts the lease, and then a poll and the result cross."""
-    offered_again, reported = anyio.Event(), anyio.Event()
-
-    async def refuse_until_offered_again(request, handler):
-        if offered_again.is_set():
-            return await handler(request)
-        return await faults.status(503)(request, handler)
-
-    async def hold_the_offer(request, handler):
-        reply = await handler(request)
-        if reply.body != b"[]":
-            offered_again.set()
-            await reported.wait()
-        return reply
-
+    reported = anyio.Event()
     agent = make_agent(call("gate"), call("gate"), say("ok"), tools=[gate.tool])
     handle = await runtime.start(agent, "go")
     await gate.reached.wait()
-    server.inject("update", refuse_until_offered_again, times=None)
-    server.inject("poll", hold_the_offer, times=None)
+    outlast_the_lease(server, hold_the_offer=reported.wait)
     gate.open()
     async for event in handle.stream():
         if event.type == "tool_result":
