@@ -31,6 +31,17 @@ _NO_CLOUD_LOOKUPS = {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"
 _HARMLESS = ("PATH", "HOME", "LANG", "LC_ALL", "TMPDIR", "TEMP", "SYSTEMROOT")
 
 
+def provider_settings(model_url: str) -> dict[str, str]:
+    """The variables that send one provider of each request format to a scripted model."""
+    origin = model_url.removesuffix("/v1")
+    keys = dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "XAI_API_KEY"), "scripted")
+    return keys | {
+        "OPENAI_BASE_URL": model_url,
+        "ANTHROPIC_BASE_URL": origin,
+        "GROK_BASE_URL": origin,
+    }
+
+
 class LocalConductor:
     """Runs Conductor on 127.0.0.1 during an `async with` block. Starting takes about 30 s.
 
@@ -38,8 +49,9 @@ class LocalConductor:
     Maven (458 MB) into `~/.cache/agentkit-client`.
 
     Args:
-        model: A `ScriptedModel` or a script, which then answers for every `openai/...` model;
-            the server sees none of this process's keys. Without one, it sees them all.
+        model: A `ScriptedModel` or a script, which then answers for every `openai/...`,
+            `anthropic/...` and `grok/...` model; the server sees none of this process's keys.
+            Without one, it sees them all.
         port: A free one by default.
         data_dir: Keeps the database and `conductor.log`. By default they are deleted on exit.
         env: More variables for the server; `CONDUCTOR_SECRET_<NAME>` defines a secret.
@@ -130,7 +142,7 @@ class LocalConductor:
         inherited = dict(os.environ)
         if self._model is not None:
             inherited = {name: inherited[name] for name in _HARMLESS if name in inherited}
-            inherited |= {"OPENAI_API_KEY": "scripted", "OPENAI_BASE_URL": self._model.url}
+            inherited |= provider_settings(self._model.url)
         return inherited | _NO_CLOUD_LOOKUPS | self._env
 
     async def _answers(self) -> bool:

@@ -20,6 +20,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from agentkit_client.testing import LocalConductor, ScriptedModel, ServerStartError
+from agentkit_client.testing._local_conductor import provider_settings
 
 VARIABLE = "SHARED_CONDUCTOR"
 SERVER_ENV = {"CONDUCTOR_SECRET_TEST_TOKEN": "s3cret-token", "SERVER_ONLY": "leaked-from-server"}
@@ -96,7 +97,7 @@ async def main():
         app.add_routes([web.post("/join", relay.join), web.post("/v1/{rest:.*}", relay.forward)])
         async with (
             TestServer(app) as server,
-            started(OPENAI_BASE_URL=str(server.make_url("/v1"))) as conductor,
+            started(**provider_settings(str(server.make_url("/v1")))) as conductor,
         ):
             relay.conductor = {"url": conductor.url, "folder": str(conductor.folder)}
             return await use(str(server.make_url("")), sys.argv[1:])
