@@ -43,7 +43,8 @@ _HEARTBEAT = 15.0
 class Routes:
     """One method for each of `ROUTES`. It returns the reply's JSON, or a whole response."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, *, padded: bool) -> None:
+        self._padded = padded
         self.open_streams = 0
         self._engine = engine
 
@@ -53,7 +54,8 @@ class Routes:
 
     async def compile(self, request: web.Request) -> Json:
         config = self._engine.definition(await _body(request), store=False)
-        return {"workflowDef": views.workflow_definition(config), **_deployed(config)}
+        definition = views.workflow_definition(config, padded=self._padded)
+        return {"workflowDef": definition, **_deployed(config)}
 
     async def deploy(self, request: web.Request) -> Json:
         return _deployed(self._engine.definition(await _body(request), store=True))
@@ -71,11 +73,11 @@ class Routes:
         return views.status(self._run(request))
 
     async def execution(self, request: web.Request) -> Json:
-        return views.execution(self._run(request))
+        return views.execution(self._run(request), padded=self._padded)
 
     async def workflow(self, request: web.Request) -> Json:
         tasks = request.query.get("includeTasks", "").lower() != "false"
-        return views.workflow(self._run(request), tasks=tasks)
+        return views.workflow(self._run(request), tasks=tasks, padded=self._padded)
 
     full = workflow
 

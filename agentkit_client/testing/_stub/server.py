@@ -44,6 +44,7 @@ class StubServer:
         model: A script, or a `ScriptedModel` that holds several.
         port: A free one by default.
         secrets: What tools that ask for `credentials` are given.
+        padded: Whether records are filled up to about the size of the real server's.
 
     Attributes:
         model: The scripted model, with the `requests` that it was sent.
@@ -56,12 +57,13 @@ class StubServer:
         *,
         port: int = 0,
         secrets: Mapping[str, str] | None = None,
+        padded: bool = True,
     ) -> None:
         self.model = as_model(model)
         self.hits: Counter[str] = Counter()
         self._port = port
         self._engine = Engine(self.model, dict(secrets or {}))
-        self._routes = Routes(self._engine)
+        self._routes = Routes(self._engine, padded=padded)
         self._injected: list[_Injected] = []
         self._runner: web.AppRunner | None = None
         self._waiters: list[Future[None]] = []

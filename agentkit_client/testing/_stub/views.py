@@ -60,19 +60,22 @@ def status(run: Run) -> Json:
     return {key: value for key, value in view.items() if value is not None}
 
 
-def execution(run: Run) -> Json:
+def execution(run: Run, *, padded: bool) -> Json:
     return {
         "executionId": run.id,
         "agentName": run.name,
         **_common(run),
         "tokenUsage": _usage([run]),
-        "tasks": [_task_record(task) for task in _with_engine_steps(run)],
+        "tasks": [
+            _task_record(task) for task in (_with_engine_steps(run) if padded else run.tasks)
+        ],
     }
 
 
-def workflow(run: Run, *, tasks: bool) -> Json:
+def workflow(run: Run, *, tasks: bool, padded: bool) -> Json:
     workers = definitions.required_workers(run.config)
-    padding = {"workflowTask": {"script": " " * _TASK_BYTES}}
+    padding = {"workflowTask": {"script": " " * _TASK_BYTES}} if padded else {}
+    steps = _with_engine_steps(run) if padded else run.tasks
     return {
         "workflowId": run.id,
         "workflowName": run.name,
@@ -80,14 +83,14 @@ def workflow(run: Run, *, tasks: bool) -> Json:
         "variables": run.variables,
         "reasonForIncompletion": run.reason,
         "taskToDomain": dict.fromkeys(workers, run.domain) if run.domain else {},
-        "workflowDefinition": workflow_definition(run.config),
+        "workflowDefinition": workflow_definition(run.config, padded=padded),
         "aggregateTokenUsage": _usage(list(_tree(run))),
-        "tasks": [task(each) | padding for each in _with_engine_steps(run)] if tasks else [],
+        "tasks": [task(each) | padding for each in steps] if tasks else [],
     }
 
 
-def workflow_definition(config: Json) -> Json:
-    script = " " * _SCRIPT_BYTES["with tools" if config.get("tools") else "plain"]
+def workflow_definition(config: Json, *, padded: bool) -> Json:
+    script = " " * _SCRIPT_BYTES["with tools" if config.get("tools") else "plain"] if padded else ""
     if config.get("tools"):
         script += "variables._stop_requested variables._signal_injection"
     return {"name": config["name"], "version": 1, "tasks": [{"type": "INLINE", "script": script}]}
