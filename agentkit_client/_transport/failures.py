@@ -7,6 +7,7 @@ from typing import Any
 import aiohttp
 import msgspec
 
+from agentkit_client._transport.urls import without_secrets
 from agentkit_client.errors import (
     AgentAPIError,
     AgentAuthError,
@@ -81,7 +82,7 @@ def undecodable(what: str, body: bytes, cause: msgspec.MsgspecError) -> Exceptio
 
 def _explain(response: aiohttp.ClientResponse, body: bytes) -> tuple[str, str | None]:
     if location := response.headers.get("Location"):
-        return f"redirected to {location}; check the URL", None
+        return f"redirected to {without_secrets(location)}; check the URL", None
     try:
         parsed = msgspec.json.decode(body, type=_ErrorBody)
     except msgspec.MsgspecError:

@@ -9,6 +9,7 @@ from urllib.parse import quote, urlencode
 import aiohttp
 import anyio
 import msgspec
+from multidict import CIMultiDict
 from yarl import URL
 
 from agentkit_client._transport import failures
@@ -28,6 +29,7 @@ from agentkit_client.errors import (
 T = TypeVar("T")
 
 _JSON = {"Content-Type": "application/json"}
+_PROXY_LOGIN = "Proxy-Authorization"
 _IN_ONE_WRITE = 2**18
 
 
@@ -133,11 +135,17 @@ class Transport:
         self._slots = anyio.Semaphore(self.options.max_connections, fast_acquire=True)
         if self._key_and_secret:
             self._auth = TokenAuth(partial(self._fetch_token, *self._key_and_secret))
+        # aiohttp shows a session's headers to the proxy, so the user's go with each request.
+        self._headers = CIMultiDict(self.options.headers)
+        proxy = proxy_for(URL(self.url))
+        self._proxy_headers = None
+        if proxy and self.url.startswith("https:") and _PROXY_LOGIN in self._headers:
+            self._proxy_headers = {_PROXY_LOGIN: self._headers.pop(_PROXY_LOGIN)}
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=self.options.ssl or True),
-            headers={"User-Agent": "agentkit-client", **self.options.headers},
+            headers={"User-Agent": "agentkit-client"},
             cookie_jar=aiohttp.DummyCookieJar(),
-            proxy=proxy_for(URL(self.url)),
+            proxy=proxy,
         )
 
     async def close(self) -> None:
@@ -198,12 +206,15 @@ class Transport:
         self, request: Request, timeout: aiohttp.ClientTimeout, token: dict[str, str]
     ) -> Reply:
         what = f"{request.method} {self.url}{request.path}"
+        headers = self._headers.copy()
+        headers.update(request.headers | token)
         try:
             response = await self._require_session().request(
                 request.method,
                 URL(self._target + request.path + request.query, encoded=True),
                 data=request.payload(),
-                headers=request.headers | token,
+                headers=headers,
+                proxy_headers=self._proxy_headers,
                 timeout=timeout,
                 allow_redirects=False,  # a redirect would carry the token to another host
             )

@@ -1,5 +1,7 @@
 """Server addresses, and users' text inside them."""
 
+import contextlib
+import re
 from urllib.parse import quote
 from urllib.request import getproxies, proxy_bypass
 
@@ -10,12 +12,8 @@ from agentkit_client.errors import DefinitionError
 
 def parse_base_url(text: str) -> URL:
     """A server's address as a person would type it, without its trailing slash."""
-    text = text.strip()
-    try:
-        url = URL(text if "://" in text else f"http://{text}")
-    except ValueError as error:
-        raise DefinitionError(f"the server URL is not valid: {error}") from None
-    if url.scheme not in ("http", "https") or not url.host or url.query_string:
+    url = _parse(text, "the server URL")
+    if url.scheme not in ("http", "https") or url.query_string:
         raise DefinitionError("the server URL must look like http(s)://host[:port][/path]")
     return url.with_path(url.raw_path.rstrip("/"), encoded=True)
 
@@ -28,10 +26,27 @@ def segment(text: str) -> str:
     return quote(text, safe="")
 
 
-def proxy_for(url: URL) -> str | None:
+def proxy_for(url: URL) -> URL | None:
     """The proxy that the environment names for `url`.
 
     aiohttp's `trust_env` would repeat this look-up in a thread for every request.
     """
     proxy = None if proxy_bypass(f"{url.host}:{url.port}") else getproxies().get(url.scheme)
-    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
+    return _parse(proxy, f"{url.scheme.upper()}_PROXY") if proxy else None
+
+
+def without_secrets(location: str) -> str:
+    """An address that a server named. A login page's has tokens in its query."""
+    return re.sub(r"(?<=//)[^/]*@|[?#;].*", "", location)
+
+
+def _parse(text: str, what: str) -> URL:
+    """The error never quotes `text`, which may hold a password."""
+    text = text.strip()
+    with contextlib.suppress(ValueError):
+        url = URL(text if "://" in text else f"http://{text}")
+        if url.host:
+            return url
+    raise DefinitionError(
+        f"{what} is not valid: check its host and port, and percent-encode any password in it"
+    )
