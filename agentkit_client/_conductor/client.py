@@ -88,6 +88,10 @@ class AgentClient:
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        """Close the connections, as leaving `async with` does. Closing twice does no harm."""
         await self._transport.close()
 
     async def compile_agent(self, request: AgentRequest) -> CompileResponse:
@@ -242,6 +246,11 @@ class AgentClient:
     async def _act(self, method: str, path: str, **parts: Any) -> None:
         """A call that must not arrive twice."""
         await self._transport.send(Request(method, path, **parts), retry=retry.if_not_applied)
+
+
+def transport_of(client: AgentClient) -> Transport:
+    """The client's connections, for the parts of a runtime that call other routes."""
+    return client._transport
 
 
 def _setting(given: str | None, variable: str) -> str:
