@@ -10,6 +10,7 @@ from agentkit_client.agentkit._adk_wire import Camel, Part, Session
 from agentkit_client.agentkit._host import inputs
 from agentkit_client.agentkit._host.agents.base import Turn
 from agentkit_client.agentkit._host.host import Host
+from agentkit_client.agentkit._host.redaction import without_secrets
 from agentkit_client.agentkit._host.refusals import RefusalError
 from agentkit_client.agentkit._host.replies import Collector, Streamer, json_reply
 from agentkit_client.agentkit._host.sessions import HostedSession
@@ -132,7 +133,7 @@ class AdkRoutes:
             id=session.id,
             app_name=self._app,
             user_id=session.user_id,
-            state=session.state,
+            state=msgspec.json.decode(without_secrets(msgspec.json.encode(session.state))),
             events=events,
             last_update_time=session.updated,
         )

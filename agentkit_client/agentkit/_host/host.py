@@ -13,8 +13,9 @@ from agentkit_client.agentkit._adk_wire import Actions, AdkEvent
 from agentkit_client.agentkit._client.transcript import Transcript
 from agentkit_client.agentkit._host.agents.base import Author, HostedAgent, Turn
 from agentkit_client.agentkit._host.limits import HostLimits
+from agentkit_client.agentkit._host.redaction import without_secrets
 from agentkit_client.agentkit._host.refusals import RefusalError
-from agentkit_client.agentkit._host.sessions import HostedSession, SessionStore
+from agentkit_client.agentkit._host.sessions import HostedSession, SessionStore, is_temporary
 from agentkit_client.agentkit._host.watchdog import Watchdog
 from agentkit_client.results import Message
 
@@ -73,9 +74,14 @@ class Host:
                 heard = Heard("")
                 async for encoded in events:
                     watchdog.on_event()
-                    event = self._hear(session, encoded, heard)
+                    event = msgspec.json.decode(encoded, type=AdkEvent)
+                    heard.add(event)
+                    shown = without_secrets(encoded)
+                    if not event.partial:
+                        changes = (event.actions or Actions()).state_delta or {}
+                        self.sessions.record(session, shown, changes)
                     if turn.streaming or not event.partial:
-                        await listener.send(encoded)
+                        await listener.send(shown)
                     await asyncio.sleep(0)  # neither the agent nor a write need ever suspend
             if heard.failure is None:
                 said = (Message("user", turn.prompt), Message("assistant", heard.text))
@@ -108,16 +114,9 @@ class Host:
         await _abort(list(self._turns), "the runtime is shutting down")
 
     def _record_message(self, turn: Turn) -> None:
-        actions = Actions(state_delta=turn.state_delta)
-        event = Author("user").event(content=turn.content, actions=actions)
-        self.sessions.record(turn.session, event, turn.state_delta)
-
-    def _hear(self, session: HostedSession, encoded: bytes, heard: Heard) -> AdkEvent:
-        event = msgspec.json.decode(encoded, type=AdkEvent)
-        heard.add(event)
-        if not event.partial:
-            self.sessions.record(session, encoded, (event.actions or Actions()).state_delta or {})
-        return event
+        lasting = {key: item for key, item in turn.state_delta.items() if not is_temporary(key)}
+        event = Author("user").event(content=turn.content, actions=Actions(state_delta=lasting))
+        self.sessions.record(turn.session, without_secrets(event), lasting)
 
 
 async def _abort(turns: Sequence[Watchdog], why: str) -> None:

@@ -10,6 +10,11 @@ from agentkit_client.agentkit._host.limits import HostLimits
 from agentkit_client.results import Message
 
 
+def is_temporary(key: str) -> bool:
+    """Such state lasts for one turn, which is how callers hand a tool a token."""
+    return key.startswith("temp:")
+
+
 class HostedSession:
     """One user's conversation.
 
@@ -69,7 +74,7 @@ class SessionStore:
         return None
 
     def _update(self, session: HostedSession, state: dict[str, Any], size: int) -> None:
-        session.state |= {key: item for key, item in state.items() if not key.startswith("temp:")}
+        session.state |= {key: item for key, item in state.items() if not is_temporary(key)}
         session.updated = time.time()
         session.size += size
         self._bytes += size
