@@ -20,24 +20,12 @@ AgentError
 ```
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from agentkit_client.results import AgentResult, Pause
-
-
-class AgentError(Exception):
-    """The root of every error in this package."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # The default calls __init__ with the message alone, which most subclasses refuse.
-        return _restore, (type(self), self.args), self.__dict__
-
-
-def _restore(kind: type[AgentError], args: tuple[Any, ...]) -> AgentError:
-    error = kind.__new__(kind)
-    error.args = args
-    return error
+from agentkit_client._base_errors import AgentError as AgentError  # noqa: PLC0414
+from agentkit_client._base_errors import OutputError as OutputError  # noqa: PLC0414
+from agentkit_client._base_errors import _restore as _restore  # noqa: PLC0414 (old pickles name it)
+from agentkit_client.results import AgentResult, Pause
 
 
 class AgentAPIError(AgentError):
@@ -114,7 +102,7 @@ class AgentRunError(AgentError):
         result: What the run had produced by then.
     """
 
-    def __init__(self, result: "AgentResult[Any]") -> None:
+    def __init__(self, result: AgentResult[Any]) -> None:
         reason = f": {result.reason}" if result.reason else ""
         super().__init__(f"run {result.execution_id} ended {result.status}{reason}")
         self.result = result
@@ -127,7 +115,7 @@ class AgentPausedError(AgentError):
         pause: What the run is waiting for.
     """
 
-    def __init__(self, pause: "Pause") -> None:
+    def __init__(self, pause: Pause) -> None:
         super().__init__(
             f"run {pause.root_id} is paused for {pause.kind} by agent {pause.agent_name!r}: "
             "pass on_pause=, or answer it through a handle"
@@ -137,10 +125,6 @@ class AgentPausedError(AgentError):
 
 class NotWaitingError(AgentError):
     """The pause that was to be answered is not open."""
-
-
-class OutputError(AgentError):
-    """The run has no answer, or none that fits the agent's `output_type`."""
 
 
 class UnsupportedError(AgentError):

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, cast
 import msgspec
 
 from agentkit_client import _codec
+from agentkit_client._base_errors import OutputError
 from agentkit_client._redacted import Redacted
-from agentkit_client.errors import OutputError
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar

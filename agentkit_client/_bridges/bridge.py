@@ -13,9 +13,9 @@ from agentkit_client._bridges.libraries import is_instance
 from agentkit_client._bridges.passthrough import Passthrough, compile_passthrough, runs_in_process
 from agentkit_client._bridges.skills import registry
 from agentkit_client._bridges.skills.agent import load_skill
+from agentkit_client._compiler.blueprint import Blueprint
+from agentkit_client._compiler.compiler import compile_agent
 from agentkit_client._definition.agent import Agent
-from agentkit_client._definition.blueprint import Blueprint
-from agentkit_client._definition.compiler import compile_agent
 from agentkit_client._transport.http import Transport
 from agentkit_client.errors import DefinitionError, UnsupportedError
 from agentkit_client.wire import AgentRequest, CompileResponse

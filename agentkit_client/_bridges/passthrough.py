@@ -8,10 +8,9 @@ from typing import Any, Protocol
 from agentkit_client import _codec
 from agentkit_client._bridges.libraries import is_instance
 from agentkit_client._bridges.naming import agent_name
+from agentkit_client._compiler.blueprint import Blueprint
+from agentkit_client._compiler.worker import Job, Record
 from agentkit_client._definition import names
-from agentkit_client._definition.blueprint import Blueprint
-from agentkit_client._definition.record import Record
-from agentkit_client._definition.worker import Job
 from agentkit_client.errors import DefinitionError, UnsupportedError
 from agentkit_client.wire import AgentRequest
 
@@ -76,7 +75,7 @@ def compile_passthrough(wrapped: Passthrough) -> Blueprint:
     name = wrapped.name or (agent_name(library.name) if library.name else None)
     name = name or names.alias(library.framework, "unnamed")
     worker = _WholeRun(
-        name=names.helper(name, "run"),
+        name=names.added(name, "run"),
         library=library,
         prepare=wrapped.input or library.default_input(),
         conclude=wrapped.output or library.default_output,

@@ -6,11 +6,11 @@ from typing import Any
 
 import anyio
 
+from agentkit_client._compiler.calls import call_id
+from agentkit_client._compiler.execution import HUMAN, OPEN, is_idle
 from agentkit_client._conductor.client import AgentClient
 from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._conductor.nudging import nudge
-from agentkit_client._conductor.record.calls import call_id
-from agentkit_client._conductor.record.execution import HUMAN, OPEN, is_idle
 from agentkit_client.errors import AgentAPIError, AgentError, NotWaitingError
 from agentkit_client.results import Pause
 from agentkit_client.wire import ExecutionRecord

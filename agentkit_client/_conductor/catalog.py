@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
+from agentkit_client._compiler.blueprint import Blueprint
+from agentkit_client._compiler.compiler import compile_agent
 from agentkit_client._conductor.client import AgentClient
 from agentkit_client._definition import names
 from agentkit_client._definition.agent import Agent
-from agentkit_client._definition.blueprint import Blueprint
-from agentkit_client._definition.compiler import compile_agent
 from agentkit_client.errors import DefinitionError
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ unless an early answer to a pause has made it lose sight of that execution.
 
 import logging
 
+from agentkit_client._compiler.execution import is_idle
 from agentkit_client._conductor.engine_api import EngineApi
-from agentkit_client._conductor.record.execution import is_idle
 from agentkit_client._conductor.workers.lease import requeue
 from agentkit_client.errors import AgentError
 

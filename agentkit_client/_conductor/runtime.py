@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import anyio
 
+from agentkit_client._compiler.blueprint import Blueprint
 from agentkit_client._conductor.client import AgentClient
 from agentkit_client._conductor.limits import Limits
 from agentkit_client._conductor.session import Session
 from agentkit_client._conductor.starts import StartOptions
 from agentkit_client._definition.agent import Agent
-from agentkit_client._definition.blueprint import Blueprint
 from agentkit_client._run.batch import Batch, Prompts
 from agentkit_client._run.driving import OnPause, run_to_end, stream_to_end
 from agentkit_client._run.handle import AgentHandle

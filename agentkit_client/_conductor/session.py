@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 import anyio
 import msgspec
 
+from agentkit_client._compiler.blueprint import Blueprint
 from agentkit_client._conductor import starts
 from agentkit_client._conductor.catalog import Catalog
 from agentkit_client._conductor.client import AgentClient
@@ -21,7 +22,6 @@ from agentkit_client._conductor.workers.orphans import Orphans
 from agentkit_client._conductor.workers.pool import Claim, WorkerPool
 from agentkit_client._conductor.workers.runner import Runner
 from agentkit_client._definition import names
-from agentkit_client._definition.blueprint import Blueprint
 from agentkit_client._run.errand import Errand
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.supervisor import Supervisor

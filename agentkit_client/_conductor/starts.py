@@ -7,12 +7,12 @@ from typing import Any, TypedDict
 import msgspec
 
 from agentkit_client import _codec
+from agentkit_client._compiler.plans.parsing import read_plan
+from agentkit_client._compiler.plans.steps import wire_plan
+from agentkit_client._compiler.plans.values import VALUE_TOOL
 from agentkit_client._conductor import history
 from agentkit_client._definition import names
 from agentkit_client._definition.plan import Plan
-from agentkit_client._definition.plan_reader import read_plan
-from agentkit_client._definition.plan_values import VALUE_TOOL
-from agentkit_client._definition.rewrites.plan_steps import wire_plan
 from agentkit_client.errors import DefinitionError, UnsupportedError
 from agentkit_client.results import Message
 from agentkit_client.wire import AgentRequest
@@ -147,7 +147,7 @@ def _json_object(name: str, value: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _reads_context(part: dict[str, Any]) -> bool:
-    has_tools = any(not names.is_helper(tool.get("name", "")) for tool in part.get("tools") or ())
+    has_tools = any(not names.is_added(tool.get("name", "")) for tool in part.get("tools") or ())
     return has_tools or part.get("strategy") == "swarm"
 
 

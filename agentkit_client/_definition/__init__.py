@@ -1,1 +1,1 @@
-"""Agents, tools and rules, and the pure functions that turn them into wire form."""
+"""What a user writes: agents, tools, guardrails, rules and plans."""

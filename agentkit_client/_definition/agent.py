@@ -1,8 +1,9 @@
 """The one building block: an agent, which may be a team of agents."""
 
 import dataclasses
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from typing import Any, Generic, Self, TypeVar, Unpack, cast
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from operator import attrgetter
+from typing import Any, Generic, Self, TypeVar, Unpack
 
 from agentkit_client._definition import names, refusals
 from agentkit_client._definition.callbacks import Callbacks
@@ -12,16 +13,16 @@ from agentkit_client._definition.handoffs import Handoff
 from agentkit_client._definition.plan import PlannerDocument
 from agentkit_client._definition.server_tools import ServerTool, ServerToolOptions, object_schema
 from agentkit_client._definition.strategy import Strategy as Strategy  # noqa: PLC0414
+from agentkit_client._definition.structure import Definition, refusal, summary_of
 from agentkit_client._definition.termination import Termination
 from agentkit_client._definition.tool import Tool
-from agentkit_client.errors import DefinitionError
 from agentkit_client.results import OutputT
 
 NextT = TypeVar("NextT")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Agent(Generic[OutputT]):
+class Agent(Definition, Generic[OutputT]):
     """An agent's definition. It is immutable; `replace` makes a changed copy.
 
     A field that would have no effect raises `DefinitionError`.
@@ -91,7 +92,7 @@ class Agent(Generic[OutputT]):
     def __post_init__(self) -> None:
         names.check_agent_name(self.name)
         if self.strategy not in list(Strategy):
-            raise self._error(f"strategy must be one of {', '.join(Strategy)}")
+            raise refusal(self, f"strategy must be one of {', '.join(Strategy)}")
         tidied: dict[str, Any] = {
             "strategy": Strategy(self.strategy),
             "tools": tuple(map(_as_tool, names.listed(self.tools))),
@@ -116,7 +117,7 @@ class Agent(Generic[OutputT]):
         return Agent(
             name=f"{self.name}_{following.name}",
             model=self.model,
-            agents=[*self._steps(), *following._steps()],
+            agents=[*_steps_of(self), *_steps_of(following)],
             strategy=Strategy.SEQUENTIAL,
             output_type=following.output_type,
         )
@@ -125,56 +126,9 @@ class Agent(Generic[OutputT]):
 
     def as_tool(self, **options: Unpack[ServerToolOptions]) -> ServerTool:
         """This agent as another's tool. It sees only the `request` that the caller writes."""
-        defaults: ServerToolOptions = {"name": self.name, "description": self._summary}
+        defaults: ServerToolOptions = {"name": self.name, "description": summary_of(self)}
         schema = object_schema({"request": "The task, with all that is needed to do it."})
         return ServerTool(kind="agent_tool", agent=self, schema=schema, **(defaults | options))
-
-    @property
-    def _summary(self) -> str:
-        written = self.instructions if isinstance(self.instructions, str) else None
-        return self.description or written or self.name
-
-    @property
-    def _tools(self) -> list[Tool[..., Any] | ServerTool]:
-        """Those that were listed, and those that run code and commands."""
-        local = [each._tool(self.name) for each in (self.code_execution, self.cli_config) if each]
-        return [*cast("Sequence[Tool[..., Any] | ServerTool]", self.tools), *local]
-
-    @property
-    def _guardrails(self) -> tuple[Guardrail, ...]:
-        return cast("tuple[Guardrail, ...]", self.guardrails)
-
-    @property
-    def _is_team(self) -> bool:
-        return bool(self.agents) or self.strategy is Strategy.PLAN_EXECUTE
-
-    @property
-    def _needs_plan(self) -> bool:
-        return self.strategy is Strategy.PLAN_EXECUTE and self.planner is None
-
-    def _steps(self) -> "Sequence[Agent[Any]]":
-        """A pipeline made by `then` is extended rather than nested, unless it has its own rules."""
-        made_by_then = self.name == "_".join(member.name for member in self.agents)
-        rules = ("guardrails", "handoffs", "timeout", "credentials", "metadata", "stateful")
-        is_bare = not any(getattr(self, rule) for rule in rules)
-        is_pipeline = made_by_then and self.strategy is Strategy.SEQUENTIAL
-        return self.agents if is_pipeline and is_bare else [self]
-
-    def _answering_for(self, team: "Agent[Any]") -> "Agent[Any]":
-        """A member whose answer is the team's must be told the team's output type."""
-        inherits = team.output_type not in (None, str) and self.output_type is None
-        return self.replace(output_type=team.output_type) if inherits else self
-
-    def _staff(self) -> "list[Agent[Any]]":
-        """The agents that take turns within this one."""
-        others = (self.router, self.planner, self.fallback)
-        return [*self.agents, *(each for each in others if isinstance(each, Agent))]
-
-    def _walk(self) -> "Iterator[Agent[Any]]":
-        yield self
-        called = [tool.agent for tool in self.tools if isinstance(tool, ServerTool) and tool.agent]
-        for each in (*self._staff(), *called):
-            yield from each._walk()
 
     def _check_types(self) -> None:
         expected: dict[str, tuple[Any, str]] = {
@@ -193,10 +147,16 @@ class Agent(Generic[OutputT]):
         for field, (kind, label) in expected.items():
             for item in names.listed(getattr(self, field)):
                 if not isinstance(item, kind):
-                    raise self._error(f"{field} takes {label}, not {type(item).__name__}")
+                    raise refusal(self, f"{field} takes {label}, not {type(item).__name__}")
 
-    def _error(self, problem: str) -> DefinitionError:
-        return DefinitionError(f"agent {self.name!r}: {problem}")
+
+def _steps_of(agent: Agent[Any]) -> Sequence[Agent[Any]]:
+    """A pipeline made by `then` is extended rather than nested, unless it has its own rules."""
+    rules = ("guardrails", "handoffs", "timeout", "credentials", "metadata", "stateful")
+    if agent.strategy is not Strategy.SEQUENTIAL or any(getattr(agent, rule) for rule in rules):
+        return [agent]
+    made_by_then = agent.name == "_".join(map(attrgetter("name"), agent.agents))
+    return agent.agents if made_by_then else [agent]
 
 
 def _as_tool(item: Any) -> Tool[..., Any] | ServerTool:

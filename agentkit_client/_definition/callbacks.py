@@ -46,9 +46,10 @@ class Callbacks:
     after_tool: Callback | None = None
 
     def __post_init__(self) -> None:
-        for position, function in self._by_position().items():
+        for position, function in by_position(self).items():
             if not callable(function):
                 raise DefinitionError(f"the callback {position} must be a function")
 
-    def _by_position(self) -> dict[str, Callback]:
-        return {position: given for position, given in vars(self).items() if given is not None}
+
+def by_position(callbacks: Callbacks) -> dict[str, Callback]:
+    return {position: given for position, given in vars(callbacks).items() if given is not None}

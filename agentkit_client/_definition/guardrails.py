@@ -79,7 +79,7 @@ class RegexGuardrail(Guardrail):
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", self.name or "regex")
         super().__post_init__()
-        object.__setattr__(self, "patterns", self._compiled)
+        object.__setattr__(self, "patterns", patterns_of(self))
         if not self.patterns:
             raise self._error("it needs a pattern")
         if self.mode not in ("block", "allow"):
@@ -87,13 +87,14 @@ class RegexGuardrail(Guardrail):
         if self.mode == "allow" and self.on_fail == "fix":
             raise self._error("mode='allow' has no match to replace: use on_fail='retry'")
 
-    @property
-    def _compiled(self) -> tuple[re.Pattern[str], ...]:
-        given = [self.patterns] if isinstance(self.patterns, str | re.Pattern) else self.patterns
-        try:
-            return tuple(map(re.compile, given))
-        except re.error as error:
-            raise self._error(f"{error.pattern!r} is no regular expression: {error}") from error
+
+def patterns_of(guardrail: RegexGuardrail) -> tuple[re.Pattern[str], ...]:
+    given = guardrail.patterns
+    try:
+        return tuple(map(re.compile, [given] if isinstance(given, str | re.Pattern) else given))
+    except re.error as error:
+        problem = f"{error.pattern!r} is no regular expression: {error}"
+        raise DefinitionError(f"guardrail {guardrail.name!r}: {problem}") from error
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from agentkit_client import _codec
 from agentkit_client.errors import DefinitionError
 from agentkit_client.results import ToolCall
 
@@ -38,9 +37,6 @@ class OnTextMention:
         if not isinstance(self.text, str) or not self.text.strip():
             raise DefinitionError("OnTextMention needs some text to look for")
 
-    def _fires(self, turn: Turn) -> bool:
-        return self.text.casefold() in turn.text.casefold()
-
 
 @dataclass(frozen=True)
 class OnToolResult:
@@ -55,15 +51,6 @@ class OnToolResult:
 
     def __post_init__(self) -> None:
         _name_target(self)
-
-    def _fires(self, turn: Turn) -> bool:
-        wanted = (self.contains or "").casefold()
-        return any(
-            call.name == self.tool_name
-            and call.error is None
-            and wanted in _codec.to_text(call.result).casefold()
-            for call in turn.tool_calls
-        )
 
 
 @dataclass(frozen=True)

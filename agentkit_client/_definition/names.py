@@ -14,7 +14,7 @@ from agentkit_client.errors import DefinitionError
 _AGENT_NAME = re.compile(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*")
 _TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 _MODEL = re.compile(r"[^/\s]+/\S+")
-_HELPER = "_akh_"
+_ADDED = "_akh_"
 _ALIAS = "_aka_"
 
 
@@ -24,8 +24,8 @@ def check_agent_name(name: str) -> None:
             f"agent name {name!r} must start with a letter and hold only ASCII letters and "
             "digits, with single underscores between them, such as 'billing_agent'"
         )
-    if _HELPER in name or _ALIAS in name:
-        raise DefinitionError(f"agent name {name!r}: {_HELPER!r} and {_ALIAS!r} are reserved")
+    if _ADDED in name or _ALIAS in name:
+        raise DefinitionError(f"agent name {name!r}: {_ADDED!r} and {_ALIAS!r} are reserved")
 
 
 def check_tool_name(name: str) -> None:
@@ -43,9 +43,9 @@ def check_model(model: str, owner: str) -> None:
         )
 
 
-def helper(owner: str, role: str) -> str:
+def added(owner: str, role: str) -> str:
     """The name of an agent or worker that we add, and that events and results never show."""
-    return f"{owner}{_HELPER}{role}"
+    return f"{owner}{_ADDED}{role}"
 
 
 def alias(owner: str, role: str) -> str:
@@ -63,18 +63,18 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
-def is_helper(name: str) -> bool:
-    return _HELPER in name
+def is_added(name: str) -> bool:
+    return _ADDED in name
 
 
 def owner_of(name: str) -> str:
     """The user's name for the agent that a helper or alias belongs to."""
-    return name.partition(_HELPER)[0].partition(_ALIAS)[0]
+    return name.partition(_ADDED)[0].partition(_ALIAS)[0]
 
 
 def in_users_terms(text: str) -> str:
     """One of the server's messages, with our names in it shortened to their owners'."""
-    return re.sub(f"(?:{_HELPER}|{_ALIAS})[a-z0-9]+", "", text)
+    return re.sub(f"(?:{_ADDED}|{_ALIAS})[a-z0-9]+", "", text)
 
 
 def many(given: Iterable[str]) -> tuple[str, ...]:

@@ -58,9 +58,6 @@ class Op:
         if self.args and self.generate:
             raise DefinitionError(f"operation {self.tool!r} takes args or generate, not both")
 
-    def _refs(self) -> Iterator[Ref]:
-        return _refs_in([self.args, self.generate and self.generate.context])
-
 
 @dataclass(frozen=True)
 class Step:
@@ -83,7 +80,9 @@ class Step:
         object.__setattr__(self, "depends_on", names.many(self.depends_on))
         if not self.operations or not all(isinstance(op, Op) for op in self.operations):
             raise DefinitionError(f"step {self.id!r} needs a list of at least one Op")
-        for ref in (ref for op in self.operations for ref in op._refs()):
+        for ref in _refs_in(
+            [[op.args, op.generate and op.generate.context] for op in self.operations]
+        ):
             if ref.step not in self.depends_on:
                 raise DefinitionError(
                     f"step {self.id!r} uses Ref({ref.step!r}): add {ref.step!r} to its depends_on"
@@ -106,20 +105,7 @@ class Plan:
                 raise DefinitionError(f"the plan has two steps named {step.id!r}")
             if unknown := [name for name in step.depends_on if name not in ids]:
                 raise DefinitionError(f"step {step.id!r} depends on {unknown[0]!r}, no step's id")
-        self._layers()
-
-    def _layers(self) -> list[list[Step]]:
-        """The steps in groups, each of which depends only on the groups before it."""
-        sorter = graphlib.TopologicalSorter({step.id: step.depends_on for step in self.steps})
-        try:
-            sorter.prepare()
-        except graphlib.CycleError as error:
-            raise DefinitionError(f"the plan has a cycle: {' -> '.join(error.args[1])}") from None
-        layers = []
-        while ready := sorter.get_ready():
-            layers.append([step for step in self.steps if step.id in ready])
-            sorter.done(*ready)
-        return layers
+        layers_of(self)
 
 
 @dataclass(frozen=True)
@@ -144,3 +130,17 @@ def _refs_in(value: Any) -> Iterator[Ref]:
     elif isinstance(value, Mapping | list | tuple):
         for item in value.values() if isinstance(value, Mapping) else value:
             yield from _refs_in(item)
+
+
+def layers_of(plan: Plan) -> list[list[Step]]:
+    """The steps in groups, each of which depends only on the groups before it."""
+    sorter = graphlib.TopologicalSorter({step.id: step.depends_on for step in plan.steps})
+    try:
+        sorter.prepare()
+    except graphlib.CycleError as error:
+        raise DefinitionError(f"the plan has a cycle: {' -> '.join(error.args[1])}") from None
+    layers = []
+    while ready := sorter.get_ready():
+        layers.append([step for step in plan.steps if step.id in ready])
+        sorter.done(*ready)
+    return layers

@@ -1,16 +1,22 @@
 """Definitions that are wrong, or that the server would accept and then not carry out."""
 
+from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
 
 from agentkit_client._definition import names
 from agentkit_client._definition.handoffs import OnToolResult
 from agentkit_client._definition.server_tools import ServerTool
 from agentkit_client._definition.strategy import Strategy
+from agentkit_client._definition.structure import (
+    Definition,
+    guardrails_of,
+    is_team,
+    refusal,
+    staff_of,
+    tools_of,
+    walk,
+)
 from agentkit_client._definition.termination import MaxMessageTermination
-
-if TYPE_CHECKING:
-    from agentkit_client._definition.agent import Agent
 
 _ONE_STRATEGY = {
     "router": Strategy.ROUTER,
@@ -25,20 +31,20 @@ _DISCUSSIONS = (Strategy.ROUND_ROBIN, Strategy.RANDOM, Strategy.MANUAL)
 _WITHOUT_LOOP = (Strategy.SEQUENTIAL, Strategy.PARALLEL, Strategy.ROUTER, Strategy.PLAN_EXECUTE)
 
 
-def check(agent: "Agent[Any]") -> None:
+def check(agent: Definition) -> None:
     """Raise for the first problem. Each names a field, and says what to do instead."""
     rules = [_values, _names, _guardrails]
-    rules += [_team, _team_model, _swarm, _plan] if agent._is_team else [_lone_agent]
+    rules += [_team, _team_model, _swarm, _plan] if is_team(agent) else [_lone_agent]
     for rule in rules:
         for problem in rule(agent):
-            raise agent._error(problem)
+            raise refusal(agent, problem)
 
 
-def _given(agent: "Agent[Any]", *fields: str) -> list[str]:
+def _given(agent: Definition, *fields: str) -> list[str]:
     return [field for field in fields if getattr(agent, field) not in (None, ())]
 
 
-def _values(agent: "Agent[Any]") -> Iterator[str]:
+def _values(agent: Definition) -> Iterator[str]:
     if agent.model is not None:
         names.check_model(agent.model, f"agent {agent.name!r}")
     for limit in _given(agent, "max_turns", "max_tokens", "timeout"):
@@ -56,7 +62,7 @@ def _values(agent: "Agent[Any]") -> Iterator[str]:
         )
     if agent.reasoning_effort and str(agent.model).startswith("anthropic/"):
         yield "the server drops reasoning_effort for Anthropic's models: leave it out"
-    tools = (tool for each in agent._walk() for tool in each._tools)
+    tools = (tool for each in walk(agent) for tool in tools_of(each))
     if agent.credentials and all(isinstance(tool, ServerTool) for tool in tools):
         yield "only function tools get credentials; in a header, pass Secret(name)"
     if any(str(key).startswith("_") for key in agent.metadata or ()):
@@ -66,11 +72,11 @@ def _values(agent: "Agent[Any]") -> Iterator[str]:
             yield f"{field} needs strategy=Strategy.{_ONE_STRATEGY[field].name}"
 
 
-def _names(agent: "Agent[Any]") -> Iterator[str]:
-    staff = [each.name for each in agent._staff()]
-    for field, given in (("tools", [tool.name for tool in agent._tools]), ("agents", staff)):
-        for name in given:
-            if given.count(name) > 1:
+def _names(agent: Definition) -> Iterator[str]:
+    staff = [each.name for each in staff_of(agent)]
+    for field, given in (("tools", [tool.name for tool in tools_of(agent)]), ("agents", staff)):
+        for name, count in Counter(given).items():
+            if count > 1:
                 yield f"two of its {field} are named {name!r}"
     if agent.name in staff:
         yield "one of its agents has the team's own name: rename either"
@@ -80,8 +86,8 @@ def _names(agent: "Agent[Any]") -> Iterator[str]:
                 yield f"one of its agents is named {member.name!r}, which ends the team's turns"
 
 
-def _guardrails(agent: "Agent[Any]") -> Iterator[str]:
-    for each in agent._guardrails:
+def _guardrails(agent: Definition) -> Iterator[str]:
+    for each in guardrails_of(agent):
         subject = f"guardrail {each.name!r} has on_fail={each.on_fail!r}"
         if agent.strategy is Strategy.PLAN_EXECUTE:
             yield (
@@ -94,16 +100,16 @@ def _guardrails(agent: "Agent[Any]") -> Iterator[str]:
             yield f"{subject}, but a team cannot be asked again: put it on the member that answers"
 
 
-def _lone_agent(agent: "Agent[Any]") -> Iterator[str]:
+def _lone_agent(agent: Definition) -> Iterator[str]:
     if agent.strategy is not Strategy.HANDOFF:
         yield f"strategy {agent.strategy} needs members in agents"
     if agent.model is None:
         yield "it needs a model, such as 'openai/gpt-4o'"
 
 
-def _team(agent: "Agent[Any]") -> Iterator[str]:
+def _team(agent: Definition) -> Iterator[str]:
     strategy = agent.strategy
-    if agent._tools and strategy not in (Strategy.HANDOFF, Strategy.PLAN_EXECUTE):
+    if tools_of(agent) and strategy not in (Strategy.HANDOFF, Strategy.PLAN_EXECUTE):
         yield f"a {strategy} team calls no tools: give them to a member"
     if strategy is Strategy.ROUTER and agent.router is None:
         yield "it needs a router; to have its own model choose, use Strategy.HANDOFF"
@@ -112,7 +118,7 @@ def _team(agent: "Agent[Any]") -> Iterator[str]:
     # A router's one turn meets any termination, as does that of an agent without tools.
     if agent.termination is not None and strategy in _WITHOUT_LOOP and agent.router is None:
         yield f"a {strategy} team has no loop for termination to end: set it on a member"
-    has_own_turns = strategy is Strategy.HANDOFF and bool(agent._tools)
+    has_own_turns = strategy is Strategy.HANDOFF and bool(tools_of(agent))
     if has_own_turns and not isinstance(agent.termination, MaxMessageTermination | None):
         yield (
             "with both tools and agents, its only termination is MaxMessageTermination: "
@@ -124,7 +130,7 @@ def _team(agent: "Agent[Any]") -> Iterator[str]:
         yield "its answer is a transcript, which fits no output_type: add a writer with then()"
 
 
-def _team_model(agent: "Agent[Any]") -> Iterator[str]:
+def _team_model(agent: Definition) -> Iterator[str]:
     """Each strategy makes different use of the team's own model, and most make none."""
     synthesizes = agent.strategy is Strategy.PARALLEL and agent.synthesize
     if not synthesizes and agent.strategy is not Strategy.HANDOFF:
@@ -134,13 +140,13 @@ def _team_model(agent: "Agent[Any]") -> Iterator[str]:
         yield "it needs a model" + (" to synthesize, or synthesize=False" if synthesizes else "")
     elif agent.callbacks:
         yield "the server calls no callbacks of a team: set them on its members"
-    elif not synthesizes and not agent._tools:
+    elif not synthesizes and not tools_of(agent):
         dynamic = ["instructions from a function"] if callable(agent.instructions) else []
         for field in (*dynamic, *_given(agent, *_SAMPLING)):
             yield f"the server's coordinator ignores {field}: move the members into tools"
 
 
-def _swarm(agent: "Agent[Any]") -> Iterator[str]:
+def _swarm(agent: Definition) -> Iterator[str]:
     if agent.strategy is not Strategy.SWARM:
         return
     members = [member.name for member in agent.agents]
@@ -148,7 +154,7 @@ def _swarm(agent: "Agent[Any]") -> Iterator[str]:
         for name in {source, *names.many(targets)}.difference(members):
             yield f"allowed_transitions names {name!r}, which is not one of its agents"
     for owner in (agent, *(each for each in agent.agents if each.strategy is not Strategy.SWARM)):
-        tools = [tool for each in owner._walk() for tool in each._tools]
+        tools = [tool for each in walk(owner) for tool in tools_of(each)]
         known = [tool.name for tool in tools]
         knows_all = not any(isinstance(tool, ServerTool) and tool.is_toolset for tool in tools)
         for rule in owner.handoffs:
@@ -159,18 +165,18 @@ def _swarm(agent: "Agent[Any]") -> Iterator[str]:
                 yield f"{subject} waits for {rule.tool_name!r}, which is none of its tools"
 
 
-def _plan(agent: "Agent[Any]") -> Iterator[str]:
+def _plan(agent: Definition) -> Iterator[str]:
     if agent.strategy is not Strategy.PLAN_EXECUTE:
         return
     if agent.agents:
         yield "a plan calls tools, not agents: list them in tools, or as planner or fallback"
-    if not agent._tools:
+    if not tools_of(agent):
         yield "it needs the tools that its plans call"
     if agent.model is None:
         yield "it needs a model, for the arguments that a plan generates"
     if agent.planner_context and agent.planner is None:
         yield "planner_context needs a planner"
-    for tool in agent._tools:
+    for tool in tools_of(agent):
         instead = "call it from a function tool, or give it to an agent that is one of the tools"
         if not isinstance(tool, ServerTool):
             if any(each.on_fail == "human" for each in tool.guardrails):

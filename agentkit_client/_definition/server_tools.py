@@ -3,14 +3,11 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any, TypedDict
 
 from agentkit_client._definition import names
 from agentkit_client._definition.guardrails import Check, Guardrail, as_guardrails
 from agentkit_client.errors import DefinitionError
-
-if TYPE_CHECKING:
-    from agentkit_client._definition.agent import Agent
 
 _SECRET_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _NOT_FOR_HEADERS = re.compile(r"[$#]\{|[\r\n]")
@@ -54,7 +51,7 @@ class ServerTool:
 
     Attributes:
         kind: The server's name for this type of tool.
-        agent: For an agent used as a tool, that agent.
+        agent: For an agent used as a tool, that `Agent`.
     """
 
     kind: str
@@ -64,7 +61,7 @@ class ServerTool:
     settings: dict[str, Any] = field(default_factory=dict, repr=False)
     approval_required: bool = False
     guardrails: Sequence[Any] = ()
-    agent: "Agent[Any] | None" = None
+    agent: Any = None
 
     def __post_init__(self) -> None:
         names.check_tool_name(self.name)

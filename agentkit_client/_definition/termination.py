@@ -25,16 +25,17 @@ class Termination(abc.ABC):
     """
 
     def __or__(self, other: "Termination") -> "Termination":
-        return _Either(self, other) if isinstance(other, Termination) else NotImplemented
+        return Either(self, other) if isinstance(other, Termination) else NotImplemented
 
     def __and__(self, other: "Termination") -> "Termination":
-        return _Both(self, other) if isinstance(other, Termination) else NotImplemented
+        return Both(self, other) if isinstance(other, Termination) else NotImplemented
 
     def __bool__(self) -> bool:
         raise DefinitionError("combine termination conditions with | and &, not `or` and `and`")
 
     @abc.abstractmethod
-    def _is_met(self, progress: Progress) -> bool: ...
+    def is_met(self, progress: Progress) -> bool:
+        """Whether a loop ends here, given its `turns` and its token `usage` so far."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class MaxMessageTermination(Termination):
         if self.max_messages < 1:
             raise DefinitionError("MaxMessageTermination needs a count above zero")
 
-    def _is_met(self, progress: Progress) -> bool:
+    def is_met(self, progress: Progress) -> bool:
         return len(progress.turns) >= self.max_messages
 
 
@@ -62,7 +63,7 @@ class TextMentionTermination(Termination):
     def __post_init__(self) -> None:
         _check_text(self, self.text)
 
-    def _is_met(self, progress: Progress) -> bool:
+    def is_met(self, progress: Progress) -> bool:
         fold = str if self.case_sensitive else str.casefold
         return any(fold(self.text) in fold(turn.text) for turn in progress.turns)
 
@@ -76,7 +77,7 @@ class StopMessageTermination(Termination):
     def __post_init__(self) -> None:
         _check_text(self, self.message)
 
-    def _is_met(self, progress: Progress) -> bool:
+    def is_met(self, progress: Progress) -> bool:
         return any(self.message in turn.text for turn in progress.turns)
 
 
@@ -98,28 +99,28 @@ class TokenUsageTermination(Termination):
     def _limits(self) -> tuple[int | None, ...]:
         return self.max_total_tokens, self.max_prompt_tokens, self.max_completion_tokens
 
-    def _is_met(self, progress: Progress) -> bool:
+    def is_met(self, progress: Progress) -> bool:
         usage = progress.usage
         spent = usage.total_tokens, usage.prompt_tokens, usage.completion_tokens
         return any(limit and used >= limit for used, limit in zip(spent, self._limits, strict=True))
 
 
 @dataclass(frozen=True)
-class _Either(Termination):
+class Either(Termination):
     left: Termination
     right: Termination
 
-    def _is_met(self, progress: Progress) -> bool:
-        return self.left._is_met(progress) or self.right._is_met(progress)
+    def is_met(self, progress: Progress) -> bool:
+        return self.left.is_met(progress) or self.right.is_met(progress)
 
 
 @dataclass(frozen=True)
-class _Both(Termination):
+class Both(Termination):
     left: Termination
     right: Termination
 
-    def _is_met(self, progress: Progress) -> bool:
-        return self.left._is_met(progress) and self.right._is_met(progress)
+    def is_met(self, progress: Progress) -> bool:
+        return self.left.is_met(progress) and self.right.is_met(progress)
 
 
 def _check_text(condition: Termination, text: str) -> None:

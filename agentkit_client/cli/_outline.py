@@ -8,6 +8,11 @@ from agentkit_client import Agent, AgentClient, Tool
 from agentkit_client._conductor.catalog import Catalog
 from agentkit_client._definition import names
 from agentkit_client._definition.server_tools import ServerTool
+from agentkit_client._definition.structure import (
+    guardrails_of,
+    is_team,
+    tools_of,
+)
 
 Role = Literal["agent", "router", "planner", "fallback", "tool"]
 
@@ -62,12 +67,12 @@ def _agent(agent: Agent[Any], role: Role) -> Node:
         name=agent.name,
         role=role,
         model=agent.model,
-        strategy=agent.strategy.value if agent._is_team else None,
-        guardrails=[each.name for each in agent._guardrails],
+        strategy=agent.strategy.value if is_team(agent) else None,
+        guardrails=[each.name for each in guardrails_of(agent)],
         hands_off_to=list(dict.fromkeys(rule.target for rule in agent.handoffs)),
         children=[
             *(_staff(each, job) for job, each in staff.items() if each is not None),
-            *map(_tool, agent._tools),
+            *map(_tool, tools_of(agent)),
             *members,
         ],
     )

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from agentkit_client import Status
-from agentkit_client._conductor.record.execution import Execution
+from agentkit_client._compiler.execution import Execution
 from agentkit_client._conductor.watch.state import WatchState
 from agentkit_client._run.feed import Feed
 from agentkit_client._transport.sse import Frame

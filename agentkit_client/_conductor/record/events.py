@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import TypeAlias
 
-from agentkit_client._conductor.record.calls import invocations
-from agentkit_client._conductor.record.execution import MODEL_CALL, Execution
-from agentkit_client._conductor.record.rulings import verdicts_of
+from agentkit_client._compiler.calls import invocations
+from agentkit_client._compiler.execution import MODEL_CALL, Execution
+from agentkit_client._compiler.rulings import verdicts_of
 from agentkit_client.events import (
     Event,
     GuardrailEvent,

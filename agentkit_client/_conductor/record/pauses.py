@@ -2,13 +2,13 @@
 
 from typing import Any, Literal, TypeAlias
 
-from agentkit_client._conductor.record.calls import call_id, invocations
-from agentkit_client._conductor.record.execution import HUMAN, Execution
-from agentkit_client._conductor.record.rulings import rulings_before
-from agentkit_client._conductor.record.turns import members, model_turns, turn_of
-from agentkit_client._definition import plan_values
+from agentkit_client._compiler.answers import members, model_turns, turn_of
+from agentkit_client._compiler.calls import call_id, invocations
+from agentkit_client._compiler.execution import HUMAN, Execution
+from agentkit_client._compiler.plans import values as plan_values
+from agentkit_client._compiler.rulings import rulings_before
+from agentkit_client._compiler.teams.router import DONE
 from agentkit_client._definition.escaping import user_arguments
-from agentkit_client._definition.helpers.directors import DONE
 from agentkit_client.results import Pause, ToolCall
 from agentkit_client.wire import PendingTool
 

@@ -2,8 +2,8 @@
 
 import contextlib
 
+from agentkit_client._compiler.execution import Execution
 from agentkit_client._conductor.client import AgentClient
-from agentkit_client._conductor.record.execution import Execution
 from agentkit_client.errors import AgentNotFoundError
 from agentkit_client.results import Status
 from agentkit_client.wire import AgentStatusResponse, ExecutionRecord

@@ -3,15 +3,15 @@
 from typing import Any
 
 from agentkit_client import _codec
+from agentkit_client._compiler import answers
+from agentkit_client._compiler.execution import Execution
 from agentkit_client._conductor import history
-from agentkit_client._conductor.record import turns
-from agentkit_client._conductor.record.execution import Execution
 from agentkit_client._conductor.record.pauses import rejections
 from agentkit_client.results import AgentResult, Message, Status
 
 
 def build_result(root: Execution) -> AgentResult[Any]:
-    answer = turns.answer_of(root)
+    answer = answers.answer_of(root)
     text = "" if answer is None else _codec.to_text(answer)
     rejected = rejections(root)
     given = next(filter(None, rejected), None)
@@ -22,12 +22,14 @@ def build_result(root: Execution) -> AgentResult[Any]:
         status=root.status,
         text=text,
         raw_output=answer,
-        finish_reason=turns.finish_reason(root),
+        finish_reason=answers.finish_reason(root),
         reason=(given or root.cause) if is_why else (root.cause or given),
         rejected=bool(rejected),
-        sub_results={member.agent_name: turns.text_of(member) for member in turns.members(root)},
-        token_usage=turns.usage_of(root),
-        tool_calls=turns.calls_of(root),
+        sub_results={
+            member.agent_name: answers.text_of(member) for member in answers.members(root)
+        },
+        token_usage=answers.usage_of(root),
+        tool_calls=answers.calls_of(root),
         history=_history(root, text),
     )
 

@@ -7,21 +7,21 @@ from typing import Any, TypeVar
 
 import anyio
 
+from agentkit_client._compiler import answers
+from agentkit_client._compiler.calls import invocations
+from agentkit_client._compiler.execution import HUMAN, Execution
+from agentkit_client._compiler.plans import values as plan_values
+from agentkit_client._compiler.rulings import Ruling, rulings_before, rulings_of
+from agentkit_client._compiler.worker import Job
 from agentkit_client._conductor.client import AgentClient
 from agentkit_client._conductor.engine_api import EngineApi
-from agentkit_client._conductor.record import turns
-from agentkit_client._conductor.record.calls import invocations
-from agentkit_client._conductor.record.execution import HUMAN, Execution
 from agentkit_client._conductor.record.pauses import rejections
 from agentkit_client._conductor.record.reader import TreeReader
 from agentkit_client._conductor.record.result import build_result
-from agentkit_client._conductor.record.rulings import rulings_before, rulings_of
-from agentkit_client._definition import names, plan_values
+from agentkit_client._definition import names
 from agentkit_client._definition.escaping import user_arguments
 from agentkit_client._definition.handoffs import Turn
-from agentkit_client._definition.record import Ruling
 from agentkit_client._definition.termination import Progress
-from agentkit_client._definition.worker import Job
 from agentkit_client._transport import retry
 from agentkit_client.errors import AgentError
 from agentkit_client.results import AgentResult, ToolCall
@@ -49,12 +49,14 @@ class TaskView:
 
     async def progress(self) -> Progress:
         own = await self._tree(self._id)
-        spoken = turns.model_turns(own) or [turns.turn_of(each) for each in turns.members(own)]
-        return Progress(spoken, turns.usage_of(own))
+        spoken = answers.model_turns(own) or [
+            answers.turn_of(each) for each in answers.members(own)
+        ]
+        return Progress(spoken, answers.usage_of(own))
 
     async def model_turn(self) -> Turn:
         own = await self._tree(self._id)
-        turn = turns.model_turns(own)[-1]
+        turn = answers.model_turns(own)[-1]
         # Within the loop, the tasks of one turn share the suffix of their references.
         suffix = f"__{self._reference.rpartition('__')[2]}"
         made = {i.place: i.call for ref, i in invocations(own).items() if ref.endswith(suffix)}
@@ -67,7 +69,7 @@ class TaskView:
         parent_id = await self._parent_of(self._id)
         while parent_id:
             parent = await self._tree(parent_id)
-            if (turn := _last_turn_in(parent)) or not parent.is_helper:
+            if (turn := _last_turn_in(parent)) or not parent.is_added:
                 return turn
             parent_id = await self._parent_of(parent_id)
         return None
@@ -88,7 +90,7 @@ class TaskView:
         root_id = self._id
         while parent_id := await self._parent_of(root_id):
             root_id = parent_id
-        ids = [call.id for call in turns.calls_of(await self._tree(root_id)) if call.name == tool]
+        ids = [call.id for call in answers.calls_of(await self._tree(root_id)) if call.name == tool]
         from_here_on = ids[ids.index(self._call_id) :] if self._call_id in ids else []
         return len(ids) - sum(each.startswith(self._id) for each in from_here_on)
 
@@ -138,7 +140,7 @@ class TaskView:
 
 def _last_turn_in(team: Execution) -> Turn | None:
     ended = [child for child in team.children.values() if child.status.ended]
-    return turns.turn_of(ended[-1]) if ended else None
+    return answers.turn_of(ended[-1]) if ended else None
 
 
 async def _outlasting_outages(attempt: Callable[[], Awaitable[T]]) -> T:

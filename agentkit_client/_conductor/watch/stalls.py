@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from agentkit_client._conductor.record.execution import OPEN, Execution, is_idle
+from agentkit_client._compiler.execution import OPEN, Execution, is_idle
 
 
 class OpenTask(NamedTuple):

@@ -5,9 +5,9 @@ It does no I/O and reads no clock.
 
 from collections.abc import Sequence
 
+from agentkit_client._compiler.calls import call_id
+from agentkit_client._compiler.execution import Execution
 from agentkit_client._conductor.event_stream import StreamCursor, is_final
-from agentkit_client._conductor.record.calls import call_id
-from agentkit_client._conductor.record.execution import Execution
 from agentkit_client._conductor.record.pauses import open_pauses
 from agentkit_client._conductor.record.result import build_result
 from agentkit_client._conductor.watch.timeline import Timeline

@@ -8,9 +8,9 @@ model's passing error or an event that a worker pushed.
 import re
 
 from agentkit_client import _codec
-from agentkit_client._conductor.record.calls import invocations
+from agentkit_client._compiler.calls import invocations
+from agentkit_client._compiler.execution import OPEN, Execution
 from agentkit_client._conductor.record.events import EventKey, recorded_events
-from agentkit_client._conductor.record.execution import OPEN, Execution
 from agentkit_client._definition import names
 from agentkit_client._definition.escaping import user_arguments
 from agentkit_client._run.feed import MAX_BYTES, MAX_EVENTS, Feed
@@ -132,7 +132,7 @@ def _is_told_otherwise(execution: Execution, reference: str) -> bool:
     if invocation := invocations(execution).get(reference):
         return invocation.call.error is not None or invocation.task.status in OPEN
     failed = [task for task in execution.tasks if task.reference_task_name == reference]
-    is_ours = any(task.sub_workflow_id or names.is_helper(task.task_type) for task in failed)
+    is_ours = any(task.sub_workflow_id or names.is_added(task.task_type) for task in failed)
     return is_ours or reference == "workflow"  # the end of a member
 
 
@@ -162,7 +162,7 @@ def _translate(event: ServerEvent, execution_id: str, agent_name: str) -> Event 
             return HandoffEvent(target=event.target or "", **where)
         case "error":
             return ErrorEvent(message=text, **where)
-        case "guardrail_pass" | "guardrail_fail" if not names.is_helper(event.guardrail_name or ""):
+        case "guardrail_pass" | "guardrail_fail" if not names.is_added(event.guardrail_name or ""):
             passed = event.type == "guardrail_pass"
             return GuardrailEvent(
                 name=event.guardrail_name or "", passed=passed, message=text, **where

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 
 import anyio
 
+from agentkit_client._compiler.execution import Execution
 from agentkit_client._conductor.nudging import nudge
-from agentkit_client._conductor.record.execution import Execution
 from agentkit_client._conductor.record.reader import TreeReader
 from agentkit_client._conductor.watch.alarm import Alarm
 from agentkit_client._conductor.watch.listener import Listener

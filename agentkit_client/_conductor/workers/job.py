@@ -8,7 +8,7 @@ from typing import Any
 import anyio
 import anyio.to_thread
 
-from agentkit_client._conductor.record.calls import call_id
+from agentkit_client._compiler.calls import call_id
 from agentkit_client._run.errand import Errand
 from agentkit_client._run.supervisor import Supervisor
 from agentkit_client.wire._tasks import Task

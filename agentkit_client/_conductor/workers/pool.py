@@ -7,10 +7,10 @@ from functools import partial
 
 import anyio
 
+from agentkit_client._compiler.blueprint import name_clash
+from agentkit_client._compiler.worker import Worker
 from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._conductor.workers.runner import Runner
-from agentkit_client._definition.blueprint import name_clash
-from agentkit_client._definition.worker import Worker
 from agentkit_client._run.supervisor import Supervisor
 from agentkit_client._transport import retry
 from agentkit_client.errors import AgentAPIError, AgentAuthError, AgentError, RuntimeClosedError

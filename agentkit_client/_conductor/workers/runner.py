@@ -8,13 +8,12 @@ from functools import partial
 
 import anyio
 
+from agentkit_client._compiler.worker import Job, Record, Worker
 from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._conductor.limits import Limits
 from agentkit_client._conductor.workers.job import TaskJob, Threads
 from agentkit_client._conductor.workers.lease import Lease, new_worker_id
 from agentkit_client._conductor.workers.spans import handle_traced
-from agentkit_client._definition.record import Record
-from agentkit_client._definition.worker import Job, Worker
 from agentkit_client._run.escapes import contained, describe
 from agentkit_client._run.supervisor import Supervisor
 from agentkit_client.errors import AgentAPIError, AgentError

@@ -4,18 +4,17 @@ import contextlib
 from typing import Any
 
 from agentkit_client import _tracing
+from agentkit_client._compiler.worker import Job, Record, Worker
 from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._definition import names
 from agentkit_client._definition.escaping import user_arguments
-from agentkit_client._definition.record import Record
-from agentkit_client._definition.worker import Job, Worker
 from agentkit_client.errors import AgentError
 
 
 async def handle_traced(
     worker: Worker, job: Job, record: Record, engine: EngineApi
 ) -> dict[str, Any]:
-    if not _tracing.is_on() or names.is_helper(worker.name):
+    if not _tracing.is_on() or names.is_added(worker.name):
         return await worker.handle(job, record)
     run = await _run_of(job.execution_id, engine)
     with _tracing.tool_span(worker.name, job.call_id, user_arguments(job.input), run) as output:

@@ -54,7 +54,7 @@ async def list_runs(
         found = client.iter_executions(agent_name=agent, status=status)
         async with aclosing(found):
             async for execution in found:
-                if not names.is_helper(execution.agent_name or ""):
+                if not names.is_added(execution.agent_name or ""):
                     rows.append(_row(execution))
                 if len(rows) == limit:
                     break

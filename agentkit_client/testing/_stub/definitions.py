@@ -6,7 +6,7 @@ from agentkit_client._definition import names
 from agentkit_client.testing._stub.state import Json, Refusal
 
 _NOT_RUN = ("callbacks", "termination", "planner")
-_PLUMBING = names.helper("agentkit", "")  # starts the name of a step that holds no rule of a user's
+_PLUMBING = names.added("agentkit", "")  # starts the name of a step that holds no rule of a user's
 
 
 def check(config: Json) -> None:
@@ -41,7 +41,7 @@ def required_workers(config: Json) -> list[str]:
 def _not_run(agent: Json) -> Iterator[str]:
     for holder in (agent, *tools(agent).values()):
         for name in (guardrail["name"] for guardrail in holder.get("guardrails", ())):
-            if not (name.startswith(_PLUMBING) or name.endswith(names.helper("", "timeout"))):
+            if not (name.startswith(_PLUMBING) or name.endswith(names.added("", "timeout"))):
                 yield "guardrails"
     if agent.get("agents") or any(name.startswith(_PLUMBING) for name in tools(agent)):
         return

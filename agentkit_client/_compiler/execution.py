@@ -1,4 +1,4 @@
-"""A run as a tree of executions. No I/O."""
+"""A run as a tree of executions, which is what each feature's reader is given."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -81,7 +81,7 @@ class Execution(msgspec.Struct, kw_only=True):
 
     def has_worker(self, role: str) -> bool:
         """Whether one of our own workers, in this role, has had a task."""
-        return any(names.helper("", f"{role}_") in task.task_type for task in self.tasks)
+        return any(names.added("", f"{role}_") in task.task_type for task in self.tasks)
 
     def transfer_target(self, tool_name: str) -> str | None:
         """The member that a tool passes the conversation to, if it is a swarm's transfer tool."""
@@ -89,8 +89,8 @@ class Execution(msgspec.Struct, kw_only=True):
         return target if target != tool_name and self.has_worker("turn") else None
 
     @property
-    def is_helper(self) -> bool:
-        return names.is_helper(self.name)
+    def is_added(self) -> bool:
+        return names.is_added(self.name)
 
     @property
     def has_members(self) -> bool:

@@ -1,19 +1,27 @@
-"""The workers that apply guardrails, and tell the server what follows."""
+"""Guardrails on prompts and answers: where they go in a definition, and their workers."""
 
 from typing import Any
 
-import msgspec
-
 from agentkit_client import _codec
-from agentkit_client._definition.guardrails import Guardrail, OnFail
-from agentkit_client._definition.helpers.base import NO_PREVIOUS_OUTPUT, Helper
-from agentkit_client._definition.helpers.observers import Observer
-from agentkit_client._definition.helpers.screening import GuardrailError, Screening
-from agentkit_client._definition.record import RULINGS, Record, Ruling
-from agentkit_client._definition.worker import Job
+from agentkit_client._compiler.builder import DEFAULT_MAX_TURNS, Builder, pipeline, turn_limit
+from agentkit_client._compiler.callbacks import Observer
+from agentkit_client._compiler.rule_worker import NO_PREVIOUS_OUTPUT, SHARED, RuleWorker
+from agentkit_client._compiler.rulings import Ruling, enforced, stored
+from agentkit_client._compiler.screening import Screening
+from agentkit_client._compiler.worker import Job, Record
+from agentkit_client._definition import names
+from agentkit_client._definition.agent import Agent
+from agentkit_client._definition.guardrails import Guardrail, OnFail, Position
+from agentkit_client._definition.structure import (
+    guardrails_of,
+    is_team,
+)
+from agentkit_client.wire import AgentConfig, GuardrailConfig
+
+_STAGES: tuple[OnFail, ...] = ("retry", "fix", "human")
 
 
-class AnswerGuard(Helper, frozen=True):
+class AnswerGuard(RuleWorker, frozen=True):
     """Rules on each reply of an agent's model.
 
     The server lets one guardrail task take one kind of action, its `stage`. This worker is the
@@ -21,6 +29,7 @@ class AnswerGuard(Helper, frozen=True):
     """
 
     role = "answer"
+    tag = "AnswerGuard"
     stage: OnFail
     guardrails: tuple[Guardrail, ...] = ()
     max_turns: int = 100
@@ -52,6 +61,7 @@ class TurnGuard(AnswerGuard, frozen=True):
     """In a swarm, the note that goes with a transfer is the member's answer."""
 
     role = "turn"
+    tag = "TurnGuard"
 
     async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         if job.input.get("toolCalls") and (turn := await record.model_turn()).transfer_to:
@@ -59,10 +69,11 @@ class TurnGuard(AnswerGuard, frozen=True):
         return await super().handle(job, record)
 
 
-class LaterStage(Helper, frozen=True):
+class LaterStage(RuleWorker, frozen=True):
     """Takes one kind of action, if the latest ruling calls for it."""
 
     role = "stage"
+    tag = "LaterStage"
     stage: OnFail
 
     async def handle(self, job: Job, record: Record) -> dict[str, Any]:
@@ -70,7 +81,7 @@ class LaterStage(Helper, frozen=True):
         return _action(ruling, self.stage)
 
 
-class CallGuard(Helper, frozen=True):
+class CallGuard(RuleWorker, frozen=True):
     """Rules on each call of a turn before any runs. A function's worker then obeys its ruling.
 
     Attributes:
@@ -79,6 +90,7 @@ class CallGuard(Helper, frozen=True):
     """
 
     role = "calls"
+    tag = "CallGuard"
     by_tool: tuple[tuple[str, tuple[Guardrail, ...]], ...]
     discovered: tuple[Guardrail, ...] = ()
 
@@ -92,10 +104,11 @@ class CallGuard(Helper, frozen=True):
         return _action(next(gravest, Ruling(subject="call")), "human") | stored(*rulings)
 
 
-class PromptGuard(Helper, frozen=True):
+class PromptGuard(RuleWorker, frozen=True):
     """An agent's first task. It has the place of the `before_agent` callback, so calls that too."""
 
     role = "prompt"
+    tag = "PromptGuard"
     guardrails: tuple[Guardrail, ...]
     observer: Observer | None = None
 
@@ -107,10 +120,11 @@ class PromptGuard(Helper, frozen=True):
         return {"result": NO_PREVIOUS_OUTPUT} | stored(ruling)
 
 
-class TeamGuard(Helper, frozen=True):
+class TeamGuard(RuleWorker, frozen=True):
     """A step after a team. Its result is the team's answer, as text and as fixed."""
 
     role = "relay"
+    tag = "TeamGuard"
     guardrails: tuple[Guardrail, ...] = ()
 
     async def handle(self, job: Job, record: Record) -> dict[str, Any]:
@@ -121,14 +135,67 @@ class TeamGuard(Helper, frozen=True):
         return {"result": text if ruling.fixed is None else ruling.fixed} | stored(ruling)
 
 
-def enforced(ruling: Ruling) -> Ruling:
-    if ruling.action == "raise":
-        raise GuardrailError(ruling.message)
-    return ruling
+def guardrails_at(agent: Agent[Any], position: Position) -> tuple[Guardrail, ...]:
+    return tuple(each for each in guardrails_of(agent) if each.position == position)
 
 
-def stored(*rulings: Ruling) -> dict[str, Any]:
-    return {RULINGS: msgspec.to_builtins(list(rulings))}
+def checks_prompt_itself(agent: Agent[Any]) -> bool:
+    """A team has no callback to check it in, and a callback cannot pause."""
+    actions = {each.on_fail for each in guardrails_at(agent, "input")}
+    return not is_team(agent) and actions == {"raise"}
+
+
+def between_guards(
+    builder: Builder, agent: Agent[Any], config: AgentConfig, *, as_text: bool
+) -> AgentConfig:
+    """The server would check no prompt, and drop a fix to a team's answer.
+
+    With `as_text`, the last step is there even without guardrails. It replaces the transcript or
+    the data that the server has for a team's result with the team's answer, as text.
+    """
+    steps = [config]
+    if (before := guardrails_at(agent, "input")) and not checks_prompt_itself(agent):
+        steps.insert(0, _guard_step(builder, agent, PromptGuard(agent.name, before)))
+    after = guardrails_at(agent, "output")
+    if is_team(agent) and (after or as_text):
+        steps.append(_guard_step(builder, agent, TeamGuard(agent.name if after else SHARED, after)))
+    return pipeline(agent.name, *steps) if len(steps) > 1 else config
+
+
+def _guard_step(builder: Builder, agent: Agent[Any], guard: PromptGuard | TeamGuard) -> AgentConfig:
+    """A step cannot pause, but a team around it can, in a guardrail of its own."""
+    step = builder.step(agent.name, guard)
+    if all(each.on_fail != "human" for each in guard.guardrails):
+        return step
+    reviewed = pipeline(names.added(agent.name, f"{guard.role}_review"), step)
+    reviewed.guardrails = [stage(builder.serve(LaterStage(SHARED, "human")), "human")]
+    return reviewed
+
+
+def answer_stages(
+    builder: Builder, agent: Agent[Any], *, as_text: bool, in_swarm: bool
+) -> list[GuardrailConfig]:
+    """One worker applies all output guardrails: the server's would undo each other's fixes.
+
+    `as_text` is one more fix. It turns a JSON answer into text, which the server passes on whole.
+    """
+    guardrails = guardrails_at(agent, "output")
+    if not (guardrails or as_text):
+        return []
+    actions = {each.on_fail for each in guardrails} | ({"fix"} if as_text else set())
+    first, *later = [action for action in _STAGES if action in actions] or ["raise"]
+    max_turns = (guardrails and turn_limit(agent)[0]) or DEFAULT_MAX_TURNS
+    kind = TurnGuard if in_swarm else AnswerGuard
+    guard = kind(agent.name if guardrails else SHARED, first, guardrails, max_turns, as_text)
+    stages = [stage(builder.serve(LaterStage(SHARED, action)), action) for action in later]
+    return [stage(builder.serve(guard), first), *stages]
+
+
+def stage(worker_name: str, on_fail: OnFail) -> GuardrailConfig:
+    """A guardrail whose worker decides all. Only this type tells it about a turn's tool calls."""
+    return GuardrailConfig(
+        name=worker_name, guardrail_type="external", position="output", on_fail=on_fail
+    )
 
 
 def _routed(ruling: Ruling, stage: OnFail) -> dict[str, Any]:

@@ -4,20 +4,20 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from agentkit_client._definition.callbacks import CallbackContext, Callbacks
+from agentkit_client._compiler.rule_worker import RuleWorker, own_prompt
+from agentkit_client._compiler.worker import Job, Record
+from agentkit_client._definition.callbacks import CallbackContext, Callbacks, by_position
 from agentkit_client._definition.handoffs import Turn
-from agentkit_client._definition.helpers.base import Helper, own_prompt
-from agentkit_client._definition.record import Record
-from agentkit_client._definition.worker import Job
 
 
-class Observer(Helper, frozen=True):
+class Observer(RuleWorker, frozen=True):
     role = "callbacks"
+    tag = "Observer"
     callbacks: Callbacks
 
     async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         position = job.input["callback_position"]
-        if callback := self.callbacks._by_position().get(position):
+        if callback := by_position(self.callbacks).get(position):
             is_early = position in ("before_agent", "before_model")
             turn = Turn(agent_name=self.owner) if is_early else await record.model_turn()
             context = CallbackContext(
@@ -32,8 +32,9 @@ class Observer(Helper, frozen=True):
         return {}
 
 
-class Instructor(Helper, frozen=True):
+class Instructor(RuleWorker, frozen=True):
     role = "instructions"
+    tag = "Instructor"
     function: Callable[[str], Any]
 
     async def handle(self, job: Job, record: Record) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from agentkit_client._definition.worker import Worker
+from agentkit_client._compiler.worker import Worker
 from agentkit_client.errors import DefinitionError
 from agentkit_client.wire import AgentRequest
 

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from agentkit_client import _codec
-from agentkit_client._conductor.record.execution import MODEL_CALL, OPEN, Execution
-from agentkit_client._definition import names, plan_values
+from agentkit_client._compiler.execution import MODEL_CALL, OPEN, Execution
+from agentkit_client._compiler.plans import values as plan_values
+from agentkit_client._compiler.rulings import RULINGS
+from agentkit_client._definition import names
 from agentkit_client._definition.escaping import user_arguments
-from agentkit_client._definition.record import RULINGS
 from agentkit_client.results import ToolCall
 from agentkit_client.wire import TaskRecord
 
@@ -36,7 +37,7 @@ def invocations(execution: Execution) -> dict[str, Invocation]:
     """The calls of the user's tools that were dispatched, by task reference."""
     found = {}
     for task, call, place in _operations(execution) if execution.is_plan else _requests(execution):
-        if not (names.is_helper(call.name) or execution.transfer_target(call.name)):
+        if not (names.is_added(call.name) or execution.transfer_target(call.name)):
             found[task.reference_task_name] = _invocation(execution, task, call, place)
     return found
 

@@ -6,15 +6,14 @@ from typing import Any, TypeAlias
 import msgspec
 
 from agentkit_client import _codec
+from agentkit_client._compiler.plans.parsing import Hook
+from agentkit_client._compiler.plans.values import AMBIENT, APPROVAL_TOOL, ARGUMENTS, VALUE_TOOL
 from agentkit_client._definition import names
 from agentkit_client._definition.escaping import literal, wire_parameter
-from agentkit_client._definition.plan import Generate, Op, Plan, Ref, Step
-from agentkit_client._definition.plan_reader import Hook
-from agentkit_client._definition.plan_values import AMBIENT, APPROVAL_TOOL, ARGUMENTS, VALUE_TOOL
+from agentkit_client._definition.plan import Generate, Op, Plan, Ref, Step, layers_of
 from agentkit_client.errors import DefinitionError
 
 Json: TypeAlias = dict[str, Any]
-
 _APPROVAL_SCHEMA = {
     "type": "object",
     "required": ["approved"],
@@ -27,7 +26,7 @@ _CANNOT_BE_GENERATED = AMBIENT | {"properties", "required"}
 def wire_plan(plan: Plan, hooks: Mapping[str, list[Hook]], *, tools: Iterable[Json]) -> Json:
     """`tools` are the agent's in wire form, so that a deployed definition serves as well."""
     writer = _Writer(tools)
-    for layer in plan._layers():
+    for layer in layers_of(plan):
         writer.add(layer)
     writer.end_with(plan.steps[-1])
     extras = {key: [writer.hook(call) for call in calls] for key, calls in hooks.items()}
@@ -39,7 +38,7 @@ class _Writer:
 
     def __init__(self, tools: Iterable[Json]) -> None:
         self.steps: list[Json] = []
-        self._tools = {tool["name"]: tool for tool in tools if not names.is_helper(tool["name"])}
+        self._tools = {tool["name"]: tool for tool in tools if not names.is_added(tool["name"])}
         self._values: dict[str, Json] = {}
         self._within_list: dict[str, Json] = {}
 

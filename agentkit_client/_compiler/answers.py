@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from agentkit_client import _codec
-from agentkit_client._conductor.record.calls import invocations, requested
-from agentkit_client._conductor.record.execution import MODEL_CALL, Execution
-from agentkit_client._conductor.record.rulings import rulings_before, rulings_of
-from agentkit_client._definition import plan_values
+from agentkit_client._compiler.calls import invocations, requested
+from agentkit_client._compiler.execution import MODEL_CALL, Execution
+from agentkit_client._compiler.plans import values as plan_values
+from agentkit_client._compiler.rulings import rulings_before, rulings_of
 from agentkit_client._definition.handoffs import Turn
 from agentkit_client.results import Status, TokenUsage, ToolCall
 from agentkit_client.wire import TaskRecord
@@ -43,7 +43,7 @@ def finish_reason(execution: Execution) -> str | None:
         *_, last = execution.children.values()
         if last.output.get("result") == execution.output.get("result"):
             return finish_reason(last)
-    if reason == "STOP" and (replies := _model_calls(execution)):  # any fix leaves that there too
+    if reason == "STOP" and (replies := model_calls(execution)):  # any fix leaves that there too
         real: str = replies[-1].output_data.get("finishReason") or reason
         return reason if real == reason or model_turns(execution)[-1].transfer_to else real
     return reason
@@ -69,7 +69,7 @@ def turn_of(execution: Execution) -> Turn:
 def model_turns(execution: Execution) -> list[Turn]:
     """The replies of the agent's own model. The note of a transfer counts as text."""
     turns = []
-    for task in _model_calls(execution):
+    for task in model_calls(execution):
         said = task.output_data.get("result")
         text, calls, target = _codec.to_text(said) if said else "", requested(task), None
         for call in calls:
@@ -129,7 +129,7 @@ def _was_refused(execution: Execution) -> bool:
     return any(each.subject == "answer" and each.action == "retry" for each in latest)
 
 
-def _model_calls(execution: Execution) -> list[TaskRecord]:
+def model_calls(execution: Execution) -> list[TaskRecord]:
     own = f"{execution.name}_llm"  # the server also calls the model for chores of its own
     return [
         task

@@ -5,13 +5,11 @@ from typing import Any
 
 from agentkit_client._definition import names
 
-VALUE_TOOL = names.helper("agentkit", "value")
-APPROVAL_TOOL = names.helper("agentkit", "approval")
-
+VALUE_TOOL = names.added("agentkit", "value")
+APPROVAL_TOOL = names.added("agentkit", "approval")
 # The server overwrites arguments of these names, so ours travel together under one key.
 AMBIENT = frozenset({"session_id", "cwd", "media", "credentials"})
 ARGUMENTS = "_arguments"
-
 _EMPTY = "_empty"
 
 

@@ -1,26 +1,100 @@
-"""Serving a call of a Python tool."""
+"""An agent's tools in wire form, and the worker that serves a call of a Python tool."""
 
 import copy
+import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import anyio
+import msgspec
 
 from agentkit_client import _codec
-from agentkit_client._definition import plan_values
+from agentkit_client._compiler.builder import Builder
+from agentkit_client._compiler.guardrails import CallGuard, stage
+from agentkit_client._compiler.plans import values as plan_values
+from agentkit_client._compiler.rule_worker import is_portable
+from agentkit_client._compiler.rulings import Ruling, enforced, stored
+from agentkit_client._compiler.screening import Screening
+from agentkit_client._compiler.worker import Job, Record, is_module_level
+from agentkit_client._definition import names
+from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.context import ToolContext
-from agentkit_client._definition.escaping import user_arguments
-from agentkit_client._definition.helpers.base import is_portable
-from agentkit_client._definition.helpers.guards import enforced, stored
-from agentkit_client._definition.helpers.screening import Screening
-from agentkit_client._definition.record import Record, Ruling
+from agentkit_client._definition.escaping import literal, user_arguments
+from agentkit_client._definition.server_tools import ServerTool
+from agentkit_client._definition.structure import (
+    tools_of,
+)
 from agentkit_client._definition.tool import Tool
-from agentkit_client._definition.worker import Job, is_module_level
 from agentkit_client.results import ToolCall
+from agentkit_client.wire import ToolConfig
 
 _FIRST_RETRY_DELAY = 0.1
 _LONGEST_RETRY_DELAY = 5.0
+
+
+def tool_configs(builder: Builder, agent: Agent[Any]) -> list[ToolConfig]:
+    return [
+        _function(builder, tool) if isinstance(tool, Tool) else _server_tool(builder, tool)
+        for tool in tools_of(agent)
+    ]
+
+
+def guarded_tool_configs(builder: Builder, agent: Agent[Any]) -> list[ToolConfig]:
+    """The server shows every tool's guardrails every call, so one of ours sorts them out."""
+    configs = tool_configs(builder, agent)
+    if any(tool.guardrails for tool in tools_of(agent)):
+        toolsets = [t for t in tools_of(agent) if isinstance(t, ServerTool) and t.is_toolset]
+        guard = CallGuard(
+            agent.name,
+            by_tool=tuple((tool.name, tuple(tool.guardrails)) for tool in tools_of(agent)),
+            discovered=tuple(each for toolset in toolsets for each in toolset.guardrails),
+        )
+        configs[0].guardrails = [stage(builder.serve(guard), "human")]
+    return configs
+
+
+def _function(builder: Builder, tool: Tool[..., Any]) -> ToolConfig:
+    # A tool's list would replace its agent's, so each tool gets both.
+    credentials = list(dict.fromkeys([*tool.credentials, *builder.credentials]))
+    return ToolConfig(
+        name=builder.serve(ToolWorker(tool)),
+        description=literal(tool.description),
+        input_schema=literal(tool.signature.schema),
+        output_schema=literal(tool.signature.output_schema),
+        tool_type="worker",
+        approval_required=tool.approval_required,
+        stateful=builder.stateful,
+        config={"credentials": credentials} if credentials else None,
+    )
+
+
+def _server_tool(builder: Builder, tool: ServerTool) -> ToolConfig:
+    return ToolConfig(
+        name=tool.name,
+        description=literal(tool.description or tool.name),
+        input_schema=literal(tool.schema),
+        tool_type=tool.kind,
+        approval_required=tool.approval_required,
+        config=_called_agent(builder, tool.agent) if tool.agent else tool.settings,
+    )
+
+
+def _called_agent(builder: Builder, agent: Agent[Any]) -> dict[str, Any]:
+    """The server stores it by name and looks it up at each call, so the name follows its content.
+
+    Otherwise it would replace a deployed agent, or another team's tool, of the same name.
+    """
+    own = dataclasses.replace(builder, workers=[], credentials=())
+    config = own.callee(agent)
+    config = own.renamed(config, names.alias(agent.name, names.digest(_codec.to_text(config))))
+    builder.workers.extend(own.workers)
+    return {
+        "agentConfig": msgspec.to_builtins(config),
+        "workflowName": config.name,
+        "workerNames": sorted({worker.name for worker in own.workers}),  # to share our domain
+        "retryCount": 0,  # a second try would repeat the calls of the first
+    }
 
 
 @dataclass(frozen=True)

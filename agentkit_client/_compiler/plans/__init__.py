@@ -1,0 +1,1 @@
+"""Plan-execute agents: their rewrite, and the plans that they are given."""

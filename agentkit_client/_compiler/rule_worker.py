@@ -1,0 +1,106 @@
+"""The workers that we add to a definition, each named after the rules that it applies."""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import msgspec
+
+from agentkit_client._compiler.worker import Job, Record, is_module_level
+from agentkit_client._definition import guardrails, handoffs, names, termination
+from agentkit_client._definition.callbacks import Callbacks
+from agentkit_client._definition.signature import annotated_part
+
+SHARED = "agentkit"  # owns the workers that have no rules, so that all agents share their queues
+NO_PREVIOUS_OUTPUT = "(none)"  # the result of a step that only lets the next one run
+
+
+_TAGS: dict[type, str] = {
+    Callbacks: "Callbacks",
+    guardrails.FunctionGuardrail: "FunctionGuardrail",
+    guardrails.LLMGuardrail: "LLMGuardrail",
+    guardrails.RegexGuardrail: "RegexGuardrail",
+    handoffs.OnCondition: "OnCondition",
+    handoffs.OnTextMention: "OnTextMention",
+    handoffs.OnToolResult: "OnToolResult",
+    termination.Both: "_Both",
+    termination.Either: "_Either",
+    termination.MaxMessageTermination: "MaxMessageTermination",
+    termination.StopMessageTermination: "StopMessageTermination",
+    termination.TextMentionTermination: "TextMentionTermination",
+    termination.TokenUsageTermination: "TokenUsageTermination",
+}
+
+
+class RuleWorker(msgspec.Struct, frozen=True, dict=True):
+    """A worker of ours, whose fields are its rules.
+
+    They are hashed into its name, so two agents that differ only in their rules never serve each
+    other's tasks, and every process arrives at the same name. Servers store that name, so nothing
+    that is hashed may change: to rename a field, keep its spelling with `msgspec.field(name=...)`.
+
+    Attributes:
+        role: Stands in the name as it is.
+        tag: Is hashed in place of the class's name.
+    """
+
+    role: ClassVar[str]
+    tag: ClassVar[str] = ""
+
+    owner: str
+
+    @functools.cached_property
+    def name(self) -> str:
+        described = " ".join(map(_spelling, leaves(self)))
+        return names.added(self.owner, f"{self.role}_{names.digest(described)}")
+
+    @property
+    def portable(self) -> bool:
+        return is_portable(self)
+
+    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
+        raise NotImplementedError
+
+
+def own_prompt(prompt: str | None) -> str:
+    """A prompt without what the server adds to it after a step of ours."""
+    return (prompt or "").removesuffix(f"\n\nPrevious agent output:\n{NO_PREVIOUS_OUTPUT}")
+
+
+def is_portable(rules: object) -> bool:
+    return all(is_module_level(leaf) for leaf in leaves(rules) if callable(leaf))
+
+
+def leaves(rules: Any) -> Iterator[object]:
+    """The plain values and the user's functions within our own classes."""
+    if described := _description(type(rules)):
+        tag, fields = described
+        yield tag
+        for attribute, spelling, default in fields:
+            # Defaults are left out, so that a field added later renames no deployed worker.
+            if (value := getattr(rules, attribute)) != default:
+                yield spelling
+                yield from leaves(value)
+    elif isinstance(rules, tuple):
+        for item in rules:
+            yield from leaves(item)
+    else:
+        yield rules
+
+
+@functools.lru_cache  # each start asks, and msgspec evaluates a class's annotations every time
+def _description(kind: type) -> tuple[str, list[tuple[str, str, object]]] | None:
+    """The tag of one of our classes, and each field's name, stored spelling and default."""
+    if issubclass(kind, RuleWorker):
+        return kind.tag, [(f.name, f.encode_name, f.default) for f in msgspec.structs.fields(kind)]
+    if kind in _TAGS:  # their fields are public, so keep their names
+        return _TAGS[kind], [(f.name, f.name, f.default) for f in dataclasses.fields(kind)]
+    return None
+
+
+def _spelling(leaf: object) -> str:
+    if isinstance(leaf, re.Pattern):
+        return f"{leaf.pattern!r}/{int(leaf.flags)}"
+    return annotated_part(leaf).__qualname__ if callable(leaf) else repr(leaf)

@@ -1,0 +1,1 @@
+"""One module for each way in which members take their turns."""

@@ -1,0 +1,62 @@
+"""Round-robin, random and manual teams, whose members take turns until a limit."""
+
+from typing import Any
+
+import msgspec
+
+from agentkit_client._compiler.builder import Builder, turn_limit
+from agentkit_client._compiler.rule_worker import SHARED, RuleWorker
+from agentkit_client._compiler.teams.router import DONE, members_named
+from agentkit_client._compiler.worker import Job, Record
+from agentkit_client._definition.agent import Agent
+from agentkit_client._definition.strategy import Strategy
+from agentkit_client._definition.termination import Termination
+from agentkit_client.wire import AgentConfig
+
+
+def discussion(builder: Builder, team: Agent[Any]) -> AgentConfig:
+    members = [builder.passed_on(member) for member in team.agents]
+    max_turns, termination = turn_limit(team)
+    config = AgentConfig(
+        name=team.name, strategy=team.strategy, agents=members, max_turns=max_turns
+    )
+    if team.strategy is Strategy.MANUAL:
+        builder.serve(Selector(team.name))
+    if team.strategy is Strategy.MANUAL or termination is not None:
+        stopper = TeamStopper(SHARED if termination is None else team.name, termination)
+        config.stop_when = {"taskName": builder.serve(stopper)}
+    return _start_with_first(config) if team.strategy is Strategy.ROUND_ROBIN else config
+
+
+def _start_with_first(config: AgentConfig) -> AgentConfig:
+    """The server's round robin starts at the second member."""
+    *others, last = config.agents
+    return msgspec.structs.replace(config, agents=[last, *others])
+
+
+class TeamStopper(RuleWorker, frozen=True):
+    """Runs after each round of a discussion. A round without a speaker means a person said done."""
+
+    role = "stop"
+    tag = "TeamStopper"
+    termination: Termination | None = None
+
+    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
+        progress = await record.progress()
+        is_met = self.termination is not None and self.termination.is_met(progress)
+        return {"should_continue": not is_met and len(progress.turns) >= job.input["iteration"]}
+
+
+class Selector(RuleWorker, frozen=True):
+    """Turns a person's selection into a member's index. The server dictates its name."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.owner}_process_selection"
+
+    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
+        selected = str((job.input.get("human_output") or {}).get("selected"))
+        options = [*await record.choices(), DONE]
+        if len(named := members_named(selected, options)) != 1:
+            raise LookupError(f"{selected!r} was selected, but is none of {', '.join(options)}")
+        return {"selected": str(options.index(named[0]))}

@@ -1,0 +1,91 @@
+"""Questions about a definition: its tools, its members, and all that lies within it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeVar, cast
+
+from agentkit_client._definition.commands import CliConfig, CodeExecutionConfig, command_tool
+from agentkit_client._definition.guardrails import Guardrail
+from agentkit_client._definition.handoffs import Handoff
+from agentkit_client._definition.server_tools import ServerTool
+from agentkit_client._definition.strategy import Strategy
+from agentkit_client._definition.termination import Termination
+from agentkit_client._definition.tool import Tool
+from agentkit_client.errors import DefinitionError
+
+
+class Definition:
+    """An `Agent`, as the modules that `Agent` itself imports see it."""
+
+    name: str
+    model: str | None
+    instructions: object
+    description: str | None
+    tools: Sequence[object]
+    agents: "Sequence[Definition]"
+    strategy: Strategy
+    synthesize: bool
+    router: object
+    handoffs: Sequence[Handoff]
+    allowed_transitions: Mapping[str, Sequence[str]] | None
+    termination: Termination | None
+    planner: "Definition | None"
+    planner_context: Sequence[object]
+    fallback: "Definition | None"
+    guardrails: Sequence[object]
+    callbacks: object
+    output_type: object
+    max_turns: int | None
+    reasoning_effort: str | None
+    credentials: Sequence[str]
+    code_execution: CodeExecutionConfig | None
+    cli_config: CliConfig | None
+    include_contents: str | None
+    metadata: Mapping[str, Any] | None
+
+
+AgentT = TypeVar("AgentT", bound=Definition)
+
+
+def tools_of(agent: Definition) -> list[Tool[..., Any] | ServerTool]:
+    """Those that were listed, and those that run code and commands."""
+    configs = (agent.code_execution, agent.cli_config)
+    local = [command_tool(config, agent.name) for config in configs if config]
+    return [*cast("Sequence[Tool[..., Any] | ServerTool]", agent.tools), *local]
+
+
+def guardrails_of(agent: Definition) -> tuple[Guardrail, ...]:
+    """An agent makes a `Guardrail` of each plain function that it is given."""
+    return cast("tuple[Guardrail, ...]", agent.guardrails)
+
+
+def is_team(agent: Definition) -> bool:
+    return bool(agent.agents) or agent.strategy is Strategy.PLAN_EXECUTE
+
+
+def needs_plan(agent: Definition) -> bool:
+    return agent.strategy is Strategy.PLAN_EXECUTE and agent.planner is None
+
+
+def summary_of(agent: Definition) -> str:
+    """What other agents read when they choose this one."""
+    written = agent.instructions if isinstance(agent.instructions, str) else None
+    return agent.description or written or agent.name
+
+
+def staff_of(agent: AgentT) -> list[AgentT]:
+    """The agents that take turns within this one."""
+    router = None if callable(agent.router) else agent.router
+    others = filter(None, (router, agent.planner, agent.fallback))
+    return cast("list[AgentT]", [*agent.agents, *others])
+
+
+def walk(agent: AgentT) -> Iterator[AgentT]:
+    """The agent, and every member and agent used as a tool within it."""
+    yield agent
+    called = [tool.agent for tool in agent.tools if isinstance(tool, ServerTool) and tool.agent]
+    for each in (*staff_of(agent), *called):
+        yield from walk(each)
+
+
+def refusal(agent: Definition, problem: str) -> DefinitionError:
+    return DefinitionError(f"agent {agent.name!r}: {problem}")
