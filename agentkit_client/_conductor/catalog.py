@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from agentkit_client._compiler.blueprint import Blueprint
 from agentkit_client._compiler.compiler import compile_agent
-from agentkit_client._conductor.client import AgentClient
+from agentkit_client._conductor.client import AgentClient, transport_of
 from agentkit_client._definition import names
 from agentkit_client._definition.agent import Agent
 from agentkit_client.errors import DefinitionError
@@ -36,7 +36,7 @@ class Catalog:
         if self._resolver is None:
             from agentkit_client._bridges.bridge import Resolver  # noqa: PLC0415
 
-            self._resolver = Resolver(client._transport, client.compile_agent)
+            self._resolver = Resolver(transport_of(client), client.compile_agent)
         return await self._resolver.resolve(agent, model)
 
     def blueprint(

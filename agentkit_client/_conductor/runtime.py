@@ -84,9 +84,14 @@ class AgentRuntime:
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
-        session, self._open_session = self._session, None
-        with self._serving:
-            await session.supervisor.close()
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        """Close the runtime, as leaving `async with` does. Closing twice does no harm."""
+        session, self._open_session = self._open_session, None
+        if session is not None:
+            with self._serving:
+                await session.supervisor.close()
 
     async def start(
         self,

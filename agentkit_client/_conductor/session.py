@@ -12,7 +12,7 @@ import msgspec
 from agentkit_client._compiler.blueprint import Blueprint
 from agentkit_client._conductor import starts
 from agentkit_client._conductor.catalog import Catalog
-from agentkit_client._conductor.client import AgentClient
+from agentkit_client._conductor.client import AgentClient, transport_of
 from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._conductor.limits import Limits
 from agentkit_client._conductor.record.view import TaskView
@@ -39,7 +39,7 @@ class Session:
         )
         self._client = client
         self._shutdown_grace = shutdown_grace
-        self._engine = EngineApi(client._transport)
+        self._engine = EngineApi(transport_of(client))
         record_of = partial(TaskView, client, self._engine)
         self._runner = Runner(self._engine, self.supervisor, limits, record_of, self._on_tool_begun)
         self._pool = WorkerPool(self._engine, self.supervisor, self._runner, limits.max_polls)
@@ -50,7 +50,7 @@ class Session:
         self._shareable: set[tuple[str, int | None]] = set()
         self._closed: RuntimeClosedError | None = None
         # A flood of starts leaves connections free for answers and results.
-        slots = max(1, client._transport.options.max_connections // 2)
+        slots = max(1, transport_of(client).options.max_connections // 2)
         self._starting = anyio.Semaphore(slots, fast_acquire=True)
 
     async def open(self) -> None:
@@ -207,4 +207,4 @@ class Session:
         await self._runner.drain(self.supervisor.grace)
 
     async def _clean_up(self) -> None:
-        await self._client._transport.close()
+        await self._client.aclose()
