@@ -8,6 +8,7 @@ import anyio
 import anyio.lowlevel
 
 from agentkit_client._conductor import event_stream
+from agentkit_client._conductor.client import transport_of
 from agentkit_client._conductor.watch.alarm import Alarm
 from agentkit_client._conductor.watch.shared import Shared
 from agentkit_client._conductor.watch.state import WatchState
@@ -102,7 +103,7 @@ class Listener:
 
     async def _read_stream(self) -> None:
         state = self._state
-        transport, execution_id = self._shared.client._transport, state.feed.execution_id
+        transport, execution_id = transport_of(self._shared.client), state.feed.execution_id
         with await event_stream.connect(
             transport, execution_id, state.cursor.resume_after
         ) as reply:
