@@ -7,9 +7,8 @@ from typing import Any, TypeAlias
 import anyio
 
 from agentkit_client._run.driving import OnPause, run_to_end
-from agentkit_client._run.escapes import contained
 from agentkit_client._run.handle import AgentHandle
-from agentkit_client._run.supervisor import Supervisor
+from agentkit_client._run.supervisor import Supervisor, as_exception
 from agentkit_client.errors import AgentRunError, DefinitionError, RuntimeClosedError
 from agentkit_client.results import Outcome
 
@@ -91,7 +90,7 @@ class Batch:
         except StopAsyncIteration:
             return None
         except BaseException as error:
-            return await contained(error)
+            return await as_exception(error)
 
     async def _run_one(self, index: int, prompt: str) -> None:
         execution_id = result = error = None
@@ -107,7 +106,7 @@ class Batch:
                 start, timeout=self._timeout, check=True, on_pause=self._on_pause
             )
         except BaseException as failure:
-            error = await contained(failure)
+            error = await as_exception(failure)
             result = failure.result if isinstance(failure, AgentRunError) else None
         self._finished[index] = Outcome(
             index=index, prompt=prompt, execution_id=execution_id, result=result, error=error

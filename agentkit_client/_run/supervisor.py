@@ -1,17 +1,19 @@
-"""A task group that belongs to no caller."""
+"""Background work that belongs to no caller, and whose failures end no other task."""
 
 import asyncio
 import contextvars
 import logging
-from collections.abc import Awaitable, Callable
-from typing import TypeAlias
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import anyio
+import anyio.lowlevel
 from anyio.abc import TaskGroup
 
-from agentkit_client._run.escapes import contained, describe
 from agentkit_client.errors import AgentError, RuntimeClosedError
 
+T = TypeVar("T")
 Work: TypeAlias = Callable[[], Awaitable[None]]
 
 logger = logging.getLogger("agentkit_client")
@@ -40,6 +42,16 @@ class Supervisor:
         self._context = contextvars.copy_context()
         self._group: TaskGroup | None = None
         self._task: asyncio.Task[None] | None = None
+        self._bare_tasks: set[asyncio.Task[Any]] = set()
+
+    @property
+    def is_closing(self) -> bool:
+        return self._closing.is_set()
+
+    @property
+    def takes_work(self) -> bool:
+        """True from opening until the wind-down is over."""
+        return self._group is not None
 
     async def open(self) -> None:
         ready = anyio.Event()
@@ -72,6 +84,18 @@ class Supervisor:
         else:
             self._context.run(self._group.start_soon, self._guard, work)
 
+    def spawn_bare(self, work: Callable[[], Coroutine[Any, Any, T]]) -> asyncio.Task[T]:
+        """Like `spawn` at a fraction of its CPU, for the work that each run needs.
+
+        `work` must handle its own exceptions and run no user code, since it is cancelled once only.
+        """
+        if self._group is None:
+            raise RuntimeClosedError("the runtime is closed")
+        task = asyncio.create_task(work(), name="agentkit_client", context=self._context.copy())
+        self._bare_tasks.add(task)
+        task.add_done_callback(self._bare_tasks.discard)
+        return task
+
     async def _supervise(self, ready: anyio.Event) -> None:
         try:
             async with anyio.create_task_group() as group:
@@ -83,16 +107,63 @@ class Supervisor:
                 group.cancel_scope.cancel()
         finally:
             self._group = None
-            if not self._closing.is_set():
+            if not self.is_closing:
                 self._on_crash(RuntimeClosedError("the runtime's task was cancelled"))
+            for task in self._bare_tasks:
+                task.cancel()
+            if self._bare_tasks:
+                await asyncio.wait(self._bare_tasks)
             await self._clean_up()
 
     async def _guard(self, work: Work) -> None:
         try:
             await work()
         except BaseException as cause:
-            await contained(cause)
+            await as_exception(cause)
             logger.exception("background work failed")
             error = AgentError(f"background work failed: {describe(cause)}")
             error.__cause__ = cause
             self._on_crash(error)
+
+
+class BackgroundCall(Generic[T]):
+    """Begins at once, and goes on if its caller stops waiting. Only closing cancels it."""
+
+    def __init__(self, supervisor: Supervisor, work: Callable[[], Awaitable[T]]) -> None:
+        self._done = anyio.Event()
+        self._failure: Exception | None = RuntimeClosedError("the runtime closed during this call")
+        supervisor.spawn(partial(self._run, work), for_caller=True)
+
+    async def result(self) -> T:
+        await self._done.wait()
+        if self._failure:
+            raise self._failure
+        return self._result
+
+    async def _run(self, work: Callable[[], Awaitable[T]]) -> None:
+        try:
+            self._result, self._failure = await work(), None
+        except Exception as error:
+            self._failure = error
+        finally:
+            self._done.set()
+
+
+async def as_exception(error: BaseException) -> Exception:
+    """`error` as an ordinary exception, unless it ends the program or is our own cancellation.
+
+    User code can let out a `SystemExit`, a test's outcome, or the cancellation of some future.
+    """
+    if isinstance(error, Exception):
+        return error
+    if isinstance(error, KeyboardInterrupt | GeneratorExit):
+        raise error
+    await anyio.lowlevel.checkpoint()  # raises if this task really is cancelled
+    ordinary = AgentError(describe(error))
+    ordinary.__cause__ = error
+    return ordinary
+
+
+def describe(error: BaseException) -> str:
+    text = f"{type(error).__name__}: {error}".removesuffix(": ")
+    return text.encode(errors="replace").decode()  # JSON cannot carry a lone surrogate

@@ -10,7 +10,7 @@ import anyio.lowlevel
 from agentkit_client._conductor import event_stream
 from agentkit_client._conductor.client import transport_of
 from agentkit_client._conductor.watch.alarm import Alarm
-from agentkit_client._conductor.watch.shared import Shared
+from agentkit_client._conductor.watch.context import WatchContext
 from agentkit_client._conductor.watch.state import WatchState
 from agentkit_client._transport.retry import backoff
 from agentkit_client._transport.sse import EventStream, Frame
@@ -32,8 +32,8 @@ _RESUMED_SILENCE = 1.0
 class Listener:
     """Feeds the state machine from the stream. Its failures cost speed and nothing else."""
 
-    def __init__(self, shared: Shared, state: WatchState, ring: Callable[[], None]) -> None:
-        self._shared = shared
+    def __init__(self, context: WatchContext, state: WatchState, ring: Callable[[], None]) -> None:
+        self._context = context
         self._state = state
         self._ring = ring
         self._slot: asyncio.Timeout | None = None
@@ -88,7 +88,7 @@ class Listener:
 
     async def _hold_stream(self) -> AgentError | None:
         try:
-            async with asyncio.timeout_at(self._rest_at) as self._slot, self._shared.streams:
+            async with asyncio.timeout_at(self._rest_at) as self._slot, self._context.streams:
                 self._is_connected = True
                 await self._read_stream()
         except AgentError as error:
@@ -103,7 +103,7 @@ class Listener:
 
     async def _read_stream(self) -> None:
         state = self._state
-        transport, execution_id = transport_of(self._shared.client), state.feed.execution_id
+        transport, execution_id = transport_of(self._context.client), state.feed.execution_id
         with await event_stream.connect(
             transport, execution_id, state.cursor.resume_after
         ) as reply:

@@ -11,8 +11,8 @@ from agentkit_client._compiler.execution import Execution
 from agentkit_client._conductor.nudging import nudge
 from agentkit_client._conductor.record.reader import TreeReader
 from agentkit_client._conductor.watch.alarm import Alarm
+from agentkit_client._conductor.watch.context import WatchContext
 from agentkit_client._conductor.watch.listener import Listener
-from agentkit_client._conductor.watch.shared import Shared
 from agentkit_client._conductor.watch.stalls import OpenTask, Stalls
 from agentkit_client._conductor.watch.state import WatchState
 from agentkit_client._run.feed import Feed
@@ -25,15 +25,15 @@ logger = logging.getLogger("agentkit_client")
 class Watcher:
     """The I/O around a `WatchState`: one task checks the record, another listens."""
 
-    def __init__(self, shared: Shared, feed: Feed, *, is_new: bool) -> None:
+    def __init__(self, context: WatchContext, feed: Feed, *, is_new: bool) -> None:
         self.state = WatchState(feed)
-        self.stalls = Stalls(shared.limits.stall_after)
+        self.stalls = Stalls(context.limits.stall_after)
         self.reading = anyio.Lock(fast_acquire=True)
-        self._shared = shared
+        self._context = context
         self._feed = feed
-        self._reader = TreeReader(shared.client, feed.execution_id)
+        self._reader = TreeReader(context.client, feed.execution_id)
         self._alarm = Alarm(rung=not is_new)
-        self._listener = Listener(shared, self.state, self._alarm.ring)
+        self._listener = Listener(context, self.state, self._alarm.ring)
         self._followers = 0
         self._releases: list[Callable[[], None]] = []
         self._is_running = False
@@ -87,7 +87,7 @@ class Watcher:
 
     def _ensure_running(self) -> None:
         if not self._is_running and self._feed.result is None:
-            self._shared.supervisor.spawn(self._watch)
+            self._context.supervisor.spawn(self._watch)
             self._is_running = True
 
     async def _watch(self) -> None:
@@ -131,27 +131,30 @@ class Watcher:
                 await self._alarm.sleep(interval - slept)
                 slept = interval
             if not self._alarm.rung:
-                await self._shared.budget.wait_for_turn(self._alarm)
+                await self._context.budget.wait_for_turn(self._alarm)
         self._alarm.rung = False
 
     def _report(self, error: AgentError, failing_for: float) -> None:
         logger.debug("cannot check run %s: %s", self._feed.execution_id, error)
-        if not retry.if_transient(error) or failing_for >= self._shared.limits.outage_timeout:
+        if not retry.if_transient(error) or failing_for >= self._context.limits.outage_timeout:
             self._feed.fail(error)
-        if isinstance(error, AgentNotFoundError) and failing_for >= self._shared.limits.stall_after:
+        if (
+            isinstance(error, AgentNotFoundError)
+            and failing_for >= self._context.limits.stall_after
+        ):
             self._release()  # the run was deleted
 
     async def _look_into_stalls(self, root: Execution) -> None:
         if root.status.ended:
             return
         for execution_id in self.stalls.overdue(root, anyio.current_time()):
-            await nudge(self._shared.engine, execution_id)
+            await nudge(self._context.engine, execution_id)
         for task in self.stalls.on_record(root, anyio.current_time()):
             if task in self._settled:
                 continue
             if task.status == "SCHEDULED":
                 logger.warning("run %s waits for %r, which no worker has taken", root.id, task.name)
-            elif await self._shared.orphans.rescue_in(task.execution_id, task.reference):
+            elif await self._context.orphans.rescue_in(task.execution_id, task.reference):
                 self.stalls.forget(task)
                 continue
             self._settled.add(task)

@@ -9,8 +9,7 @@ import anyio
 import anyio.to_thread
 
 from agentkit_client._compiler.calls import call_id
-from agentkit_client._run.errand import Errand
-from agentkit_client._run.supervisor import Supervisor
+from agentkit_client._run.supervisor import BackgroundCall, Supervisor
 from agentkit_client.wire._tasks import Task
 
 
@@ -22,7 +21,7 @@ class Threads:
         self._limiter = anyio.CapacityLimiter(count)
         self._supervisor = supervisor
 
-    async def start(self, function: Callable[[], Any]) -> Errand[Future[Any]]:
+    async def start(self, function: Callable[[], Any]) -> BackgroundCall[Future[Any]]:
         """Wait for a free thread, and call `function` on it. Closing the runtime waits for it."""
         outcome: Future[Any] = Future()
 
@@ -38,7 +37,7 @@ class Threads:
             return outcome
 
         await self._free.acquire()
-        return Errand(self._supervisor, host)
+        return BackgroundCall(self._supervisor, host)
 
 
 class TaskJob:
@@ -51,7 +50,7 @@ class TaskJob:
         self.input: Mapping[str, Any] = _literal_input(task)
         self.scope = anyio.CancelScope()
         self._threads = threads
-        self._unfinished: dict[Callable[[], Any], Errand[Future[Any]]] = {}
+        self._unfinished: dict[Callable[[], Any], BackgroundCall[Future[Any]]] = {}
         self._on_thread = False
         self._interrupted = False
 

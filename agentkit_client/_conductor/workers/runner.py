@@ -14,8 +14,7 @@ from agentkit_client._conductor.limits import Limits
 from agentkit_client._conductor.workers.job import TaskJob, Threads
 from agentkit_client._conductor.workers.lease import Lease, new_worker_id
 from agentkit_client._conductor.workers.spans import handle_traced
-from agentkit_client._run.escapes import contained, describe
-from agentkit_client._run.supervisor import Supervisor
+from agentkit_client._run.supervisor import Supervisor, as_exception, describe
 from agentkit_client.errors import AgentAPIError, AgentError
 from agentkit_client.wire._tasks import Task, TaskUpdate
 
@@ -136,7 +135,7 @@ class Runner:
                 return partial(lease.complete, output)
             return lease.hand_back
         except BaseException as error:
-            await contained(error)
+            await as_exception(error)
             logger.info("%r raised %s", worker.name, type(error).__name__)
             return partial(lease.fail, describe(error))
 
