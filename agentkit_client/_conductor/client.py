@@ -52,7 +52,7 @@ class AgentClient:
             `http://localhost:8080/api`.
         auth_key: Defaults to `CONDUCTOR_AUTH_KEY`.
         auth_secret: Defaults to `CONDUCTOR_AUTH_SECRET`.
-        http: Timeouts, retries, headers and TLS.
+        http: Timeouts, retries, headers, TLS and a token callback.
     """
 
     def __init__(
@@ -64,6 +64,9 @@ class AgentClient:
         http: HttpOptions | None = None,
     ) -> None:
         base = parse_base_url(_setting(url, "CONDUCTOR_SERVER_URL") or _DEFAULT_URL)
+        http = http or HttpOptions()
+        if http.token and auth_key is None and auth_secret is None:
+            auth_key = auth_secret = ""  # the callback takes the place of the environment's key
         key = _setting(auth_key, "CONDUCTOR_AUTH_KEY")
         secret = _setting(auth_secret, "CONDUCTOR_AUTH_SECRET")
         if bool(key) != bool(secret):
@@ -71,7 +74,7 @@ class AgentClient:
             raise DefinitionError(f"{missing} (CONDUCTOR_{missing.upper()}) is missing")
         self._transport = Transport(
             base if base.name == "api" else base / "api",
-            http or HttpOptions(),
+            http,
             key_and_secret=(key, secret) if key else None,
         )
 

@@ -1,12 +1,16 @@
 """Which failures are worth another try, and how long to wait before it."""
 
+import logging
 import random
+import time
 from collections.abc import Awaitable, Callable
 from typing import TypeAlias, TypeVar
 
 import anyio
 
 from agentkit_client.errors import AgentAPIError, AgentConnectionError, AgentError
+
+logger = logging.getLogger("agentkit_client.http")
 
 T = TypeVar("T")
 RetryRule: TypeAlias = Callable[[AgentError], bool]
@@ -42,7 +46,7 @@ def backoff(failures: int, error: Exception | None = None, *, ceiling: float = 5
 
 async def retrying(attempt: Callable[[], Awaitable[T]], rule: RetryRule, retries: int) -> T:
     failures = 0
-    give_up_at = anyio.current_time() + _RETRY_WINDOW
+    give_up_at = time.monotonic() + _RETRY_WINDOW
     while True:
         try:
             return await attempt()
@@ -51,11 +55,12 @@ async def retrying(attempt: Callable[[], Awaitable[T]], rule: RetryRule, retries
             if (
                 failures > retries
                 or not rule(error)
-                or anyio.current_time() > give_up_at
+                or time.monotonic() > give_up_at
                 or _asked_for(error) > _LONGEST_RETRY_AFTER
             ):
                 raise
             delay = backoff(failures, error)
+        logger.debug("retry %d of %d in %.2f s", failures, retries, delay)
         await anyio.sleep(delay)
 
 

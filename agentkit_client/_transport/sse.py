@@ -1,61 +1,36 @@
-"""Server-sent events: aiohttp-sse-client parses, and is kept away from the connection.
+"""Reading server-sent events from a response."""
 
-Left to itself the library repeats the request when a stream ends, loses error bodies, limits
-lines to 512 KiB and logs every event. So it is given a stand-in session whose response holds the
-lines that have already arrived.
-"""
-
-import contextlib
-import logging
-from collections.abc import AsyncIterator
-from typing import NoReturn, Self
+import re
 
 import aiohttp
-import msgspec
-from aiohttp_sse_client.client import EventSource
-from yarl import URL
 
 from agentkit_client._transport.failures import NETWORK_ERRORS, connection_error, too_large
+from agentkit_client._transport.sse_library import Frame, LibraryParser
+from agentkit_client._transport.sse_repair import PastedText
 from agentkit_client.errors import AgentConnectionError
 
-_ORIGIN = "http://agentkit-client.invalid"
-_STAND_IN_URL = URL(_ORIGIN)
+__all__ = ["EventStream", "Frame", "FrameParser"]
 
-# Drops the library's log of our events, and leaves its other users alone.
-logging.getLogger(EventSource.__module__).addFilter(
-    lambda record: getattr(record.msg, "origin", None) != _ORIGIN
-)
-
-
-class Frame(msgspec.Struct, gc=False):
-    """One event. `id` is the last one that the stream named, or empty."""
-
-    event: str | None
-    data: str
-    id: str
-
-    def __repr__(self) -> str:
-        return f"Frame(event={self.event!r}, id={self.id!r}, ...)"
+# How Conductor writes every event, and what it writes between them.
+_PLAIN_FRAME = re.compile(r"id:([0-9]+)\nevent:(\w+)\ndata:(\{.*)\n\n")
+_COMMENTS = re.compile(r"(?::.*\n\n)*")
+_BLANK_LINE = re.compile(rb"\n\r?\n")
 
 
 class EventStream:
     """Reads one response's events in batches. A cancelled `read` loses nothing."""
 
-    def __init__(self, response: aiohttp.ClientResponse, what: str, limit: int) -> None:
+    def __init__(self, response: aiohttp.ClientResponse, what: str, parser: "FrameParser") -> None:
         self._response = response
         self._what = what
-        self._limit = limit
-        self._arrived = _ArrivedLines()
-        self._parser: EventSource | None = None
-        self._unfinished_line: list[bytes] = []
-        self._unfinished_bytes = 0
+        self._parser = parser
 
     async def read(self) -> list[Frame]:
         """The next events, or none once the server has ended the stream between two events."""
         while chunk := await self._read_chunk():
-            if frames := await self._parse(chunk):
+            if frames := await self._parser.feed(chunk):
                 return frames
-        if self._unfinished_bytes:
+        if self._parser.is_inside_event:
             raise AgentConnectionError(f"{self._what} ended inside an event", maybe_applied=True)
         return []
 
@@ -63,61 +38,78 @@ class EventStream:
         try:
             return await self._response.content.readany()
         except NETWORK_ERRORS as error:
-            raise connection_error(self._what, error) from error
+            raise connection_error(self._what, error) from None
 
-    async def _parse(self, chunk: bytes) -> list[Frame]:
-        self._arrived.content = _each(self._whole_lines(chunk))
-        if self._parser is None:
-            self._parser = EventSource(_STAND_IN_URL, session=self._arrived, on_error=_out_of_lines)
-            await self._parser.connect()
-        frames = []
+
+class FrameParser:
+    """Turns a stream's bytes into frames, wherever the network cut them. No I/O.
+
+    Events in Conductor's plain form are split off in bulk. All others go through the library.
+    """
+
+    def __init__(self, what: str, limit: int, *, pasted_text: bool = False) -> None:
+        self._what = what
+        self._limit = limit
+        self._pasted = PastedText() if pasted_text else None
+        self._library: LibraryParser | None = None
+        self._id_unknown_to_library: str | None = None
+        self._unfinished = bytearray()
+        self._encoding = "utf-8-sig"  # only the stream's start may have a byte order mark
+
+    @property
+    def is_inside_event(self) -> bool:
+        return bool(self._unfinished)
+
+    async def feed(self, chunk: bytes) -> list[Frame]:
+        """The events that `chunk` completes. It never suspends; the library's API is async."""
+        if not (text := self._whole_events(chunk)):
+            return []
+        if self._pasted:
+            text = self._pasted.repair(text)
+        if (frames := _plain_frames(text)) is not None:
+            if frames:
+                self._id_unknown_to_library = frames[-1].id
+            return frames
+        if self._id_unknown_to_library is not None:
+            text = f"id:{self._id_unknown_to_library}\n{text}"
+            self._id_unknown_to_library = None
+        self._library = self._library or await LibraryParser.create()
+        return await self._library.parse(text)
+
+    def _whole_events(self, chunk: bytes) -> str:
+        """All that has arrived up to the last blank line. The rest waits for more."""
+        # A blank line may begin in the bytes before the chunk; an event begins on a new line.
+        before = (b"\n" + self._unfinished[-2:])[-2:]
+        end = _after_last_blank_line(before + chunk) - len(before)
+        whole = b""
+        if end > 0:
+            whole = b"".join((self._unfinished, chunk[:end]))
+            self._unfinished = bytearray(chunk[end:])
+        else:
+            self._unfinished += chunk
+        if len(self._unfinished) > self._limit or (
+            len(whole) > self._limit and max(map(len, _BLANK_LINE.split(whole))) > self._limit
+        ):
+            raise too_large(self._what, self._limit)
+        return self._decode(whole) if whole else ""
+
+    def _decode(self, events: bytes) -> str:
+        encoding, self._encoding = self._encoding, "utf-8"
         try:
-            with contextlib.suppress(_OutOfLinesError):
-                async for message in self._parser:
-                    frames.append(Frame(message.type, message.data, message.last_event_id))
+            return events.decode(encoding)
         except UnicodeDecodeError:
             raise AgentConnectionError(f"{self._what} is not UTF-8", maybe_applied=True) from None
-        return frames
-
-    def _whole_lines(self, chunk: bytes) -> list[bytes]:
-        *lines, rest = chunk.split(b"\n")
-        size = self._unfinished_bytes
-        if lines and self._unfinished_line:
-            size -= sum(map(len, self._unfinished_line))
-            lines[0] = b"".join([*self._unfinished_line, lines[0]])
-            self._unfinished_line.clear()
-        for line in lines:
-            size = size + len(line) if line and line != b"\r" else 0
-            if size > self._limit:
-                break
-        if rest:
-            self._unfinished_line.append(rest)
-        self._unfinished_bytes = size + len(rest)
-        if self._unfinished_bytes > self._limit:
-            raise too_large(self._what, self._limit)
-        return lines
 
 
-class _OutOfLinesError(Exception):
-    """Leaves the parser at the point where it would reconnect; it keeps any half-read event."""
+def _after_last_blank_line(data: bytes) -> int:
+    """The position after it, or 0 if there is none."""
+    end = found + 2 if (found := data.rfind(b"\n\n")) >= 0 else 0
+    return found + 3 if (found := data.rfind(b"\n\r\n", max(end - 1, 0))) >= 0 else end
 
 
-def _out_of_lines() -> NoReturn:
-    raise _OutOfLinesError
-
-
-class _ArrivedLines:
-    """As much of a session and a response as the parser touches."""
-
-    status = 200
-    content_type = "text/event-stream"
-    real_url = _STAND_IN_URL
-    content: AsyncIterator[bytes]
-
-    async def request(self, *args: object, **kwargs: object) -> Self:
-        return self
-
-
-async def _each(lines: list[bytes]) -> AsyncIterator[bytes]:
-    for line in lines:
-        yield line
+def _plain_frames(text: str) -> list[Frame] | None:
+    """The frames of `text`, or `None` if it holds anything but plain frames and comments."""
+    parts = _PLAIN_FRAME.split(text)
+    if "\r" in text or not all(map(_COMMENTS.fullmatch, filter(None, parts[::4]))):
+        return None
+    return list(map(Frame, parts[2::4], parts[3::4], parts[1::4]))

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections.abc import Mapping
 from urllib.parse import quote
 from urllib.request import getproxies, proxy_bypass
 
@@ -23,7 +24,13 @@ def segment(text: str) -> str:
     text = text.strip()
     if text in ("", ".", ".."):
         raise DefinitionError(f"{text!r} is not a valid id or name")
-    return quote(text, safe="")
+    return _quoted(text)
+
+
+def query_string(query: Mapping[str, object]) -> str:
+    """With its `?`, or empty. Names are ours, and values that are `None` are left out."""
+    pairs = [f"{name}={_quoted(str(value))}" for name, value in query.items() if value is not None]
+    return f"?{'&'.join(pairs)}" if pairs else ""
 
 
 def proxy_for(url: URL) -> URL | None:
@@ -38,6 +45,13 @@ def proxy_for(url: URL) -> URL | None:
 def without_secrets(location: str) -> str:
     """An address that a server named. A login page's has tokens in its query."""
     return re.sub(r"(?<=//)[^/]*@|[?#;].*", "", location)
+
+
+def _quoted(text: str) -> str:
+    try:
+        return quote(text, safe="")
+    except UnicodeEncodeError as error:
+        raise DefinitionError(f"the text cannot be sent in a URL: {error}") from None
 
 
 def _parse(text: str, what: str) -> URL:

@@ -141,3 +141,28 @@ async def test_an_error_shows_no_password(monkeypatch, address, of_proxy):
         async with AgentClient(url, http=HttpOptions(retries=0)) as client:
             await client.list_agents()
     assert "hunter" not in shown(raised.value)
+
+
+@pytest.mark.parametrize(
+    "reply", [web.json_response, lambda text, **k: web.Response(text=text, **k)]
+)
+async def test_neither_the_log_nor_an_error_quotes_a_secret(stub, caplog, reply):
+    async def quote(request, handler):
+        quoted = [request.headers[name] for name in ("Authorization", "X-Api-Key", "X-Session")]
+        return reply(f"Refused {' and '.join(quoted)} and hunter-password", status=429)
+
+    caplog.set_level("DEBUG", "agentkit_client.http")
+    stub.inject("*", quote, times=None)
+    http = HttpOptions(
+        headers={"X-Api-Key": "hunter-key"},
+        token=lambda: "hunter-token",
+        token_header="X-Session",
+        retries=1,
+    )
+    async with AgentClient(stub.url.replace("//", "//me:hunter-password@"), http=http) as client:
+        with pytest.raises(AgentAPIError, match=r"Refused Basic \*\*\* and") as raised:
+            await client.cancel_agent("run", reason="hunter's reason")
+    first, retry, second = caplog.messages
+    assert first.startswith(f"DELETE {stub.url}/agent/run/cancel gave 429 in ")
+    assert (retry[:12], second[:6]) == ("retry 1 of 1", "DELETE")
+    assert "hunter" not in caplog.text + shown(raised.value) + repr(http)
