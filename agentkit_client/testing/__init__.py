@@ -3,7 +3,8 @@
 from agentkit_client.testing import faults
 from agentkit_client.testing._java import ServerStartError
 from agentkit_client.testing._local_conductor import LocalConductor
-from agentkit_client.testing._script import ModelRequest, call, delegate, fail, say
+from agentkit_client.testing._model_request import ModelRequest
+from agentkit_client.testing._script import call, delegate, fail, raw_call, reply, say
 from agentkit_client.testing._scripted_model import ScriptedModel
 from agentkit_client.testing._stub.server import StubServer
 
@@ -17,5 +18,7 @@ __all__ = [
     "delegate",
     "fail",
     "faults",
+    "raw_call",
+    "reply",
     "say",
 ]

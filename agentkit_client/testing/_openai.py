@@ -1,134 +1,146 @@
 """OpenAI's two chat formats, as far as a scripted model needs them. No I/O."""
 
-import re
-import uuid
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
 
-from agentkit_client import _codec
-from agentkit_client.testing._script import Call, ModelRequest, Say
+from agentkit_client.testing._formats import Format, Json, Piece, new_id, parsed, text_of, words
+from agentkit_client.testing._model_request import ModelRequest, RequestBuilder
+from agentkit_client.testing._script import COMPLETION_TOKENS, PROMPT_TOKENS, Call, Reply
 
-PROMPT_TOKENS = 10
-COMPLETION_TOKENS = 5
+__all__ = ["CHAT_COMPLETIONS", "COMPLETION_TOKENS", "PROMPT_TOKENS", "RESPONSES"]
 
-Json = dict[str, Any]
-Answer = Say | Sequence[Call]
+_FAILURE = {"code": "server_error", "message": "the scripted model failed"}
 
 
-def read_request(body: Json) -> ModelRequest:
-    """A request to either `/responses` or `/chat/completions`."""
+def _read(body: Json) -> ModelRequest:
     items = body.get("input") or body.get("messages") or []
     if isinstance(items, str):
         items = [{"role": "user", "content": items}]
-    instructions, messages, results, call_ids = [body.get("instructions")], [], [], []
+    request = RequestBuilder()
+    request.message("system", body.get("instructions") or "")
     for item in items:
-        role, text = item.get("role"), _text(item.get("content"))
+        role, text = item.get("role"), text_of(item.get("content"))
         if role == "tool" or item.get("type") == "function_call_output":
-            results.append(text or _text(item.get("output")))
-            call_ids.append(item.get("call_id") or item.get("tool_call_id") or "")
-        elif role in ("system", "developer"):
-            instructions.append(text)
-        elif role and text:
-            messages.append((role, text))
+            call_id = item.get("call_id") or item.get("tool_call_id") or ""
+            request.result(call_id, text or text_of(item.get("output")))
+        elif item.get("type") == "function_call":
+            _read_call(request, item["call_id"], item)
+        elif role:
+            request.message(role, text)
+            for each in item.get("tool_calls") or ():
+                _read_call(request, each["id"], each["function"])
     tools = [tool.get("function", tool) for tool in body.get("tools") or ()]
-    return ModelRequest(
-        model=body.get("model", ""),
-        instructions="\n".join(filter(None, instructions)),
-        messages=messages,
-        tools={tool.get("name", tool.get("type")): tool for tool in tools},
-        tool_results=results,
-        call_ids=call_ids,
-        body=body,
-    )
+    by_name = {tool.get("name", tool.get("type")): tool for tool in tools}
+    return request.build(body.get("model", ""), by_name, body)
 
 
-def response(model: str, answer: Answer) -> Json:
-    output: list[Json]
-    if isinstance(answer, Say):
-        content = [{"type": "output_text", "text": answer.text, "annotations": []}]
-        output = [{"type": "message", "role": "assistant", "content": content}]
-    else:
-        output = [{"type": "function_call", "call_id": c.id, **_function(c)} for c in answer]
-    cut_short = isinstance(answer, Say) and answer.cut_short
+def _read_call(request: RequestBuilder, call_id: str, function: Json) -> None:
+    arguments = function.get("arguments") or ""
+    request.call(call_id, function["name"], parsed(arguments, otherwise=arguments))
+
+
+def _response(model: str, reply: Reply) -> Json:
+    output: list[Json] = []
+    if reply.text or not (reply.calls or reply.finish == "failed"):
+        part: Json = {"type": "output_text", "text": reply.text, "annotations": []}
+        if reply.finish == "refusal":
+            part = {"type": "refusal", "refusal": reply.text}
+        output.append({"type": "message", "role": "assistant", "content": [part]})
+    output += [{"type": "function_call", "call_id": c.id, **_function(c)} for c in reply.calls]
+    statuses = {None: "completed", "refusal": "completed", "length": "incomplete"}
+    status = statuses.get(reply.finish, reply.finish)
+    read, written = reply.tokens
     return {
-        "id": _new_id("resp"),
+        "id": new_id("resp"),
         "object": "response",
         "created_at": 0,
         "model": model,
-        "status": "incomplete" if cut_short else "completed",
-        "incomplete_details": {"reason": "max_output_tokens"} if cut_short else None,
-        "output": [{"id": _new_id("item"), "status": "completed", **item} for item in output],
-        "usage": {
-            "input_tokens": PROMPT_TOKENS,
-            "output_tokens": COMPLETION_TOKENS,
-            "total_tokens": PROMPT_TOKENS + COMPLETION_TOKENS,
-        },
+        "status": status,
+        "error": _FAILURE if status == "failed" else None,
+        "incomplete_details": {"reason": "max_output_tokens"} if status == "incomplete" else None,
+        "output": [{"id": new_id("item"), "status": "completed", **item} for item in output],
+        "usage": {"input_tokens": read, "output_tokens": written, "total_tokens": read + written},
     }
 
 
-def response_events(model: str, answer: Answer) -> Iterator[Json]:
-    if isinstance(answer, Say):
-        for piece in _pieces(answer.text):
-            yield {"type": "response.output_text.delta", "delta": piece}
-    yield {"type": "response.completed", "response": response(model, answer)}
+def _response_frames(model: str, reply: Reply) -> Iterator[Json]:
+    whole = _response(model, reply)
+    begun = whole | {"status": "in_progress", "output": [], "usage": None, "error": None}
+    yield {"type": "response.created", "response": begun}
+    for index, item in enumerate(whole["output"]):
+        at = {"output_index": index, "item_id": item["id"]}
+        empty = {"content": []} if item["type"] == "message" else {"arguments": ""}
+        yield {"type": "response.output_item.added", "output_index": index, "item": item | empty}
+        for part in item.get("content", ()):
+            yield from _part_frames(part, at | {"content_index": 0})
+        for word in words(item.get("arguments", "")):
+            yield Piece(at, type="response.function_call_arguments.delta", delta=word)
+        yield {"type": "response.output_item.done", "output_index": index, "item": item}
+    ending = whole["status"] if whole["status"] in ("incomplete", "failed") else "completed"
+    yield {"type": f"response.{ending}", "response": whole}
 
 
-def completion(model: str, answer: Answer) -> Json:
-    choice = {"index": 0, "message": _message(answer), "finish_reason": _finish_reason(answer)}
-    return _completion("chat.completion", model) | {"choices": [choice], "usage": _USAGE}
+def _part_frames(part: Json, at: Json) -> Iterator[Json]:
+    key = "refusal" if part["type"] == "refusal" else "text"
+    yield at | {"type": "response.content_part.added", "part": part | {key: ""}}
+    for word in words(part[key]):
+        yield Piece(at, type=f"response.{part['type']}.delta", delta=word, logprobs=[])
+    yield at | {"type": "response.content_part.done", "part": part}
 
 
-def completion_chunks(model: str, answer: Answer) -> Iterator[Json]:
-    chunk = _completion("chat.completion.chunk", model)
-    parts: list[Answer] = [answer]
-    if isinstance(answer, Say):
-        parts = [Say(piece) for piece in _pieces(answer.text)]
-    for part in parts:
-        yield chunk | {"choices": [{"index": 0, "delta": _message(part), "finish_reason": None}]}
-    yield chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": _finish_reason(answer)}]}
-    yield chunk | {"choices": [], "usage": _USAGE}
+def _completion(model: str, reply: Reply) -> Json:
+    message: Json = {"role": "assistant", "content": None}
+    if reply.text or not reply.calls:
+        message[_text_key(reply)] = reply.text
+    if reply.calls:
+        message["tool_calls"] = [_tool_call(each) for each in reply.calls]
+    choice = {"index": 0, "message": message, "finish_reason": _finish_reason(reply)}
+    return _heading("chat.completion", model) | {"choices": [choice], "usage": _usage(reply)}
 
 
-_USAGE = {
-    "prompt_tokens": PROMPT_TOKENS,
-    "completion_tokens": COMPLETION_TOKENS,
-    "total_tokens": PROMPT_TOKENS + COMPLETION_TOKENS,
-}
+def _completion_frames(model: str, reply: Reply) -> Iterator[Json]:
+    heading = _heading("chat.completion.chunk", model)
+
+    def chunk(delta: Json, finish_reason: str | None = None) -> Json:
+        return heading | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]}
+
+    yield chunk({"role": "assistant"} | ({} if reply.calls else {_text_key(reply): ""}))
+    for word in words(reply.text):
+        yield Piece(chunk({_text_key(reply): word}))
+    for index, each in enumerate(reply.calls):
+        named = {"index": index, "function": {"name": each.name, "arguments": ""}}
+        yield chunk({"tool_calls": [_tool_call(each) | named]})
+        for word in words(each.arguments):
+            yield Piece(chunk({"tool_calls": [{"index": index, "function": {"arguments": word}}]}))
+    yield chunk({}, _finish_reason(reply))
+    yield heading | {"choices": [], "usage": _usage(reply)}
 
 
-def _completion(kind: str, model: str) -> Json:
-    return {"id": _new_id("chatcmpl"), "object": kind, "created": 0, "model": model}
+def _heading(kind: str, model: str) -> Json:
+    return {"id": new_id("chatcmpl"), "object": kind, "created": 0, "model": model}
 
 
-def _message(answer: Answer) -> Json:
-    if isinstance(answer, Say):
-        return {"role": "assistant", "content": answer.text}
-    calls = [
-        {"index": index, "id": each.id, "type": "function", "function": _function(each)}
-        for index, each in enumerate(answer)
-    ]
-    return {"role": "assistant", "content": None, "tool_calls": calls}
+def _text_key(reply: Reply) -> str:
+    return "refusal" if reply.finish == "refusal" else "content"
 
 
-def _finish_reason(answer: Answer) -> str:
-    if isinstance(answer, Say):
-        return "length" if answer.cut_short else "stop"
-    return "tool_calls"
+def _finish_reason(reply: Reply) -> str:
+    if reply.finish in (None, "refusal"):
+        return "tool_calls" if reply.calls else "stop"
+    return "error" if reply.finish == "failed" else str(reply.finish)
+
+
+def _usage(reply: Reply) -> Json:
+    read, written = reply.tokens
+    return {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+
+
+def _tool_call(call: Call) -> Json:
+    return {"id": call.id, "type": "function", "function": _function(call)}
 
 
 def _function(call: Call) -> Json:
-    return {"name": call.name, "arguments": _codec.to_text(call.args)}
+    return {"name": call.name, "arguments": call.arguments}
 
 
-def _text(content: Any) -> str:
-    if isinstance(content, list):
-        return "".join(part.get("text") or "" for part in content)
-    return _codec.to_text(content or "")
-
-
-def _pieces(text: str) -> list[str]:
-    return re.findall(r"\s*\S+|\s+", text)
-
-
-def _new_id(prefix: str) -> str:
-    return f"{prefix}_{uuid.uuid4().hex}"
+RESPONSES = Format(_read, _response, _response_frames, b"data: [DONE]\n\n")
+CHAT_COMPLETIONS = Format(_read, _completion, _completion_frames, b"data: [DONE]\n\n")

@@ -3,45 +3,19 @@
 import inspect
 import uuid
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
+
+import msgspec
 
 from agentkit_client import _codec
 from agentkit_client.errors import DefinitionError
+from agentkit_client.testing._model_request import ModelRequest as ModelRequest  # noqa: PLC0414
 
+PROMPT_TOKENS = 10
+COMPLETION_TOKENS = 5
 
-@dataclass(frozen=True, kw_only=True)
-class ModelRequest:
-    """What a model was sent for one turn.
-
-    Attributes:
-        model: The name after `openai/`.
-        instructions: The system prompt.
-        messages: The role and text of each other message.
-        tools: Each tool on offer by name, with its `description` and `parameters`.
-        tool_results: What the earlier calls of this conversation gave, as text.
-        call_ids: The ids of those calls.
-        body: The request as it arrived; empty on the stub.
-    """
-
-    model: str
-    instructions: str = ""
-    messages: list[tuple[str, str]] = field(default_factory=list)
-    tools: dict[str, dict[str, Any]] = field(default_factory=dict)
-    tool_results: list[str] = field(default_factory=list)
-    call_ids: list[str] = field(default_factory=list)
-    body: dict[str, Any] = field(default_factory=dict, repr=False)
-
-    @property
-    def prompt(self) -> str:
-        """The first user message."""
-        return next((text for role, text in self.messages if role == "user"), "")
-
-    @property
-    def text(self) -> str:
-        """The instructions, messages and tool results together, to search in."""
-        texts = (text for _, text in self.messages)
-        return "\n".join([self.instructions, *texts, *self.tool_results])
+Pace: TypeAlias = float | Callable[[int], Awaitable[object]]
 
 
 @dataclass(frozen=True)
@@ -55,6 +29,12 @@ class Call:
     name: str
     args: dict[str, Any]
     id: str = ""
+    raw: str | None = None
+
+    @property
+    def arguments(self) -> str:
+        """The text that the model writes."""
+        return _codec.to_text(self.args) if self.raw is None else self.raw
 
 
 @dataclass(frozen=True)
@@ -68,7 +48,22 @@ class Fail:
     status: int
 
 
-Turn: TypeAlias = Say | Fail | Sequence[Call]
+@dataclass(frozen=True)
+class Reply:
+    text: str = ""
+    calls: Sequence[Call] = ()
+    finish: str | None = None
+    tokens: tuple[int, int] = (PROMPT_TOKENS, COMPLETION_TOKENS)
+    pace: Pace = 0
+    hang_up_after: int | None = None
+
+    @property
+    def is_broken(self) -> bool:
+        """Whether the caller will ask again, or give up, without having run any call."""
+        return self.hang_up_after is not None or self.finish in ("length", "failed", "refusal")
+
+
+Turn: TypeAlias = Say | Fail | Reply | Sequence[Call]
 Step: TypeAlias = "Turn | Call | Callable[[ModelRequest], Step | Awaitable[Step]]"
 
 
@@ -82,6 +77,41 @@ def call(tool: str, /, **args: Any) -> Call:
     return Call(tool, _codec.to_json(args))
 
 
+def raw_call(tool: str, arguments: str = "{}", *, id: str = "") -> Call:
+    """Call a tool with exactly this argument text, readable or not, and this id if one is given."""
+    try:
+        args = msgspec.json.decode(arguments, type=dict[str, Any])
+    except msgspec.DecodeError:
+        args = {}
+    return Call(tool, args, id, arguments)
+
+
+def reply(
+    *parts: str | Call,
+    finish: str | None = None,
+    tokens: tuple[int, int] = (PROMPT_TOKENS, COMPLETION_TOKENS),
+    pace: Pace = 0,
+    hang_up_after: int | None = None,
+) -> Reply:
+    """Any reply that a provider can give: text, calls or both, ended well or badly.
+
+    Args:
+        parts: The text and the calls.
+        finish: `"length"` hits the token limit, `"failed"` is the provider's own failure, and
+            `"refusal"` makes the text a refusal, each as the provider's format spells it. Any
+            other word is sent as the finish reason unchanged.
+        tokens: The counts of input and output tokens.
+        pace: The seconds to wait before each piece, or an async function that is awaited with
+            the piece's number, from 0. A piece is one word of the text or of a call's arguments.
+        hang_up_after: Drop the connection after this many pieces.
+    """
+    if not all(isinstance(part, str | Call) for part in parts):
+        raise DefinitionError(f"reply() takes text and calls, not {parts!r}")
+    text = "".join(part for part in parts if isinstance(part, str))
+    calls = [part for part in parts if isinstance(part, Call)]
+    return Reply(text, calls, finish, tokens, pace, hang_up_after)
+
+
 def delegate(member: str, script: Iterable[Step]) -> Delegate:
     """On `StubServer`, run a member of the team with its own script. A list runs in parallel."""
     return Delegate(member, {}, script=tuple(script))
@@ -92,60 +122,94 @@ def fail(message: str = "the scripted model failed", *, status: int = 400) -> Fa
     return Fail(message, status)
 
 
+def as_reply(turn: Say | Reply | Sequence[Call]) -> Reply:
+    if isinstance(turn, Say):
+        return Reply(turn.text, finish="length" if turn.cut_short else None)
+    return turn if isinstance(turn, Reply) else Reply(calls=turn)
+
+
 class Script:
     """Plays steps to any number of conversations at once.
 
-    A conversation is known by the ids of its calls, so each goes on from its own last step. Any
-    other request gets the next step that follows an answer, and after the last the first again.
+    A conversation is known by the ids of its calls, so each goes on from its own last step. Where
+    the script chose the ids, it is known by how many calls it has made. Any other request gets
+    the next step that follows an answer, and after the last the first again.
     """
 
     def __init__(self, steps: Iterable[Step]) -> None:
         self._steps = list(steps)
-        for step in self._steps:
-            if not callable(step):
-                _as_turn(step)
-        answers = (i for i, step in enumerate(self._steps) if isinstance(step, Say | Fail))
-        self._openings = {index + 1 for index in answers}
+        written = {i: _as_turn(step) for i, step in enumerate(self._steps) if not callable(step)}
+        self._openings = {index + 1 for index, turn in written.items() if not _calls_to_run(turn)}
         self._last = -1
         self._next_step: dict[str, int] = {}
+        self._step_after_calls: dict[int, int] = {}
+        self._step_on_retry: dict[tuple[str, int], int] = {}
 
     def __bool__(self) -> bool:
         return bool(self._steps)
 
     async def play(self, request: ModelRequest) -> Turn:
         conversation, index = self._position(request)
-        self._last = index
+        index = self._last = min(index, len(self._steps) - 1)
         step: Any = self._steps[index]
         while callable(step):
             step = step(request)
             if inspect.isawaitable(step):
                 step = await step
         turn = _as_turn(step)
-        if conversation in self._next_step or not isinstance(turn, Say | Fail):
-            self._next_step[conversation] = min(index + 1, len(self._steps) - 1)
+        self._advance(conversation, index + 1, request, turn)
         if isinstance(turn, Say | Fail):
-            self._openings.add(index + 1)
             return turn
-        return [_dispatched(each, conversation, request) for each in turn]
+        calls = [_dispatched(each, conversation, request) for each in as_reply(turn).calls]
+        return replace(turn, calls=calls) if isinstance(turn, Reply) else calls
+
+    def _advance(self, conversation: str, index: int, request: ModelRequest, turn: Turn) -> None:
+        calls, made = _calls_to_run(turn), len(request.call_ids)
+        if calls or conversation in self._next_step:
+            self._next_step[conversation] = index
+        if not calls:
+            self._openings.add(index)
+        elif all(each.id for each in calls):
+            self._step_after_calls[made + len(calls)] = index
+        if conversation not in self._next_step and made and _is_broken(turn):
+            self._step_on_retry[request.prompt, made] = index
 
     def _position(self, request: ModelRequest) -> tuple[str, int]:
-        for call_id in reversed(request.call_ids):
-            conversation = call_id.removeprefix("call_").partition("x")[0]
-            if conversation in self._next_step:
-                return conversation, self._next_step[conversation]
+        if conversation := self._known(request.call_ids):
+            return conversation, self._next_step[conversation]
+        new, made = uuid.uuid4().hex[:12], len(request.call_ids)
+        if made in self._step_after_calls:
+            return new, self._step_on_retry.pop(
+                (request.prompt, made), self._step_after_calls[made]
+            )
+        conversation = self._known([each.id for each in request.calls])  # by its earlier turns
+        if conversation and self._next_step[conversation] < len(self._steps):
+            return conversation, self._next_step[conversation]
         ahead = (index for index in self._openings if self._last < index < len(self._steps))
-        return uuid.uuid4().hex[:12], 0 if self._last < 0 else min(ahead, default=0)
+        return new, 0 if self._last < 0 else min(ahead, default=0)
+
+    def _known(self, call_ids: Sequence[str]) -> str | None:
+        named = (each.removeprefix("call_").partition("x")[0] for each in reversed(call_ids))
+        return next((each for each in named if each in self._next_step), None)
 
 
 def _as_turn(step: object) -> Turn:
-    if isinstance(step, Say | Fail):
+    if isinstance(step, Say | Fail | Reply):
         return step
     calls: Sequence[Any] = step if isinstance(step, list | tuple) else [step]
     if not calls or not all(isinstance(each, Call) for each in calls):
         raise DefinitionError(
-            f"a step is say(), call(), a list of calls, fail() or a function, not {step!r}"
+            f"a step is say(), call(), a list of calls, reply(), fail() or a function, not {step!r}"
         )
     return calls
+
+
+def _is_broken(turn: Turn) -> bool:
+    return isinstance(turn, Fail) or as_reply(turn).is_broken
+
+
+def _calls_to_run(turn: Turn) -> Sequence[Call]:
+    return () if isinstance(turn, Fail) or _is_broken(turn) else as_reply(turn).calls
 
 
 def _dispatched(scripted: Call, conversation: str, request: ModelRequest) -> Call:
@@ -156,4 +220,5 @@ def _dispatched(scripted: Call, conversation: str, request: ModelRequest) -> Cal
         f"{name}_" if name.rstrip("_") == "method" and f"{name}_" in names else name: value
         for name, value in scripted.args.items()
     }
-    return replace(scripted, args=args, id=f"call_{conversation}x{uuid.uuid4().hex[:8]}")
+    call_id = scripted.id or f"call_{conversation}x{uuid.uuid4().hex[:8]}"
+    return replace(scripted, args=args, id=call_id)
