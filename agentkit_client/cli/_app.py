@@ -10,18 +10,27 @@ from typing import Any
 import typer
 
 from agentkit_client.cli import _output
-from agentkit_client.cli._commands import agentkit, agents, answers, dev, looking, runs, steering
+from agentkit_client.cli._commands import (
+    agentkit,
+    answers,
+    deployment,
+    dev,
+    inspection,
+    plan,
+    run_and_watch,
+    steering,
+)
 from agentkit_client.cli._exits import CommandError, exit_code
 from agentkit_client.cli._options import PROGRAM
-from agentkit_client.cli._running import synchronous
+from agentkit_client.cli._signals import synchronous
 from agentkit_client.errors import AgentError
 
 _PANELS: dict[str, dict[str, Callable[..., Any]]] = {
     "Runs": {
-        "run": runs.run,
-        "watch": runs.watch,
-        "status": looking.status,
-        "list": looking.list_runs,
+        "run": run_and_watch.run,
+        "watch": run_and_watch.watch,
+        "status": inspection.status,
+        "list": inspection.list_runs,
     },
     "Answering and steering": {
         "approve": answers.approve,
@@ -31,7 +40,12 @@ _PANELS: dict[str, dict[str, Callable[..., Any]]] = {
         "stop": steering.stop,
         "cancel": steering.cancel,
     },
-    "Agents": {"plan": agents.plan, "deploy": agents.deploy, "serve": agents.serve, "dev": dev.dev},
+    "Agents": {
+        "plan": plan.plan,
+        "deploy": deployment.deploy,
+        "serve": deployment.serve,
+        "dev": dev.dev,
+    },
     "AgentKit": {"invoke": agentkit.invoke, "host": agentkit.host},
 }
 _SERVERS = ("serve", "dev")

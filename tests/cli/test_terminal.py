@@ -7,7 +7,7 @@ import anyio
 import pytest
 
 from agentkit_client import Agent, Status, human_tool, tool
-from agentkit_client.testing import call, say
+from agentkit_client.testing import call, faults, say
 from tests.cli.program import offered
 from tests.support.tools import recorder
 
@@ -76,6 +76,17 @@ async def test_a_signal_during_the_start_does_not_lose_the_id(server, cli, runti
         assert await terminal.exit_code() == 143
     handle = await runtime.attach(offered(terminal.screen, "watch")[1])
     assert (await handle.wait_until_waiting()).kind == "approval"
+
+
+@pytest.mark.stub_only
+async def test_ctrl_c_ends_a_start_that_the_server_never_answers(server, cli, make_shop):
+    make_shop("42")
+    server.inject("*", faults.mute(), times=None)
+    async with cli.on_terminal("run", "shop:support", "go") as terminal:
+        await server.until(lambda: server.hits)
+        terminal.process.send_signal(signal.SIGINT)
+        assert await terminal.exit_code() == 130
+    assert "did not confirm the run. If it began all the same" in terminal.screen
 
 
 @pytest.mark.stub_only

@@ -10,12 +10,12 @@ import typer
 from agentkit_client import AgentHandle, AgentRuntime
 from agentkit_client.cli import _targets
 from agentkit_client.cli._exits import CommandError, Exit
-from agentkit_client.cli._following import follow
-from agentkit_client.cli._hints import Hints
-from agentkit_client.cli._options import Json, Prompt, RunId, Timeout, Url
+from agentkit_client.cli._following import JsonLines, Transcript, follow
+from agentkit_client.cli._options import PROGRAM, Json, Prompt, RunId, Timeout, Url
 from agentkit_client.cli._output import line, tell
+from agentkit_client.cli._signals import briefly_outlasting_signals
 from agentkit_client.cli._targets import Target
-from agentkit_client.cli._transcript import JsonLines, Transcript
+from agentkit_client.cli._views import NextCommands
 
 Wait = Annotated[
     bool, typer.Option("--wait", help="Leave pauses for others to answer, and keep following.")
@@ -82,26 +82,30 @@ async def _follow(
 ) -> Exit:
     deadline = anyio.current_time() + (timeout or math.inf)
     async with AgentRuntime(url) as runtime:
-        # Shielded, or Ctrl-C could leave behind a run whose id nobody knows.
-        with anyio.CancelScope(deadline=deadline, shield=True) as reaching:
+        # Cut off at once, a start could leave behind a run whose id nobody knows.
+        with briefly_outlasting_signals(deadline) as reaching:
             handle = await reach(runtime)
         if reaching.cancelled_caught:
-            message = f"{runtime.client.url} did not confirm the run within {timeout:g} s"
+            message = f"{runtime.client.url} did not confirm the run"
+            if anyio.current_time() < deadline:
+                tell(line(f"{message}. If it began all the same, `{PROGRAM} list` shows it."))
+                await anyio.sleep_forever()  # the signal takes effect here
+            message += f" within {timeout:g} s"
             raise CommandError(message, Exit.TIMEOUT)
 
         served = target.name if target and not target.is_deployed else None
-        hints = Hints(handle.execution_id, url and runtime.client.url, served)
+        offered = NextCommands(handle.execution_id, url and runtime.client.url, served)
         transcript = JsonLines() if json else Transcript()
         transcript.begin(handle.execution_id)
         code = Exit.TIMEOUT
         try:
             with anyio.CancelScope(deadline=deadline) as following:
                 code = await follow(
-                    handle, transcript, wait=wait, on_unanswered=lambda p: tell(*hints.answer(p))
+                    handle, transcript, wait=wait, on_unanswered=lambda p: tell(*offered.answer(p))
                 )
             if following.cancelled_caught:
                 tell(line((f"No result after {timeout:g} s.", "yellow")))
             return code
         finally:  # after Ctrl-C and errors too, and before running tools are waited for
             if code not in (Exit.OK, Exit.RUN_FAILED):
-                tell(*hints.come_back())
+                tell(*offered.come_back())

@@ -1,14 +1,12 @@
-"""`plan`, `deploy` and `serve`: what is done with definitions."""
+"""`deploy` and `serve`: putting definitions on the server, and serving their tools."""
 
 from typing import Annotated
 
 import typer
 
-from agentkit_client import AgentClient, AgentRuntime, DeploymentInfo
-from agentkit_client.cli import _drawings, _output, _targets
-from agentkit_client.cli._exits import CommandError
+from agentkit_client import AgentRuntime, DeploymentInfo
+from agentkit_client.cli import _output, _targets
 from agentkit_client.cli._options import Json, Url
-from agentkit_client.cli._outline import outline
 from agentkit_client.cli._output import line
 from agentkit_client.cli._targets import Target
 
@@ -16,27 +14,6 @@ Targets = Annotated[
     list[Target],
     typer.Argument(parser=_targets.code, metavar="AGENT...", help="Each as module:attribute."),
 ]
-
-
-async def plan(
-    target: Annotated[
-        Target, typer.Argument(parser=_targets.code, metavar="AGENT", help="As module:attribute.")
-    ],
-    mermaid: Annotated[bool, typer.Option("--mermaid", help="Write a Mermaid flowchart.")] = False,
-    url: Url = None,
-    json: Json = False,
-) -> None:
-    """Check an agent, and draw its team and tools. Nothing is deployed."""
-    if mermaid and json:
-        raise CommandError("choose either --mermaid or --json")
-    async with AgentClient(url) as client:
-        root = await outline(target.agent, client)
-    if json:
-        _output.write_json(root)
-    elif mermaid:
-        _output.write(_drawings.flowchart(root))
-    else:
-        _output.show(_drawings.tree(root))
 
 
 async def deploy(targets: Targets, url: Url = None, json: Json = False) -> None:

@@ -10,9 +10,9 @@ import typer
 from agentkit_client import AgentClient, AgentRuntime, Status
 from agentkit_client._definition import names
 from agentkit_client.cli import _output, _views
-from agentkit_client.cli._hints import Hints
 from agentkit_client.cli._options import Json, RunId, Url
 from agentkit_client.cli._output import line
+from agentkit_client.cli._views import NextCommands
 from agentkit_client.wire import ExecutionSummary
 
 _STATUS_WIDTH = max(map(len, Status))
@@ -33,9 +33,9 @@ async def status(run_id: RunId, url: Url = None, json: Json = False) -> None:
         _output.write_json(now)
         return
     _output.show(line(_views.status(now.status), f": {now.reason}" if now.reason else ""))
-    hints = Hints(now.execution_id, url and runtime.client.url)
+    offered = NextCommands(now.execution_id, url and runtime.client.url)
     for pause in now.pauses:
-        _output.show(*_views.pause(pause), *hints.answer(pause))
+        _output.show(*_views.pause(pause), *offered.answer(pause))
 
 
 async def list_runs(

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import signal
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import TypeAlias
 
 import anyio
@@ -16,6 +16,9 @@ from agentkit_client.cli._exits import Exit
 Command: TypeAlias = Callable[..., Awaitable[Exit | None]]
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_OUTLAST_BY = 2.0  # seconds
+
+_outlasting: set[anyio.CancelScope] = set()
 
 
 def synchronous(command: Command, *, runs_until_stopped: bool) -> Callable[..., None]:
@@ -32,17 +35,34 @@ def synchronous(command: Command, *, runs_until_stopped: bool) -> Callable[..., 
     return run
 
 
+@contextlib.contextmanager
+def briefly_outlasting_signals(deadline: float) -> Iterator[anyio.CancelScope]:
+    """A block that is cancelled at `deadline`, or a few seconds after a signal."""
+    deadline = min(deadline, anyio.current_effective_deadline())  # a signal may have come already
+    with anyio.CancelScope(deadline=deadline, shield=True) as scope:
+        _outlasting.add(scope)
+        try:
+            yield scope
+        finally:
+            _outlasting.remove(scope)
+
+
 async def _until_signalled(command: Command) -> Exit | signal.Signals | None:
     loop = asyncio.get_running_loop()
     scope = anyio.CancelScope()
     received: list[signal.Signals] = []
+
+    def cancel() -> None:
+        scope.cancel()
+        for each in _outlasting:
+            each.deadline = min(each.deadline, loop.time() + _OUTLAST_BY)
 
     def on_signal(number: int, frame: object) -> None:
         received.append(signal.Signals(number))
         for each in _SIGNALS:
             signal.signal(each, signal.SIG_DFL)  # a second one waits for nothing
         if not loop.is_closed():
-            loop.call_soon_threadsafe(scope.cancel)
+            loop.call_soon_threadsafe(cancel)
 
     for each in _SIGNALS:
         signal.signal(each, on_signal)
