@@ -1,13 +1,13 @@
 """The AgentKit runtime contract from both sides: a client, and a host."""
 
-from agentkit_client.agentkit._adk_wire import Session
-from agentkit_client.agentkit._client.options import InvokeOptions
+from agentkit_client.agentkit._client.arguments import InvokeOptions
 from agentkit_client.agentkit._client.runtime import AgentKitRuntime
 from agentkit_client.agentkit._client.sessions import Sessions
 from agentkit_client.agentkit._host.agents.function import Invocation
 from agentkit_client.agentkit._host.app import create_app
-from agentkit_client.agentkit._host.limits import HostLimits
 from agentkit_client.agentkit._host.process import run_host
+from agentkit_client.agentkit._host.settings import HostLimits
+from agentkit_client.agentkit._protocol import Session
 
 __all__ = [
     "AgentKitRuntime",

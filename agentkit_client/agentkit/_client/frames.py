@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from agentkit_client import _codec
-from agentkit_client.agentkit._adk_wire import AdkEvent, Content, Part
+from agentkit_client.agentkit._protocol import AdkEvent, Content, Part
 
 # The AgentKit server pastes an exception into this without escaping it.
 _BROKEN_ERROR = re.compile(r'\{\s*"error"\s*:?\s*"?(.*?)(?:"\})?', re.DOTALL)

@@ -7,9 +7,9 @@ import msgspec
 from agentkit_client import _codec
 from agentkit_client._run.feed import Feed
 from agentkit_client._transport.http import Reply
-from agentkit_client.agentkit._adk_wire import AdkEvent
 from agentkit_client.agentkit._client import frames
 from agentkit_client.agentkit._client.transcript import Transcript
+from agentkit_client.agentkit._protocol import AdkEvent
 
 _NO_EVENTS = "the reply ended without any event"  # how Java's agent server can fail
 

@@ -9,7 +9,7 @@ import msgspec
 from agentkit_client._transport.http import Reply, Request, Transport
 from agentkit_client._transport.retry import if_not_applied, if_transient, retrying
 from agentkit_client._transport.urls import segment
-from agentkit_client.agentkit._adk_wire import Content, Part, Session
+from agentkit_client.agentkit._protocol import Content, Part, Session
 from agentkit_client.errors import (
     AgentAPIError,
     AgentConnectionError,
@@ -19,7 +19,7 @@ from agentkit_client.errors import (
 )
 
 
-class Conversation(NamedTuple):
+class SessionKey(NamedTuple):
     user_id: str
     session_id: str
 
@@ -59,16 +59,16 @@ class Routes:
             self._app = apps[0]
         return self._app
 
-    def invoke_request(self, conversation: Conversation, prompt: str) -> Request:
-        return Request("POST", "/invoke", body={"prompt": prompt}, headers=conversation._asdict())
+    def invoke_request(self, session_key: SessionKey, prompt: str) -> Request:
+        return Request("POST", "/invoke", body={"prompt": prompt}, headers=session_key._asdict())
 
     async def run_request(
-        self, conversation: Conversation, parts: list[Part], state: dict[str, Any] | None = None
+        self, session_key: SessionKey, parts: list[Part], state: dict[str, Any] | None = None
     ) -> Request:
         body = {
             "appName": await self.app(),
-            "userId": conversation.user_id,
-            "sessionId": conversation.session_id,
+            "userId": session_key.user_id,
+            "sessionId": session_key.session_id,
             "newMessage": Content("user", parts),
             "streaming": self._streaming,
             **({"stateDelta": state} if state else {}),
@@ -80,13 +80,13 @@ class Routes:
         attempt = partial(self._transport.hold, request, idle_timeout=self._idle_timeout)
         return await retrying(attempt, _if_nothing_ran, self._transport.options.retries)
 
-    async def ensure_session(self, conversation: Conversation) -> None:
-        request = Request("POST", await self._path(*conversation), body={})
+    async def ensure_session(self, session_key: SessionKey) -> None:
+        request = Request("POST", await self._path(*session_key), body={})
         try:
             await self._transport.send(request, retry=if_transient)
         except AgentAPIError as error:
             if error.status == 400:  # Java's word for a duplicate, and for much else
-                await self._confirm_exists(conversation, error)
+                await self._confirm_exists(session_key, error)
             elif error.status != 409:
                 raise
 
@@ -104,28 +104,28 @@ class Routes:
         session = await self._create(await self._path(user_id), body)
         if session.id == session_id:
             return session
-        await self.delete_session(Conversation(user_id, session.id))
+        await self.delete_session(SessionKey(user_id, session.id))
         return await self._create(own_path, {"state": state})
 
     async def list_sessions(self, user_id: str) -> list[Session]:
         request = Request("GET", await self._path(user_id))
         return await self._transport.fetch(request, list[Session], retry=if_transient)
 
-    async def get_session(self, conversation: Conversation) -> Session:
-        request = Request("GET", await self._path(*conversation))
+    async def get_session(self, session_key: SessionKey) -> Session:
+        request = Request("GET", await self._path(*session_key))
         return await self._transport.fetch(request, Session, retry=if_transient)
 
-    async def delete_session(self, conversation: Conversation) -> None:
-        request = Request("DELETE", await self._path(*conversation))
+    async def delete_session(self, session_key: SessionKey) -> None:
+        request = Request("DELETE", await self._path(*session_key))
         await self._transport.send(request, retry=if_transient)
 
     async def _create(self, path: str, body: Mapping[str, Any]) -> Session:
         request = Request("POST", path, body=body)
         return await self._transport.fetch(request, Session, retry=if_not_applied)
 
-    async def _confirm_exists(self, conversation: Conversation, refusal: AgentAPIError) -> None:
+    async def _confirm_exists(self, session_key: SessionKey, refusal: AgentAPIError) -> None:
         try:
-            await self.get_session(conversation)
+            await self.get_session(session_key)
         except AgentNotFoundError:
             raise refusal from None
 

@@ -12,10 +12,14 @@ import anyio
 from agentkit_client._run.feed import Feed
 from agentkit_client._run.supervisor import Supervisor
 from agentkit_client._transport.http import Request
-from agentkit_client.agentkit._client import confirmations
-from agentkit_client.agentkit._client.calls import Asked
+from agentkit_client.agentkit._client.calls import (
+    OpenConfirmation,
+    as_pause,
+    as_verdicts,
+    next_to_answer,
+)
 from agentkit_client.agentkit._client.reader import ReplyReader
-from agentkit_client.agentkit._client.routes import Conversation, Routes
+from agentkit_client.agentkit._client.routes import Routes, SessionKey
 from agentkit_client.agentkit._client.transcript import Transcript
 from agentkit_client.errors import (
     AgentAPIError,
@@ -32,7 +36,7 @@ logger = logging.getLogger("agentkit_client")
 class _Delivery:
     """An answer on its way to the server."""
 
-    asked: list[Asked]
+    asked: list[OpenConfirmation]
     answer: dict[str, Any]
     settled: anyio.Event = field(default_factory=anyio.Event)
     refusal: AgentError | None = None
@@ -45,13 +49,13 @@ class AgentKitRun:
         self,
         execution_id: str,
         prompt: str,
-        conversation: Conversation,
+        session_key: SessionKey,
         routes: Routes,
         supervisor: Supervisor,
     ) -> None:
         self.feed = Feed(execution_id)
         self._prompt = prompt
-        self._conversation = conversation
+        self._session_key = session_key
         self._routes = routes
         self._supervisor = supervisor
         self._transcript = Transcript(execution_id)
@@ -102,9 +106,9 @@ class AgentKitRun:
         )
 
     async def answer(self, pause: Pause, answer: dict[str, Any]) -> None:
-        asked = confirmations.next_to_answer(self._transcript.calls.asked)
-        verdicts = confirmations.as_verdicts(asked, answer)
-        request = await self._routes.run_request(self._conversation, verdicts)
+        asked = next_to_answer(self._transcript.calls.asked)
+        verdicts = as_verdicts(asked, answer)
+        request = await self._routes.run_request(self._session_key, verdicts)
         delivery = _Delivery(asked, answer)
         self._supervisor.spawn(partial(self._exchange, request, delivery), for_caller=True)
         self.feed.set_pauses(())
@@ -176,8 +180,8 @@ class AgentKitRun:
         delivery.settled.set()
 
     def _show_pause(self) -> None:
-        asked = confirmations.next_to_answer(self._transcript.calls.asked)
-        self.feed.set_pauses([confirmations.as_pause(self.feed.execution_id, asked)])
+        asked = next_to_answer(self._transcript.calls.asked)
+        self.feed.set_pauses([as_pause(self.feed.execution_id, asked)])
 
     def _finish(self, status: Status, reason: str | None) -> None:
         if self._is_over:

@@ -12,12 +12,11 @@ from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.supervisor import Supervisor
 from agentkit_client._run.traced import traced
 from agentkit_client._transport.options import HttpOptions
-from agentkit_client.agentkit._adk_wire import Part
-from agentkit_client.agentkit._client.endpoint import transport_to
-from agentkit_client.agentkit._client.options import InvokeOptions, checked_options
-from agentkit_client.agentkit._client.routes import Conversation, Routes
+from agentkit_client.agentkit._client.arguments import InvokeOptions, checked_options, transport_to
+from agentkit_client.agentkit._client.routes import Routes, SessionKey
 from agentkit_client.agentkit._client.run import AgentKitRun
 from agentkit_client.agentkit._client.sessions import Sessions
+from agentkit_client.agentkit._protocol import Part
 from agentkit_client.errors import (
     AgentError,
     DefinitionError,
@@ -97,9 +96,9 @@ class AgentKitRuntime:
         if not isinstance(prompt, str) or not prompt.strip():
             raise DefinitionError("the prompt must be text, and not blank")
         execution_id = str(uuid.uuid4())
-        conversation, state = checked_options(options, execution_id, self._app is None)
-        begin = self._begin(execution_id, prompt, conversation, state)
-        return await traced(begin, "agentkit", self._app or "", prompt, conversation.session_id)
+        session_key, state = checked_options(options, execution_id, self._app is None)
+        begin = self._begin(execution_id, prompt, session_key, state)
+        return await traced(begin, "agentkit", self._app or "", prompt, session_key.session_id)
 
     async def run(
         self,
@@ -196,14 +195,14 @@ class AgentKitRuntime:
         return self._open_supervisor
 
     async def _begin(
-        self, execution_id: str, prompt: str, conversation: Conversation, state: dict[str, Any]
+        self, execution_id: str, prompt: str, session_key: SessionKey, state: dict[str, Any]
     ) -> AgentHandle[Any]:
         if self._app is None:
-            request = self._routes.invoke_request(conversation, prompt)
+            request = self._routes.invoke_request(session_key, prompt)
         else:
-            request = await self._routes.run_request(conversation, [Part(text=prompt)], state)
-            await self._routes.ensure_session(conversation)
-        run = AgentKitRun(execution_id, prompt, conversation, self._routes, self._supervisor)
+            request = await self._routes.run_request(session_key, [Part(text=prompt)], state)
+            await self._routes.ensure_session(session_key)
+        run = AgentKitRun(execution_id, prompt, session_key, self._routes, self._supervisor)
         self._runs.add(run)
         run.begin(request)
         return AgentHandle(run)

@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from agentkit_client.agentkit._adk_wire import Session
-from agentkit_client.agentkit._client.options import checked_state, checked_user
-from agentkit_client.agentkit._client.routes import Conversation, Routes
-from agentkit_client.agentkit._ids import checked_id
+from agentkit_client.agentkit._client.arguments import checked_state, checked_user
+from agentkit_client.agentkit._client.routes import Routes, SessionKey
+from agentkit_client.agentkit._protocol import Session, checked_id
 
 
 class Sessions:
@@ -38,16 +37,16 @@ class Sessions:
 
     async def get(self, session_id: str, *, user_id: str | None = None) -> Session:
         """A session with its events, or `AgentNotFoundError`."""
-        return await self._routes.get_session(_conversation(user_id, session_id))
+        return await self._routes.get_session(_session_key(user_id, session_id))
 
     async def delete(self, session_id: str, *, user_id: str | None = None) -> None:
         """Forget a session. One that does not exist is no error."""
-        await self._routes.delete_session(_conversation(user_id, session_id))
+        await self._routes.delete_session(_session_key(user_id, session_id))
 
     async def list(self, *, user_id: str | None = None) -> list[Session]:
         """One user's sessions, without their events."""
         return await self._routes.list_sessions(checked_user(user_id))
 
 
-def _conversation(user_id: str | None, session_id: str) -> Conversation:
-    return Conversation(checked_user(user_id), checked_id("session_id", session_id))
+def _session_key(user_id: str | None, session_id: str) -> SessionKey:
+    return SessionKey(checked_user(user_id), checked_id("session_id", session_id))

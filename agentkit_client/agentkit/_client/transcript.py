@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from agentkit_client.agentkit._adk_wire import CONFIRMATION, TRANSFER, Actions, AdkEvent, Usage
 from agentkit_client.agentkit._client.calls import Calls
+from agentkit_client.agentkit._protocol import CONFIRMATION, TRANSFER, Actions, AdkEvent, Usage
 from agentkit_client.events import (
     ErrorEvent,
     Event,
@@ -20,7 +20,7 @@ from agentkit_client.results import AgentResult, Message, Status, TokenUsage
 _FILTERED = frozenset({"SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII"})
 
 
-class _Voice:
+class _MessageText:
     """One author's text or thoughts: pieces, and then an event that repeats them all."""
 
     def __init__(self) -> None:
@@ -32,13 +32,13 @@ class _Voice:
         return "".join(self._pieces) or self._whole
 
     def add(self, text: str, *, is_piece: bool) -> str:
-        """The part of `text` that has not been heard yet."""
+        """The part of `text` that is new."""
         if is_piece:
             self._pieces.append(text)
             return text
-        heard = "".join(self._pieces)
+        so_far = "".join(self._pieces)
         self._pieces, self._whole = [], text
-        return text.removeprefix(heard) if text.startswith(heard) else ""
+        return text.removeprefix(so_far) if text.startswith(so_far) else ""
 
     def end_message(self) -> None:
         self._pieces, self._whole = [], self.latest
@@ -50,8 +50,8 @@ class Transcript:
     def __init__(self, execution_id: str) -> None:
         self.calls = Calls()
         self._execution_id = execution_id
-        self._texts: defaultdict[str, _Voice] = defaultdict(_Voice)
-        self._thoughts: defaultdict[str, _Voice] = defaultdict(_Voice)
+        self._texts: defaultdict[str, _MessageText] = defaultdict(_MessageText)
+        self._thoughts: defaultdict[str, _MessageText] = defaultdict(_MessageText)
         self._last_speaker = ""
         self._mid_message: set[str] = set()
         self._errors: dict[str, str] = {}
@@ -73,13 +73,13 @@ class Transcript:
     def add(self, event: AdkEvent) -> list[Event]:
         author = event.author or ""
         where: dict[str, Any] = {"execution_id": self._execution_id, "agent_name": author}
-        news = list(self._words(event, author, where))
+        news = list(self._text_events(event, author, where))
         if event.finish_reason or (event.parts and not event.partial):
             self._mid_message.discard(author)
             self._finish_reason = event.finish_reason
         if not event.partial:
             self._usage += _tokens(event.usage_metadata or Usage())
-            news += self._deeds(event, author, where)
+            news += self._action_events(event, author, where)
         if event.error_code == "MAX_TOKENS":  # an answer that was cut short is still an answer
             self._finish_reason = event.error_code
         elif event.error_code:
@@ -94,7 +94,7 @@ class Transcript:
         text, finish_reason = self.text, self._finish_reason
         if self.calls.any_open or self.calls.asked:
             finish_reason = "TOOL_CALLS"
-        answers = {name: voice.latest for name, voice in self._texts.items() if voice.latest}
+        answers = {name: each.latest for name, each in self._texts.items() if each.latest}
         answered = status is Status.COMPLETED and bool(text)
         return AgentResult(
             execution_id=self._execution_id,
@@ -109,7 +109,7 @@ class Transcript:
             history=[Message("user", prompt), *([Message("assistant", text)] if answered else [])],
         )
 
-    def _words(self, event: AdkEvent, author: str, where: dict[str, Any]) -> Iterator[Event]:
+    def _text_events(self, event: AdkEvent, author: str, where: dict[str, Any]) -> Iterator[Event]:
         thought = "".join(part.text or "" for part in event.parts if part.thought)
         text = "".join(part.text or "" for part in event.parts if not part.thought)
         # What has no author is a handler's own chunk, unless it repeats the partial ones.
@@ -125,7 +125,9 @@ class Transcript:
         elif text and not is_piece:
             self._thoughts[author].end_message()
 
-    def _deeds(self, event: AdkEvent, author: str, where: dict[str, Any]) -> Iterator[Event]:
+    def _action_events(
+        self, event: AdkEvent, author: str, where: dict[str, Any]
+    ) -> Iterator[Event]:
         actions = event.actions or Actions()
         for part in event.parts:
             if (call := part.function_call) and call.name == CONFIRMATION:

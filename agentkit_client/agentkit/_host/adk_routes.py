@@ -6,14 +6,18 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from agentkit_client.agentkit._adk_wire import Camel, Part, Session
 from agentkit_client.agentkit._host import inputs
 from agentkit_client.agentkit._host.agents.base import Turn
 from agentkit_client.agentkit._host.host import Host
 from agentkit_client.agentkit._host.redaction import without_secrets
-from agentkit_client.agentkit._host.refusals import RefusalError
-from agentkit_client.agentkit._host.replies import Collector, Streamer, json_reply
+from agentkit_client.agentkit._host.replies import (
+    CollectedReply,
+    RefusalError,
+    StreamedReply,
+    json_reply,
+)
 from agentkit_client.agentkit._host.sessions import HostedSession
+from agentkit_client.agentkit._protocol import CamelStruct, Part, Session
 
 _SESSIONS = "/apps/{app}/users/{user}/sessions"
 
@@ -22,7 +26,7 @@ class _Message(msgspec.Struct):
     parts: list[dict[str, Any]]
 
 
-class _RunBody(Camel):
+class _RunBody(CamelStruct):
     app_name: str
     user_id: str
     session_id: str
@@ -32,7 +36,7 @@ class _RunBody(Camel):
     invocation_id: str | None = None
 
 
-class _NewSession(Camel):
+class _NewSession(CamelStruct):
     session_id: str | None = None
     state: dict[str, Any] | None = None
 
@@ -58,14 +62,14 @@ class AdkRoutes:
         return json_reply([self._app])
 
     async def _run(self, request: web.Request) -> web.Response:
-        collector = Collector(request)
-        await self._host.play(await self._read_turn(request, can_stream=False), collector)
-        return json_reply(collector.events)
+        reply = CollectedReply(request)
+        await self._host.run_turn(await self._read_turn(request, can_stream=False), reply)
+        return json_reply(reply.events)
 
     async def _run_sse(self, request: web.Request) -> web.StreamResponse:
-        streamer = Streamer(request)
+        reply = StreamedReply(request)
         turn = await self._read_turn(request, can_stream=True)
-        return await streamer.reply(self._host.play(turn, streamer))
+        return await reply.finish(self._host.run_turn(turn, reply))
 
     async def _list_sessions(self, request: web.Request) -> web.Response:
         sessions = self._host.sessions.of_user(self._user(request))

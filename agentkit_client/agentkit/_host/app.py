@@ -6,14 +6,19 @@ from typing import Any, get_args
 from aiohttp import web
 
 from agentkit_client._conductor.runtime import AgentRuntime
+from agentkit_client._definition.agent import Agent
 from agentkit_client.agentkit._host.adk_routes import AdkRoutes
-from agentkit_client.agentkit._host.agents.choice import hosted
+from agentkit_client.agentkit._host.agents.base import HostedAgent
+from agentkit_client.agentkit._host.agents.conductor import ConductorAgent
+from agentkit_client.agentkit._host.agents.function import FunctionAgent, is_async_function
 from agentkit_client.agentkit._host.cors import Cors
 from agentkit_client.agentkit._host.host import Host
-from agentkit_client.agentkit._host.invoke_routes import InvokeRoutes, Mode
-from agentkit_client.agentkit._host.limits import HostLimits
-from agentkit_client.agentkit._host.refusals import reply_to_errors
+from agentkit_client.agentkit._host.invoke_routes import InvokeRoutes
+from agentkit_client.agentkit._host.replies import reply_to_errors
+from agentkit_client.agentkit._host.settings import HostLimits, Mode
 from agentkit_client.errors import DefinitionError
+
+_ADK_BASES = {"BaseAgent", "BaseNode", "App"}
 
 
 def create_app(
@@ -44,7 +49,7 @@ def create_app(
     if mode not in get_args(Mode):
         raise DefinitionError(f"mode must be basic, stream or server, not {mode!r}")
     cors = Cors(cors_origins)
-    host = Host(hosted(agent, runtime), limits or HostLimits())
+    host = Host(_as_hosted(agent, runtime), limits or HostLimits())
 
     async def lifetime(app: web.Application) -> AsyncIterator[None]:
         await host.agent.open()
@@ -59,3 +64,21 @@ def create_app(
         app.add_routes(AdkRoutes(host).table())
     cors.install(app)
     return app
+
+
+def _as_hosted(agent: Any, runtime: AgentRuntime | None) -> HostedAgent:
+    if isinstance(agent, Agent):
+        return ConductorAgent(agent, runtime)
+    if runtime is not None:
+        raise DefinitionError("runtime= is for an Agent; any other kind runs in this process")
+    bases = {kind.__name__ for kind in type(agent).__mro__ if "google.adk" in kind.__module__}
+    if bases & _ADK_BASES:
+        from agentkit_client.agentkit._host.agents.adk import AdkAgent  # noqa: PLC0415 (an extra)
+
+        return AdkAgent(agent)
+    if is_async_function(agent):
+        return FunctionAgent(agent)
+    raise DefinitionError(
+        f"a {type(agent).__name__} cannot be hosted: "
+        "give an Agent, a google-adk agent or an `async def` function"
+    )

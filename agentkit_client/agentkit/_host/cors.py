@@ -6,7 +6,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from yarl import URL
 
-from agentkit_client.agentkit._host.refusals import RefusalError, error_reply
+from agentkit_client.agentkit._host.replies import RefusalError, error_reply
 from agentkit_client.errors import DefinitionError
 
 

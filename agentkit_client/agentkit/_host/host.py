@@ -9,18 +9,18 @@ from typing import Any, Protocol
 import msgspec
 from aiohttp import web
 
-from agentkit_client.agentkit._adk_wire import Actions, AdkEvent
 from agentkit_client.agentkit._client.transcript import Transcript
-from agentkit_client.agentkit._host.agents.base import Author, HostedAgent, Turn
-from agentkit_client.agentkit._host.limits import HostLimits
+from agentkit_client.agentkit._host.agents.base import EventWriter, HostedAgent, Turn
 from agentkit_client.agentkit._host.redaction import without_secrets
-from agentkit_client.agentkit._host.refusals import RefusalError
+from agentkit_client.agentkit._host.replies import RefusalError
 from agentkit_client.agentkit._host.sessions import HostedSession, SessionStore, is_temporary
+from agentkit_client.agentkit._host.settings import HostLimits
 from agentkit_client.agentkit._host.watchdog import Watchdog
+from agentkit_client.agentkit._protocol import Actions, AdkEvent
 from agentkit_client.results import Message
 
 
-class Listener(Protocol):
+class TurnReply(Protocol):
     """Where a turn's events go."""
 
     def is_connected(self) -> bool: ...
@@ -31,8 +31,8 @@ class Listener(Protocol):
     async def send(self, encoded: bytes) -> None: ...
 
 
-class Heard(Transcript):
-    """What a turn came to."""
+class TurnOutcome(Transcript):
+    """A turn's text, calls and failure, as a client would read them from its events."""
 
     last = AdkEvent()
 
@@ -42,7 +42,7 @@ class Heard(Transcript):
 
 
 class Host:
-    """Plays turns. Nothing is awaited between finding a session and beginning its turn."""
+    """Runs turns. Nothing is awaited between finding a session and beginning its turn."""
 
     def __init__(self, agent: HostedAgent, limits: HostLimits) -> None:
         self.agent = agent
@@ -62,31 +62,31 @@ class Host:
         known = self.sessions.get(user_id, session_id)
         return known or self.sessions.create(user_id, session_id, {})
 
-    async def play(self, turn: Turn, listener: Listener) -> Heard:
+    async def run_turn(self, turn: Turn, reply: TurnReply) -> TurnOutcome:
         session = turn.session
-        watchdog = Watchdog(self._limits.idle_timeout, listener.is_connected)
+        watchdog = Watchdog(self._limits.idle_timeout, reply.is_connected)
         self._turns[watchdog] = session
         session.turns += 1
         try:
-            async with watchdog.watching(), self.agent.take(turn) as events:
+            async with watchdog.watching(), self.agent.run_turn(turn) as events:
                 self._record_message(turn)
-                await listener.begin()
-                heard = Heard("")
+                await reply.begin()
+                outcome = TurnOutcome("")
                 async for encoded in events:
                     watchdog.on_event()
                     event = msgspec.json.decode(encoded, type=AdkEvent)
-                    heard.add(event)
+                    outcome.add(event)
                     shown = without_secrets(encoded)
                     if not event.partial:
                         changes = (event.actions or Actions()).state_delta or {}
                         self.sessions.record(session, shown, changes)
                     if turn.streaming or not event.partial:
-                        await listener.send(shown)
+                        await reply.send(shown)
                     await asyncio.sleep(0)  # neither the agent nor a write need ever suspend
-            if heard.failure is None:
-                said = (Message("user", turn.prompt), Message("assistant", heard.text))
+            if outcome.failure is None:
+                said = (Message("user", turn.prompt), Message("assistant", outcome.text))
                 session.history += [message for message in said if message.content]
-            return heard
+            return outcome
         except web.HTTPException as error:  # or aiohttp would send it to the caller as it is
             raise RuntimeError("the agent raised an HTTP exception") from error
         finally:
@@ -115,7 +115,9 @@ class Host:
 
     def _record_message(self, turn: Turn) -> None:
         lasting = {key: item for key, item in turn.state_delta.items() if not is_temporary(key)}
-        event = Author("user").event(content=turn.content, actions=Actions(state_delta=lasting))
+        event = EventWriter("user").event(
+            content=turn.content, actions=Actions(state_delta=lasting)
+        )
         self.sessions.record(turn.session, without_secrets(event), lasting)
 
 

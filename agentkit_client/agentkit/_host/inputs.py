@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import msgspec
 from aiohttp import web
 
-from agentkit_client.agentkit._host.refusals import RefusalError
-from agentkit_client.agentkit._ids import checked_id
+from agentkit_client.agentkit._host.replies import RefusalError
+from agentkit_client.agentkit._protocol import checked_id
 from agentkit_client.errors import DefinitionError
 
 T = TypeVar("T")

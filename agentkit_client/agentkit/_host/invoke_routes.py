@@ -1,20 +1,21 @@
 """The routes that every mode has: health, and `/invoke`."""
 
 from functools import partial
-from typing import Literal, TypeAlias
 
 import msgspec
 from aiohttp import web
 
-from agentkit_client.agentkit._adk_wire import Part
 from agentkit_client.agentkit._host import inputs
-from agentkit_client.agentkit._host.agents.base import Author, Turn
-from agentkit_client.agentkit._host.host import Heard, Host
-from agentkit_client.agentkit._host.refusals import RefusalError
-from agentkit_client.agentkit._host.replies import Collector, Streamer, json_reply
-from agentkit_client.agentkit._ids import DEFAULT_USER
-
-Mode: TypeAlias = Literal["basic", "stream", "server"]
+from agentkit_client.agentkit._host.agents.base import EventWriter, Turn
+from agentkit_client.agentkit._host.host import Host, TurnOutcome
+from agentkit_client.agentkit._host.replies import (
+    CollectedReply,
+    RefusalError,
+    StreamedReply,
+    json_reply,
+)
+from agentkit_client.agentkit._host.settings import Mode
+from agentkit_client.agentkit._protocol import DEFAULT_USER, Part
 
 _HEALTH = {"/ping": "pong!", "/health": "healthy", "/readiness": "ready", "/liveness": "alive"}
 
@@ -47,29 +48,29 @@ class InvokeRoutes:
             streaming=self._mode != "basic",
         )
         if turn.streaming:
-            streamer = Streamer(request)
-            return await streamer.reply(self._stream(turn, streamer))
-        heard = await self._host.play(turn, Collector(request))
-        if heard.failure:
-            raise RuntimeError(heard.failure)
-        return json_reply(_pause_notice(heard) or heard.text)
+            reply = StreamedReply(request)
+            return await reply.finish(self._stream(turn, reply))
+        outcome = await self._host.run_turn(turn, CollectedReply(request))
+        if outcome.failure:
+            raise RuntimeError(outcome.failure)
+        return json_reply(_pause_notice(outcome) or outcome.text)
 
-    async def _stream(self, turn: Turn, streamer: Streamer) -> None:
-        heard = await self._host.play(turn, streamer)
-        if notice := _pause_notice(heard):
-            author = Author(self._host.agent.name, heard.last.invocation_id)
-            await streamer.send(author.event(Part(text=notice)))
+    async def _stream(self, turn: Turn, reply: StreamedReply) -> None:
+        outcome = await self._host.run_turn(turn, reply)
+        if notice := _pause_notice(outcome):
+            writer = EventWriter(self._host.agent.name, outcome.last.invocation_id)
+            await reply.send(writer.event(Part(text=notice)))
 
 
 async def _health(status: str, request: web.Request) -> web.Response:
     return json_reply({"status": status})
 
 
-def _pause_notice(heard: Heard) -> str | None:
-    if not heard.calls.asked:
+def _pause_notice(outcome: TurnOutcome) -> str | None:
+    if not outcome.calls.asked:
         return None
-    names = ", ".join(dict.fromkeys(each.call.name for each in heard.calls.asked))
+    names = ", ".join(dict.fromkeys(each.call.name for each in outcome.calls.asked))
     return (
-        f"Execution {heard.last.invocation_id} is paused until a person confirms {names}. "
+        f"Execution {outcome.last.invocation_id} is paused until a person confirms {names}. "
         "/invoke cannot take that answer."
     )

@@ -11,9 +11,7 @@ from aiohttp import web
 from yarl import URL
 
 from agentkit_client.agentkit._host.app import create_app
-from agentkit_client.agentkit._host.builtin import builtin_agent, selected_tools
-from agentkit_client.agentkit._host.loading import load_agent
-from agentkit_client.agentkit._host.refusals import logger
+from agentkit_client.agentkit._host.loading import selected_agent
 from agentkit_client.agentkit._host.settings import Settings
 from agentkit_client.errors import DefinitionError
 
@@ -32,17 +30,8 @@ def run_host(environ: Mapping[str, str] | None = None) -> None:
     settings = Settings(os.environ if environ is None else environ)
     mode, limits, address, port = settings.mode, settings.limits, settings.bind_host, settings.port
     origins = settings.items("AGENTKIT_CORS_ORIGINS")
-    app = create_app(_agent(settings), mode, cors_origins=origins, limits=limits)
+    app = create_app(selected_agent(settings), mode, cors_origins=origins, limits=limits)
     asyncio.run(_serve(app, address, port, mode))
-
-
-def _agent(settings: Settings) -> object:
-    target = settings.text("AGENTKIT_AGENT_CLASS")
-    if target is None:
-        return builtin_agent(settings)
-    if selected_tools(settings):
-        logger.warning("AGENTKIT_TOOLS is not used: the agent %s brings its own tools", target)
-    return load_agent(target)
 
 
 async def _serve(app: web.Application, address: str, port: int, mode: str) -> None:

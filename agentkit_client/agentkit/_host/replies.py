@@ -1,12 +1,20 @@
-"""The two ways in which a turn's events reach a caller: one by one, or all at the end."""
+"""What a caller is sent: a turn's events, one by one or all at the end, or an error."""
 
 import contextlib
+import logging
 from collections.abc import Awaitable
+from http import HTTPStatus
 
 import msgspec
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
-from agentkit_client.agentkit._host.refusals import RefusalError, as_refusal
+FAILURE_TYPE = "InvocationError"
+FAILURE_MESSAGE = "the agent failed; the runtime's log has the cause"
+
+logger = logging.getLogger("agentkit_client")
+
+_TYPES = {413: "PayloadTooLarge", 500: FAILURE_TYPE}
 
 _STREAM_HEADERS = {
     "Content-Type": "text/event-stream; charset=utf-8",
@@ -15,11 +23,45 @@ _STREAM_HEADERS = {
 }
 
 
+class RefusalError(Exception):
+    """An error whose message is fit for the caller. Every other one is redacted."""
+
+    def __init__(self, status: int, message: str, kind: str | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.kind = kind or _TYPES.get(status) or HTTPStatus(status).phrase.replace(" ", "")
+
+    @property
+    def body(self) -> bytes:
+        return msgspec.json.encode({"error": {"type": self.kind, "message": str(self)}})
+
+
+def as_refusal(error: Exception) -> RefusalError:
+    if isinstance(error, RefusalError):
+        return error
+    logger.error("an invocation failed", exc_info=error)
+    return RefusalError(500, FAILURE_MESSAGE)
+
+
+def error_reply(refusal: RefusalError) -> web.Response:
+    return web.Response(status=refusal.status, body=refusal.body, content_type="application/json")
+
+
+@web.middleware
+async def reply_to_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except web.HTTPException:
+        raise  # the router's, or that of a route which the application's owner added
+    except Exception as error:
+        return error_reply(as_refusal(error))
+
+
 def json_reply(value: object) -> web.Response:
     return web.Response(body=msgspec.json.encode(value), content_type="application/json")
 
 
-class _Caller:
+class _Reply:
     def __init__(self, request: web.Request) -> None:
         self._request = request
 
@@ -28,7 +70,7 @@ class _Caller:
         return transport is not None and not transport.is_closing()
 
 
-class Collector(_Caller):
+class CollectedReply(_Reply):
     """Keeps the events for one reply."""
 
     def __init__(self, request: web.Request) -> None:
@@ -42,7 +84,7 @@ class Collector(_Caller):
         self.events.append(msgspec.Raw(encoded))
 
 
-class Streamer(_Caller):
+class StreamedReply(_Reply):
     """Sends each event at once."""
 
     def __init__(self, request: web.Request) -> None:
@@ -55,10 +97,10 @@ class Streamer(_Caller):
     async def send(self, encoded: bytes) -> None:
         await self._write(b"data: %s\n\n" % encoded)
 
-    async def reply(self, playing: Awaitable[object]) -> web.StreamResponse:
+    async def finish(self, running: Awaitable[object]) -> web.StreamResponse:
         """A failure is an error status until the stream has begun, and its last frame after."""
         try:
-            await playing
+            await running
         except Exception as error:
             if not self._response.prepared:
                 raise

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from agentkit_client.agentkit._host.limits import HostLimits
+from agentkit_client.agentkit._host.settings import HostLimits
 from agentkit_client.results import Message
 
 

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable
 
-from agentkit_client.agentkit._host.refusals import RefusalError, logger
+from agentkit_client.agentkit._host.replies import RefusalError, logger
 
 _LOOK_EVERY = 0.1  # seconds
 

@@ -9,7 +9,7 @@ import msgspec
 
 from agentkit_client._extras import needs_extra
 from agentkit_client.agentkit._host.agents.base import Turn
-from agentkit_client.agentkit._host.refusals import FAILURE_MESSAGE, FAILURE_TYPE, RefusalError
+from agentkit_client.agentkit._host.replies import FAILURE_MESSAGE, FAILURE_TYPE, RefusalError
 from agentkit_client.agentkit._host.sessions import HostedSession
 
 with needs_extra("adk"):
@@ -36,7 +36,7 @@ class AdkAgent:
         """The runner connects its toolsets when they are first used."""
 
     @contextlib.asynccontextmanager
-    async def take(self, turn: Turn) -> AsyncGenerator[AsyncGenerator[bytes, None], None]:
+    async def run_turn(self, turn: Turn) -> AsyncGenerator[AsyncGenerator[bytes, None], None]:
         try:
             message = Content.model_validate_json(msgspec.json.encode(turn.content))
         except ValueError:

@@ -9,15 +9,15 @@ from typing import Any, Protocol
 
 import msgspec
 
-from agentkit_client.agentkit._adk_wire import (
+from agentkit_client.agentkit._host.replies import RefusalError
+from agentkit_client.agentkit._host.sessions import HostedSession
+from agentkit_client.agentkit._protocol import (
     Actions,
     AdkEvent,
     Content,
     FunctionResponse,
     Part,
 )
-from agentkit_client.agentkit._host.refusals import RefusalError
-from agentkit_client.agentkit._host.sessions import HostedSession
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -57,7 +57,7 @@ class HostedAgent(Protocol):
 
     async def open(self) -> None: ...
 
-    def take(self, turn: Turn) -> AbstractAsyncContextManager[AsyncIterator[bytes]]:
+    def run_turn(self, turn: Turn) -> AbstractAsyncContextManager[AsyncIterator[bytes]]:
         """Entering begins the turn, before any reply is sent. Leaving early cancels it."""
 
     async def forget(self, session: HostedSession) -> None:
@@ -66,7 +66,7 @@ class HostedAgent(Protocol):
     async def close(self) -> None: ...
 
 
-class Author:
+class EventWriter:
     """Writes one invocation's events under one name."""
 
     def __init__(self, name: str, invocation_id: str | None = None) -> None:

@@ -10,7 +10,7 @@ from agentkit_client._conductor.runtime import AgentRuntime
 from agentkit_client._definition.agent import Agent
 from agentkit_client.agentkit._host.agents.base import Turn
 from agentkit_client.agentkit._host.agents.hosted_run import HostedRun
-from agentkit_client.agentkit._host.refusals import RefusalError
+from agentkit_client.agentkit._host.replies import RefusalError
 from agentkit_client.agentkit._host.sessions import HostedSession
 from agentkit_client.errors import AgentError
 from agentkit_client.results import Message
@@ -38,7 +38,7 @@ class ConductorAgent:
             self._exits = exits.pop_all()
 
     @contextlib.asynccontextmanager
-    async def take(self, turn: Turn) -> AsyncGenerator[AsyncGenerator[bytes, None], None]:
+    async def run_turn(self, turn: Turn) -> AsyncGenerator[AsyncGenerator[bytes, None], None]:
         run = self._asking_run(turn) if turn.responses else await self._start(turn)
         run.turns += 1
         try:

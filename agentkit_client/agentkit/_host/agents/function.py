@@ -10,10 +10,9 @@ import msgspec
 
 from agentkit_client import _codec
 from agentkit_client._redacted import Redacted
-from agentkit_client.agentkit._adk_wire import Part
-from agentkit_client.agentkit._host.agents.base import Author, Turn
+from agentkit_client.agentkit._host.agents.base import EventWriter, Turn
 from agentkit_client.agentkit._host.sessions import HostedSession
-from agentkit_client.agentkit._ids import DEFAULT_USER
+from agentkit_client.agentkit._protocol import DEFAULT_USER, Part
 from agentkit_client.errors import DefinitionError
 from agentkit_client.results import Message
 
@@ -58,7 +57,7 @@ class FunctionAgent:
     async def open(self) -> None:
         """There is nothing to set up."""
 
-    def take(self, turn: Turn) -> contextlib.aclosing[AsyncGenerator[bytes, None]]:
+    def run_turn(self, turn: Turn) -> contextlib.aclosing[AsyncGenerator[bytes, None]]:
         session = turn.session
         invocation = Invocation(
             prompt=turn.require_text(),
@@ -77,7 +76,7 @@ class FunctionAgent:
             await close()
 
     async def _events(self, invocation: Invocation) -> AsyncGenerator[bytes, None]:
-        author = Author(self.name)
+        writer = EventWriter(self.name)
         pieces = []
         outcome: Any = self._function(invocation)
         if inspect.isawaitable(outcome):
@@ -86,8 +85,8 @@ class FunctionAgent:
             async with contextlib.aclosing(outcome):
                 async for piece in outcome:
                     pieces.append(_text(piece))
-                    yield author.event(Part(text=pieces[-1]), partial=True)
-        yield author.event(Part(text="".join(pieces)), finish_reason="STOP")
+                    yield writer.event(Part(text=pieces[-1]), partial=True)
+        yield writer.event(Part(text="".join(pieces)), finish_reason="STOP")
 
 
 def _text(value: object) -> str:

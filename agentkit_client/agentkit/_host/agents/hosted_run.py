@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 
 from agentkit_client._run.handle import AgentHandle
-from agentkit_client.agentkit._adk_wire import CONFIRMATION, Confirmation, FunctionResponse
-from agentkit_client.agentkit._host.agents.narrator import Narrator
-from agentkit_client.agentkit._host.refusals import RefusalError
+from agentkit_client.agentkit._host.agents.translator import RunTranslator
+from agentkit_client.agentkit._host.replies import RefusalError
+from agentkit_client.agentkit._protocol import CONFIRMATION, Confirmation, FunctionResponse
 from agentkit_client.errors import DefinitionError, NotWaitingError
 from agentkit_client.events import DoneEvent, WaitingEvent
 from agentkit_client.results import Pause
@@ -28,12 +28,12 @@ class HostedRun:
         self.pause: Pause | None = None
         self.ended = False
         self.turns = 0
-        self._narrator = Narrator(agent_name, handle.execution_id)
+        self._translator = RunTranslator(agent_name, handle.execution_id)
         self._verdicts: dict[str, Confirmation] = {}
-        self._untold: list[bytes] = []
+        self._unsent: list[bytes] = []
 
     def waits_for(self, response: FunctionResponse) -> bool:
-        is_open = self.pause is not None and response.id in self._narrator.asked
+        is_open = self.pause is not None and response.id in self._translator.asked
         return is_open and response.name == CONFIRMATION and response.id not in self._verdicts
 
     async def answer(self, responses: list[FunctionResponse]) -> bool:
@@ -41,7 +41,7 @@ class HostedRun:
         assert self.pause is not None
         verdicts = self._verdicts | {str(each.id): _verdict(each) for each in responses}
         verdict = min(verdicts.values(), key=lambda each: each.confirmed)
-        if verdict.confirmed and len(verdicts) < len(self._narrator.asked):
+        if verdict.confirmed and len(verdicts) < len(self._translator.asked):
             self._verdicts = verdicts
             return False
         pause, self.pause = self.pause, None  # at once, so that a double click finds none
@@ -51,24 +51,24 @@ class HostedRun:
             self.pause = pause  # a further try is safe: the handle checks that it is still open
             raise
         self._verdicts = {}
-        self._untold += self._narrator.tell_verdict(pause, verdict)
+        self._unsent += self._translator.translate_verdict(pause, verdict)
         return True
 
     async def events(self, *, follow: bool) -> AsyncGenerator[bytes, None]:
         if not follow:
             return
-        while self._untold:
-            yield self._untold.pop(0)
+        while self._unsent:
+            yield self._unsent.pop(0)
         if self.ended:
             return
-        self._narrator.rewind()
+        self._translator.rewind()
         async with contextlib.aclosing(self.handle.stream()) as events:
             async for event in events:
                 self.ended = isinstance(event, DoneEvent)
                 if isinstance(event, WaitingEvent):
                     self.pause = event.pause
-                for told in list(self._narrator.tell(event)):
-                    yield told
+                for encoded in list(self._translator.translate(event)):
+                    yield encoded
                 if isinstance(event, WaitingEvent):
                     return
 

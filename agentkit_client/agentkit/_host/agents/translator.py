@@ -1,4 +1,4 @@
-"""Tells a Conductor run as ADK events. No I/O."""
+"""Translates a Conductor run into ADK events. No I/O."""
 
 import uuid
 from collections import Counter
@@ -7,7 +7,8 @@ from typing import Any
 
 import msgspec
 
-from agentkit_client.agentkit._adk_wire import (
+from agentkit_client.agentkit._host.agents.base import EventWriter
+from agentkit_client.agentkit._protocol import (
     CONFIRMATION,
     Actions,
     Confirmation,
@@ -17,7 +18,6 @@ from agentkit_client.agentkit._adk_wire import (
     Part,
     Usage,
 )
-from agentkit_client.agentkit._host.agents.base import Author
 from agentkit_client.events import (
     DoneEvent,
     Event,
@@ -37,43 +37,43 @@ _FINISH_REASONS = {
 }
 
 
-class Narrator:
+class RunTranslator:
     """Each event once, although every stream of a run begins with the run so far.
 
     Attributes:
-        asked: The calls of the pause that was told last, by the id of their confirmation.
+        asked: The calls of the pause that was translated last, by the id of their confirmation.
     """
 
     def __init__(self, agent_name: str, execution_id: str) -> None:
         self.asked: dict[str, FunctionCall] = {}
-        self._root = Author(agent_name, execution_id)
-        self._told: Counter[tuple[str, str]] = Counter()
-        self._heard: Counter[tuple[str, str]] = Counter()
+        self._root = EventWriter(agent_name, execution_id)
+        self._earlier_streams: Counter[tuple[str, str]] = Counter()
+        self._this_stream: Counter[tuple[str, str]] = Counter()
         # A call gets its id from Conductor only once it is approved, and ADK needs one sooner.
         self._approved: list[FunctionCall] = []
         self._early_ids: dict[str, str | None] = {}
 
     def rewind(self) -> None:
         """A new stream begins."""
-        self._told |= self._heard
-        self._heard.clear()
+        self._earlier_streams |= self._this_stream
+        self._this_stream.clear()
 
-    def tell(self, event: Event) -> Iterator[bytes]:
-        author = self._author(event.agent_name)
+    def translate(self, event: Event) -> Iterator[bytes]:
+        writer = self._writer(event.agent_name)
         match event:
-            case ToolCallEvent() if self._is_news(event.type, event.call_id or event.name):
-                yield from self._call(author, event)
-            case ToolResultEvent() if self._is_news(event.type, event.call_id or event.name):
+            case ToolCallEvent() if self._is_new(event.type, event.call_id or event.name):
+                yield from self._call(writer, event)
+            case ToolResultEvent() if self._is_new(event.type, event.call_id or event.name):
                 call_id = self._early_ids.get(event.call_id, event.call_id)
-                yield author.event(_response(event.name, _outcome(event), call_id))
-            case HandoffEvent() if self._is_news(event.type, event.execution_id):
-                yield author.event(actions=Actions(transfer_to_agent=event.target))
+                yield writer.event(_response(event.name, _outcome(event), call_id))
+            case HandoffEvent() if self._is_new(event.type, event.execution_id):
+                yield writer.event(actions=Actions(transfer_to_agent=event.target))
             case WaitingEvent():
                 yield from self._ask(event.pause)
             case DoneEvent():
                 yield self._closing(event.result)
 
-    def tell_verdict(self, pause: Pause, verdict: Confirmation) -> Iterator[bytes]:
+    def translate_verdict(self, pause: Pause, verdict: Confirmation) -> Iterator[bytes]:
         """Conductor runs approved calls, and has nothing to say of any other."""
         if verdict.confirmed and pause.tool_calls:
             self._approved += self.asked.values()
@@ -82,19 +82,19 @@ class Narrator:
             {"result": verdict.payload} if verdict.confirmed else {"error": "It was rejected."}
         )
         responses = (_response(call.name, outcome, call.id) for call in self.asked.values())
-        yield self._author(pause.agent_name).event(*responses)
+        yield self._writer(pause.agent_name).event(*responses)
 
-    def _call(self, author: Author, event: ToolCallEvent) -> Iterator[bytes]:
+    def _call(self, writer: EventWriter, event: ToolCallEvent) -> Iterator[bytes]:
         for call in self._approved:
             if (call.name, call.args) == (event.name, event.args):
                 self._approved.remove(call)
                 self._early_ids[event.call_id] = call.id
                 return
-        yield author.event(Part(function_call=FunctionCall(event.name, event.args, event.call_id)))
+        yield writer.event(Part(function_call=FunctionCall(event.name, event.args, event.call_id)))
 
     def _ask(self, pause: Pause) -> Iterator[bytes]:
         """The three events with which ADK asks: the calls, the requests, and placeholders."""
-        author = self._author(pause.agent_name)
+        writer = self._writer(pause.agent_name)
         wanted = pause.tool_calls or [ToolCall(pause.kind, {"schema": pause.response_schema})]
         self.asked = {_new_id(): FunctionCall(each.name, each.args, _new_id()) for each in wanted}
         calls = self.asked.values()
@@ -103,12 +103,12 @@ class Narrator:
             FunctionCall(CONFIRMATION, msgspec.to_builtins(ConfirmationRequest(call, ask)), key)
             for key, call in self.asked.items()
         ]
-        yield author.event(*(Part(function_call=call) for call in calls))
-        yield author.event(
+        yield writer.event(*(Part(function_call=call) for call in calls))
+        yield writer.event(
             *(Part(function_call=request) for request in requests),
             long_running_tool_ids=list(self.asked),
         )
-        yield author.event(
+        yield writer.event(
             *(
                 _response(call.name, {"error": "It awaits confirmation."}, call.id)
                 for call in calls
@@ -124,13 +124,13 @@ class Narrator:
             usage_metadata=Usage(usage.prompt_tokens, usage.completion_tokens, usage.total_tokens),
         )
 
-    def _author(self, name: str) -> Author:
-        return Author(name or self._root.name, self._root.invocation_id)
+    def _writer(self, name: str) -> EventWriter:
+        return EventWriter(name or self._root.name, self._root.invocation_id)
 
-    def _is_news(self, kind: str, key: str) -> bool:
+    def _is_new(self, kind: str, key: str) -> bool:
         """Counted, because the events that a framework's worker pushes have no ids."""
-        self._heard[kind, key] += 1
-        return self._heard[kind, key] > self._told[kind, key]
+        self._this_stream[kind, key] += 1
+        return self._this_stream[kind, key] > self._earlier_streams[kind, key]
 
 
 def _outcome(event: ToolResultEvent) -> dict[str, Any]:

@@ -1,11 +1,17 @@
-"""The arguments of one run: checked, and refused where the server would ignore them."""
+"""The arguments of a runtime and of a run: checked, and refused where they would be ignored."""
 
+import dataclasses
+import os
+import re
 from collections.abc import Mapping
 from typing import Any, TypedDict
 
 from agentkit_client import _codec
-from agentkit_client.agentkit._client.routes import Conversation
-from agentkit_client.agentkit._ids import DEFAULT_USER, checked_id
+from agentkit_client._transport.http import Transport
+from agentkit_client._transport.options import HttpOptions
+from agentkit_client._transport.urls import parse_base_url
+from agentkit_client.agentkit._client.routes import SessionKey
+from agentkit_client.agentkit._protocol import DEFAULT_USER, checked_id
 from agentkit_client.errors import DefinitionError, UnsupportedError
 
 
@@ -26,14 +32,14 @@ class InvokeOptions(TypedDict, total=False):
 
 def checked_options(
     options: InvokeOptions, fresh_session: str, uses_invoke: bool
-) -> tuple[Conversation, dict[str, Any]]:
+) -> tuple[SessionKey, dict[str, Any]]:
     if unknown := options.keys() - InvokeOptions.__optional_keys__:
         raise DefinitionError(f"an AgentKit run has no argument {min(unknown)!r}")
     if (state := checked_state(options.get("state"))) and uses_invoke:
         raise UnsupportedError("/invoke would ignore state: pass app= to the runtime")
     named = options.get("session_id")
     session_id = fresh_session if named is None else checked_id("session_id", named)
-    return Conversation(checked_user(options.get("user_id")), session_id), state
+    return SessionKey(checked_user(options.get("user_id")), session_id), state
 
 
 def checked_user(user_id: str | None) -> str:
@@ -45,3 +51,18 @@ def checked_state(state: Mapping[str, Any] | None) -> dict[str, Any]:
         return dict(_codec.to_json(dict(state or {})))
     except (TypeError, ValueError) as error:
         raise DefinitionError(f"state must be a mapping of JSON data: {error}") from error
+
+
+def transport_to(url: str | None, api_key: str | None, http: HttpOptions) -> Transport:
+    url = os.environ.get("AGENTKIT_URL", "") if url is None else url
+    if not url.strip():
+        raise DefinitionError("there is no AgentKit URL: pass one, or set AGENTKIT_URL")
+    base = parse_base_url(url)
+    if base.name == "invoke":
+        base = base.parent
+    api_key = os.environ.get("AGENTKIT_API_KEY", "") if api_key is None else api_key
+    if key := re.sub(r"(?i)^bearer\s+", "", api_key.strip()):
+        if base.user is not None or "authorization" in map(str.lower, http.headers):
+            raise DefinitionError("api_key would replace the credentials in the URL or headers")
+        http = dataclasses.replace(http, headers={**http.headers, "Authorization": f"Bearer {key}"})
+    return Transport(base, http)

@@ -1,57 +1,63 @@
-"""ADK's events and sessions, as far as the client and the host read or write them."""
+"""What the client and the host agree on: ids, and ADK's events and sessions."""
 
+import re
 from typing import Any
 
 import msgspec
 
 from agentkit_client._redacted import Redacted
+from agentkit_client.errors import DefinitionError
 
 CONFIRMATION = "adk_request_confirmation"
 TRANSFER = "transfer_to_agent"
 
+DEFAULT_USER = "agentkit_user"
 
-class Camel(Redacted, msgspec.Struct, rename="camel", omit_defaults=True):
+_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:-]{0,127}")
+
+
+class CamelStruct(Redacted, msgspec.Struct, rename="camel", omit_defaults=True):
     """ADK's spelling. Java may send a null wherever Python leaves a field out."""
 
 
-class FunctionCall(Camel):
+class FunctionCall(CamelStruct):
     name: str = ""
     args: dict[str, Any] | None = None
     id: str | None = None
 
 
-class FunctionResponse(Camel):
+class FunctionResponse(CamelStruct):
     name: str = ""
     response: dict[str, Any] | None = None
     id: str | None = None
 
 
-class Part(Camel):
+class Part(CamelStruct):
     text: str | None = None
     thought: bool | None = None
     function_call: FunctionCall | None = None
     function_response: FunctionResponse | None = None
 
 
-class Content(Camel):
+class Content(CamelStruct):
     role: str | None = None
     parts: list[Part] | None = None
 
 
-class Usage(Camel):
+class Usage(CamelStruct):
     prompt_token_count: int | None = None
     candidates_token_count: int | None = None
     total_token_count: int | None = None
 
 
-class Actions(Camel):
+class Actions(CamelStruct):
     state_delta: dict[str, Any] | None = None
     requested_tool_confirmations: dict[str, Any] | None = None
     transfer_to_agent: str | None = None
     skip_summarization: bool | None = None
 
 
-class AdkEvent(Camel):
+class AdkEvent(CamelStruct):
     id: str | None = None
     invocation_id: str | None = None
     author: str | None = None
@@ -70,7 +76,7 @@ class AdkEvent(Camel):
         return (self.content and self.content.parts) or []
 
 
-class Confirmation(Camel, omit_defaults=False):
+class Confirmation(CamelStruct, omit_defaults=False):
     """Both the request for a person's verdict on a call, and that verdict."""
 
     confirmed: bool = False
@@ -78,7 +84,7 @@ class Confirmation(Camel, omit_defaults=False):
     payload: Any = None
 
 
-class ConfirmationRequest(Camel):
+class ConfirmationRequest(CamelStruct):
     """The arguments of a call of `CONFIRMATION`."""
 
     original_function_call: FunctionCall
@@ -102,3 +108,13 @@ class Session(Redacted, msgspec.Struct, rename="camel", frozen=True, kw_only=Tru
     last_update_time: float = 0.0
 
     _printable = ("id", "app_name", "user_id")
+
+
+def checked_id(name: str, value: object) -> str:
+    """`value` without surrounding space. The error leaves it out, since it may be anything."""
+    if not isinstance(value, str) or not _ID.fullmatch(value.strip()):
+        raise DefinitionError(
+            f"{name} must be text of 1 to 128 ASCII letters, digits or . _ : - "
+            "that begins with a letter or digit"
+        )
+    return value.strip()
