@@ -10,11 +10,9 @@ from pathlib import Path
 
 from agentkit_client.errors import AgentError
 
-VERSION = "3.32.1"
+DEFAULT_VERSION = "3.32.3"
 
 _OLDEST_JAVA = 21
-_ARTIFACT = f"org.conductoross:conductor-server:{VERSION}:jar:boot"
-_JAR_NAME = f"conductor-server-{VERSION}-boot.jar"
 
 
 class ServerStartError(AgentError):
@@ -33,16 +31,22 @@ def find_java() -> str:
     )
 
 
-def find_jar() -> Path:
-    if given := os.environ.get("CONDUCTOR_SERVER_JAR", "").strip():
+def find_jar(version: str | None) -> Path:
+    """The jar of the release asked for, else the one that the environment names."""
+    if not version and (given := os.environ.get("CONDUCTOR_SERVER_JAR", "").strip()):
         jar = Path(given).expanduser().resolve()
         if not jar.is_file():
             raise ServerStartError(f"CONDUCTOR_SERVER_JAR names {given}, which is not a file")
         return jar
+    version = version or os.environ.get("CONDUCTOR_SERVER_VERSION", "").strip() or DEFAULT_VERSION
+    version = version.strip().removeprefix("v")
+    if not re.fullmatch(r"\d[\w.-]*", version):
+        raise ServerStartError(f"a Conductor release looks like {DEFAULT_VERSION}, not {version!r}")
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "agentkit-client"
-    if not (cache / _JAR_NAME).is_file():
-        _download_into(cache)
-    return cache / _JAR_NAME
+    jar = cache / f"conductor-server-{version}-boot.jar"
+    if not jar.is_file():
+        _download(f"org.conductoross:conductor-server:{version}:jar:boot", jar)
+    return jar
 
 
 def _installed_javas() -> Iterator[str]:
@@ -55,18 +59,18 @@ def _installed_javas() -> Iterator[str]:
     return filter(None, (shutil.which("java", path=folder) for folder in folders))
 
 
-def _download_into(cache: Path) -> None:
+def _download(artifact: str, jar: Path) -> None:
     maven = shutil.which("mvn")
     if maven is None:
         raise ServerStartError(
             "Fetching Conductor needs Maven. Install it (such as `apt install maven` or `brew "
-            f"install maven`), or set CONDUCTOR_SERVER_JAR to a copy of {_JAR_NAME}"
+            f"install maven`), or set CONDUCTOR_SERVER_JAR to a copy of {jar.name}"
         )
-    cache.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=cache) as partial:  # so a cut download is never used
-        command = [maven, "-q", "-B", "dependency:copy", f"-Dartifact={_ARTIFACT}"]
+    jar.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=jar.parent) as partial:  # a cut download is never used
+        command = [maven, "-q", "-B", "dependency:copy", f"-Dartifact={artifact}"]
         command.append(f"-DoutputDirectory={partial}")
         reply = subprocess.run(command, cwd=partial, capture_output=True, text=True, check=False)
         if reply.returncode:
-            raise ServerStartError(f"Maven could not fetch {_ARTIFACT}:\n{reply.stdout[-2000:]}")
-        (Path(partial) / _JAR_NAME).replace(cache / _JAR_NAME)
+            raise ServerStartError(f"Maven could not fetch {artifact}:\n{reply.stdout[-2000:]}")
+        (Path(partial) / jar.name).replace(jar)

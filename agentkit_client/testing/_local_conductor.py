@@ -52,6 +52,8 @@ class LocalConductor:
         model: A `ScriptedModel` or a script, which then answers for every `openai/...`,
             `anthropic/...` and `grok/...` model; the server sees none of this process's keys.
             Without one, it sees them all.
+        version: The Conductor release. By default it is `CONDUCTOR_SERVER_VERSION`, or 3.32.3.
+            A release given here also wins over `CONDUCTOR_SERVER_JAR`.
         port: A free one by default.
         data_dir: Keeps the database and `conductor.log`. By default they are deleted on exit.
         env: More variables for the server; `CONDUCTOR_SECRET_<NAME>` defines a secret.
@@ -65,12 +67,14 @@ class LocalConductor:
         self,
         model: ScriptedModel | Iterable[Step] | None = None,
         *,
+        version: str | None = None,
         port: int = 0,
         data_dir: str | os.PathLike[str] | None = None,
         env: Mapping[str, str] | None = None,
         startup_timeout: float = 300.0,
     ) -> None:
         self._model = None if model is None else as_model(model)
+        self._version = version
         self._port = port
         self._data_dir = None if data_dir is None else Path(data_dir).absolute()
         self._env = dict(env or {})
@@ -92,7 +96,8 @@ class LocalConductor:
 
     async def __aenter__(self) -> Self:
         java = await anyio.to_thread.run_sync(find_java)
-        self._command = [java, *_JVM_OPTIONS, "-jar", str(await anyio.to_thread.run_sync(find_jar))]
+        jar = await anyio.to_thread.run_sync(find_jar, self._version)
+        self._command = [java, *_JVM_OPTIONS, "-jar", str(jar)]
         async with contextlib.AsyncExitStack() as resources:
             if self._model is not None:
                 await resources.enter_async_context(self._model)

@@ -41,17 +41,21 @@ async def test_a_fault_needs_a_known_route(stub):
 
 
 @pytest.mark.parametrize(
-    ("variables", "advice"),
+    ("version", "variables", "advice"),
     [
-        ({"CONDUCTOR_SERVER_JAR": "missing.jar"}, "missing.jar"),
-        ({"CONDUCTOR_SERVER_JAR": ""}, "Maven"),
+        (None, {"CONDUCTOR_SERVER_JAR": "missing.jar"}, "missing.jar"),
+        (None, {}, "Maven.*server-3.32.3-boot"),
+        (None, {"CONDUCTOR_SERVER_VERSION": " v3.32.1 "}, "server-3.32.1-boot"),
+        ("3.32.1", {"CONDUCTOR_SERVER_JAR": "missing.jar"}, "server-3.32.1-boot"),
+        ("../newest", {}, "looks like 3.32.3"),
     ],
 )
-async def test_a_missing_jar_says_what_to_do(monkeypatch, tmp_path, variables, advice):
+async def test_a_missing_jar_says_what_to_do(monkeypatch, tmp_path, version, variables, advice):
     java = tmp_path / "java"
     java.write_text("#!/bin/sh\necho 'openjdk version \"21\"' >&2")
     java.chmod(0o755)
-    for name, value in {"PATH": tmp_path, "XDG_CACHE_HOME": tmp_path, **variables}.items():
+    unset = {"CONDUCTOR_SERVER_JAR": "", "CONDUCTOR_SERVER_VERSION": ""}
+    for name, value in {"PATH": tmp_path, "XDG_CACHE_HOME": tmp_path, **unset, **variables}.items():
         monkeypatch.setenv(name, str(value))
     with pytest.raises(ServerStartError, match=advice):
-        await LocalConductor([]).__aenter__()
+        await LocalConductor([], version=version).__aenter__()
