@@ -1,25 +1,64 @@
 """Users' Python types to and from JSON, with pydantic models handled like msgspec's own."""
 
+import contextlib
+import dataclasses
+import inspect
+import logging
+import os
+from collections import deque
+from collections.abc import Callable, Mapping, MappingView
 from typing import Any
 
 import msgspec
 
+logger = logging.getLogger("agentkit_client")
+
+_CONVERSIONS: list[tuple[Any, Callable[[Any], Any]]] = [
+    (os.PathLike, os.fsdecode),
+    (Mapping, dict),
+    (deque | range | MappingView, list),
+    (str, str.__str__),
+    (int, int),
+    (float, float),
+]
+
 
 def to_json(value: object) -> Any:
     """`value` as plain JSON data. Raises `TypeError` if it has no JSON form."""
-    return msgspec.json.decode(msgspec.json.encode(value, enc_hook=_dump_model))
+    return msgspec.json.decode(msgspec.json.encode(value, enc_hook=_simplified))
 
 
 def to_text(value: object) -> str:
     """Text as it is, anything else as JSON."""
     if isinstance(value, str):
         return value
-    return msgspec.json.encode(value, enc_hook=_dump_model).decode()
+    return msgspec.json.encode(value, enc_hook=_simplified).decode()
 
 
-def from_json(value: object, annotation: Any) -> Any:
+def sendable(value: object) -> Any:
+    """What a tool returned, as JSON data. It never raises, since the tool has already acted.
+
+    A part without a JSON form is replaced by a note, and a lone surrogate by U+FFFD.
+    """
+    try:
+        return to_json(value)
+    except Exception:
+        try:
+            return _salvaged(value)
+        except Exception as error:
+            why = "it contains itself" if isinstance(error, RecursionError) else repr(error)
+            logger.warning("a tool's result cannot be sent: %s", type(error).__name__)
+            return unsent(why)
+
+
+def unsent(why: str) -> str:
+    """What a model is told in place of a result, so that it does not repeat the action."""
+    return _well_formed(f"The call succeeded, but its result could not be sent: {why}")
+
+
+def from_json(value: object, annotation: Any, *, strict: bool = False) -> Any:
     """JSON data as an instance of `annotation`. Raises `msgspec.ValidationError`."""
-    return msgspec.convert(value, annotation, strict=False, dec_hook=_load_model)
+    return msgspec.convert(value, annotation, strict=strict, dec_hook=_load_model)
 
 
 def schema_of(annotation: Any) -> dict[str, Any]:
@@ -30,14 +69,67 @@ def schema_of(annotation: Any) -> dict[str, Any]:
     return _flatten(msgspec.json.schema(annotation, schema_hook=_model_schema))
 
 
-def _dump_model(value: Any) -> Any:
+def own_docstring(kind: type) -> str:
+    """Without the signature that `dataclass` writes where there is none."""
+    text = kind.__doc__ or ""
+    return "" if text.startswith(f"{kind.__name__}(") else inspect.cleandoc(text)
+
+
+def _simplified(value: Any) -> Any:
+    """A step towards JSON for what msgspec does not know. It knows no subclass of its types."""
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json", by_alias=True)
+    if type(value).__module__.startswith("pandas") and hasattr(value, "to_dict"):
+        return value.to_dict()  # a Series has `tolist` too, which would lose its labels
+    if hasattr(value, "tolist") and type(plain := value.tolist()) is not type(value):
+        return plain  # NumPy's arrays and scalars, and those of the libraries that follow it
+    for kinds, convert in _CONVERSIONS:
+        if isinstance(value, kinds):
+            return convert(value)
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
+    if type(value).__module__ in ("ipaddress", "fractions"):
+        return str(value)
     raise TypeError(f"{type(value).__name__} has no JSON form")
 
 
+def _salvaged(value: Any) -> Any:
+    """Part by part, so that one bad part costs no other."""
+    if isinstance(value, str):
+        return _well_formed(value)
+    with contextlib.suppress(TypeError, ValueError):
+        return to_json(value)
+    if isinstance(value, Mapping):
+        return {to_text(_salvaged(key)): _salvaged(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_salvaged(item) for item in value]
+    if isinstance(value, msgspec.Struct):
+        fields = zip(value.__struct_encode_fields__, msgspec.structs.astuple(value), strict=True)
+        return _salvaged(dict(fields))
+    if dataclasses.is_dataclass(value):
+        return _salvaged({f.name: getattr(value, f.name) for f in dataclasses.fields(value)})
+    if hasattr(value, "model_dump"):
+        return _salvaged(value.model_dump(by_alias=True))
+    try:
+        return _salvaged(_simplified(value))
+    except TypeError as error:
+        logger.warning("part of a tool's result was left out: %s", error)
+        return f"(The call succeeded, but this value could not be sent: {error}.)"
+
+
+def _well_formed(text: str) -> str:
+    return str.encode(text, "utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 def _load_model(annotation: Any, value: object) -> Any:
-    return value if annotation is object else annotation.model_validate(value)
+    try:
+        return value if annotation is object else annotation.model_validate(value)
+    except ValueError as error:
+        if not hasattr(error, "errors"):
+            raise
+        # pydantic's own text runs to several lines for each fault, with a link to its manual.
+        faults = [(".".join(map(str, each["loc"])), each["msg"]) for each in error.errors()]
+        raise ValueError("; ".join(": ".join(filter(None, each)) for each in faults)) from error
 
 
 def _model_schema(annotation: Any) -> dict[str, Any]:

@@ -4,16 +4,24 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, get_args, get_type_hints
+from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 
 import msgspec
 
 from agentkit_client import _codec
-from agentkit_client._definition import names
+from agentkit_client._definition import docstrings
 from agentkit_client._definition.context import ToolContext
 from agentkit_client._definition.escaping import wire_parameter
+from agentkit_client._definition.parameters import Annotations, docstring_of, signature_of
+from agentkit_client._definition.parameters import annotated_part as annotated_part  # noqa: PLC0414
+from agentkit_client._definition.repairs import as_meant
+from agentkit_client._definition.stand_ins import adapted, is_pydantic_field
 from agentkit_client.errors import DefinitionError
 
+R = TypeVar("R")
+Schema = dict[str, Any]
+
+_EMPTY = inspect.Parameter.empty
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
 
@@ -21,128 +29,234 @@ class ArgumentError(ValueError):
     """A call does not fit the tool's signature; the message is meant for the model."""
 
 
+class Declaration(NamedTuple):
+    """What a model is told of a tool."""
+
+    description: str
+    schema: Schema
+
+
 class _Parameter(NamedTuple):
     annotation: Any
-    schema: dict[str, Any]
+    schema: Schema
     required: bool
+    field: Any  # the pydantic `Field` that holds its default, if one does
 
 
 class Signature:
     """Refuses, when the tool is defined, any parameter that a model could not fill."""
 
     def __init__(self, function: Callable[..., Any], tool_name: str) -> None:
-        self._parameters: dict[str, _Parameter] = {}
-        self._contexts: list[str] = []
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise DefinitionError(f"tool {tool_name!r} is a generator: return a value instead")
-        try:
-            parameters = inspect.signature(function).parameters
-            hints = get_type_hints(annotated_part(function), include_extras=True)
-        except (NameError, TypeError, ValueError) as error:
-            raise DefinitionError(
-                f"tool {tool_name!r}: its signature cannot be read: {error}"
-            ) from error
-        self.output_schema: dict[str, Any] | None = None
-        with contextlib.suppress(TypeError, NameError):  # what is returned may still be JSON
-            self.output_schema = _codec.schema_of(hints.get("return", Any)) or None
+        signature, annotations = _read(function, f"tool {tool_name!r}"), Annotations(function)
+        docstring = docstrings.read(docstring_of(function), frozenset(signature.parameters))
+        self.description = docstring.description
+        self.contexts: list[str] = []
+        self.defaults: dict[str, Any] = {}
+        self._parameters: dict[str, _Parameter] = {}
+        self._written: dict[str, tuple[Any, Any]] = {}
         # What a partial has bound, such as a tenant, is not the model's to change.
         bound = function.keywords if isinstance(function, functools.partial) else {}
-        for name, parameter in parameters.items():
+        for name, parameter in signature.parameters.items():
             if name not in bound:
-                self._add(parameter, hints.get(name, Any), f"tool {tool_name!r}: {name!r}")
+                where = f"tool {tool_name!r}: {name!r}"
+                self._add(parameter, annotations, docstring.parameters.get(name), where)
+        self.names = list(self._parameters)
+        self._own = _object({name: (p.schema, p.required) for name, p in self._parameters.items()})
+        self.output_schema: Schema | None = None
+        with contextlib.suppress(TypeError, NameError):  # what is returned may still be JSON
+            returned = annotations.evaluate(signature.return_annotation)
+            self.output_schema = _codec.schema_of(returned) or None
 
     @property
-    def schema(self) -> dict[str, Any]:
-        properties, required, definitions = {}, [], {}
-        for name, parameter in self._parameters.items():
-            schema = properties[wire_parameter(name)] = dict(parameter.schema)
-            definitions.update(schema.pop("$defs", {}))
-            if parameter.required:
-                required.append(wire_parameter(name))
-        whole = {"type": "object", "properties": properties, "required": required}
-        return whole | {"$defs": definitions} if definitions else whole
+    def schema(self) -> Schema:
+        return _on_the_wire(self._own)
 
-    def bind(self, arguments: Mapping[str, Any], context: ToolContext) -> dict[str, Any]:
+    @property
+    def first_schema(self) -> Schema:
+        """As release 0.1.0 made it. For a tool which that refused, today's."""
+        try:
+            parameters = {
+                name: (_with_default(_codec.schema_of(kind), given), given is _EMPTY)
+                for name, (kind, given) in self._written.items()
+            }
+        except (TypeError, NameError):
+            return self.schema
+        return _on_the_wire(_object(parameters))
+
+    def values(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Validated keyword arguments. Raises `ArgumentError` with every mismatch."""
-        bound: dict[str, Any] = dict.fromkeys(self._contexts, context)
+        values, arguments = {}, as_meant(dict(arguments), self._own)
         problems = [f"{name!r} is unknown" for name in arguments if name not in self._parameters]
-        for name, parameter in self._parameters.items():
+        for name, (annotation, _, required, field) in self._parameters.items():
             if name in arguments:
-                value = _restore_text(arguments[name], parameter.schema)
                 try:
-                    bound[name] = _codec.from_json(value, parameter.annotation)
+                    values[name] = _codec.from_json(arguments[name], annotation)
                 except msgspec.ValidationError as error:
                     problems.append(f"{wire_parameter(name)!r}: {error}")
-            elif parameter.required:
+            elif field:
+                values[name] = field.get_default(call_default_factory=True)
+            elif required:
                 problems.append(f"{wire_parameter(name)!r} is missing")
         if problems:
             raise ArgumentError("; ".join(problems))
-        return bound
+        return values
 
-    def _add(self, parameter: inspect.Parameter, annotation: Any, where: str) -> None:
+    def bind(
+        self, function: Callable[..., R], arguments: Mapping[str, Any], context: ToolContext
+    ) -> Callable[[], R]:
+        contexts = dict.fromkeys(self.contexts, context)
+        return functools.partial(function, **self.values(arguments), **contexts)
+
+    def _add(
+        self, parameter: inspect.Parameter, annotations: Annotations, about: str | None, where: str
+    ) -> None:
         if parameter.kind not in _BY_NAME:
             raise DefinitionError(
                 f"{where} is {parameter.kind.description}, but a model passes named arguments"
             )
-        if annotation is ToolContext or ToolContext in get_args(annotation):
-            self._contexts.append(parameter.name)
+        if annotations.is_context(parameter.annotation):
+            self.contexts.append(parameter.name)
             return
         try:
+            written = annotations.evaluate(parameter.annotation)
+            is_field = is_pydantic_field(parameter.default)
+            whole = Annotated[written, parameter.default] if is_field else written
+            annotation = adapted(whole, annotations.scope)
             schema = _codec.schema_of(annotation)
-        except (TypeError, NameError) as error:
+        except NameError as error:
+            raise DefinitionError(
+                f"{where} has a type that cannot be found: {error}. A parameter's type must exist "
+                "at run time, so define it before the tool and import it outside TYPE_CHECKING"
+            ) from error
+        except TypeError as error:
             raise DefinitionError(f"{where} has a type that JSON cannot carry: {error}") from error
-        required = parameter.default is parameter.empty
-        if isinstance(parameter.default, str | int | float):
-            schema["default"] = _codec.to_json(parameter.default)
-        self._parameters[parameter.name] = _Parameter(annotation, schema, required)
+        if about and not _describes_itself(whole):
+            schema["description"] = about
+        has_default = not is_field and parameter.default is not _EMPTY
+        field = None if has_default else _field_with_default(whole)
+        if has_default:
+            self.defaults[parameter.name] = parameter.default
+        schema = _with_default(schema, field.default if field else parameter.default)
+        required = not (has_default or field)
+        self._parameters[parameter.name] = _Parameter(annotation, schema, required, field)
+        self._written[parameter.name] = written, parameter.default
 
 
 class SchemaSignature:
     """A ready JSON Schema, for a function that takes its arguments as one dict."""
 
+    description = None
     output_schema = None
+    contexts = ()
 
     def __init__(self, schema: Mapping[str, Any], *, with_context: bool) -> None:
         if not isinstance(schema, Mapping) or schema.get("type", "object") != "object":
             raise DefinitionError("a tool's schema must be a JSON Schema of type 'object'")
         self._given = {"type": "object", "properties": {}, **schema}
         self._with_context = with_context
+        self.names = list(self._given["properties"])
+        self.defaults = {
+            name: each.get("default") if isinstance(each, dict) else None
+            for name, each in self._given["properties"].items()
+        }
 
     @property
-    def schema(self) -> dict[str, Any]:
-        properties = {wire_parameter(k): v for k, v in self._given["properties"].items()}
-        required = [wire_parameter(name) for name in self._given.get("required", ())]
-        return self._given | {"properties": properties, "required": required}
+    def schema(self) -> Schema:
+        return _on_the_wire(self._given)
 
-    def bind(self, arguments: Mapping[str, Any], context: ToolContext) -> tuple[Any, ...]:
-        """Positional arguments. Raises `ArgumentError` if a required one is missing."""
+    first_schema = schema
+
+    def values(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Raises `ArgumentError` if a required one is missing."""
         if missing := [name for name in self._given.get("required", ()) if name not in arguments]:
             raise ArgumentError("; ".join(f"{wire_parameter(n)!r} is missing" for n in missing))
-        restored = _restore_text(dict(arguments), self._given)
-        return (restored, context) if self._with_context else (restored,)
+        return as_meant(dict(arguments), self._given)
+
+    def bind(
+        self, function: Callable[..., R], arguments: Mapping[str, Any], context: ToolContext
+    ) -> Callable[[], R]:
+        contexts = [context] if self._with_context else []
+        return functools.partial(function, self.values(arguments), *contexts)
 
 
-def annotated_part(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The function that holds a callable's name, docstring and annotations."""
-    if isinstance(function, functools.partial):
-        return annotated_part(function.func)
-    return function if inspect.isroutine(function) else type(function).__call__
+class Rule:
+    """A function that is asked about a call, and takes any of its arguments by name."""
+
+    def __init__(
+        self, function: Callable[..., Any], tool: Signature | SchemaSignature, tool_name: str
+    ) -> None:
+        self._function, self._tool = function, tool
+        self._names: list[str] = []
+        self._contexts: list[str] = []
+        owner, annotations = f"tool {tool_name!r}: approval_required", Annotations(function)
+        for name, parameter in _read(function, owner).parameters.items():
+            by_name = parameter.kind in _BY_NAME
+            is_context = name in tool.contexts or annotations.is_context(parameter.annotation)
+            if parameter.kind is parameter.VAR_KEYWORD:
+                self._names += tool.names
+            elif by_name and name in tool.names and not is_context:
+                self._names.append(name)
+            elif by_name and (is_context or name == "context"):  # a lambda has no annotations
+                self._contexts.append(name)
+            elif parameter.default is _EMPTY:
+                choice = ", ".join(dict.fromkeys([*tool.names, "context"]))
+                raise DefinitionError(
+                    f"{owner} takes {name!r}, but can take only, by name: {choice}"
+                )
+
+    def bind(self, arguments: Mapping[str, Any], context: ToolContext) -> Callable[[], Any]:
+        """It sees what the tool would get: validated values, and defaults for the rest."""
+        values = self._tool.defaults | self._tool.values(arguments)
+        taken = {name: values[name] for name in self._names}
+        return functools.partial(self._function, **taken | dict.fromkeys(self._contexts, context))
 
 
-def _restore_text(value: Any, schema: Any) -> Any:
-    """The server parses any string that holds JSON; undo that where a string is wanted."""
-    if not isinstance(value, dict | list) or not isinstance(schema, dict):
-        return value
-    options = {
-        kind: option
-        for option in schema.get("anyOf", [schema])
-        for kind in names.listed(option.get("type"))
-    }
-    if isinstance(value, list) and (array := options.get("array")):
-        return [_restore_text(item, array.get("items")) for item in value]
-    if isinstance(value, dict) and (mapping := options.get("object")):
-        properties, others = mapping.get("properties", {}), mapping.get("additionalProperties")
-        return {
-            key: _restore_text(item, properties.get(key, others)) for key, item in value.items()
-        }
-    return _codec.to_text(value) if "string" in options else value
+def _read(function: Callable[..., Any], owner: str) -> inspect.Signature:
+    try:
+        return signature_of(function)
+    except (TypeError, ValueError) as error:
+        raise DefinitionError(f"{owner}: its signature cannot be read: {error}") from error
+
+
+def _metadata(annotation: Any) -> tuple[Any, ...]:
+    return get_args(annotation)[1:] if get_origin(annotation) is Annotated else ()
+
+
+def _describes_itself(annotation: Any) -> bool:
+    """Such a description wins over the docstring's. One that a class brings along does not."""
+    return any(
+        isinstance(item, str)
+        or getattr(item, "description", None)
+        or hasattr(item, "documentation")
+        for item in _metadata(annotation)
+    )
+
+
+def _field_with_default(annotation: Any) -> Any:
+    fields = filter(is_pydantic_field, reversed(_metadata(annotation)))
+    return next((field for field in fields if not field.is_required()), None)
+
+
+def _with_default(schema: Schema, default: object) -> Schema:
+    is_plain = isinstance(default, str | int | float)
+    return schema | {"default": _codec.to_json(default)} if is_plain else schema
+
+
+def _object(parameters: Mapping[str, tuple[Schema, bool]]) -> Schema:
+    """From each parameter's schema, and whether it is required."""
+    properties, required, definitions = {}, [], {}
+    for name, (schema, is_required) in parameters.items():
+        own = properties[name] = dict(schema)
+        definitions.update(own.pop("$defs", {}))
+        if is_required:
+            required.append(name)
+    whole = {"type": "object", "properties": properties, "required": required}
+    return whole | {"$defs": definitions} if definitions else whole
+
+
+def _on_the_wire(schema: Schema) -> Schema:
+    properties = {wire_parameter(name): each for name, each in schema["properties"].items()}
+    required = [wire_parameter(name) for name in schema.get("required", ())]
+    return schema | {"properties": properties, "required": required}

@@ -3,19 +3,34 @@
 import copy
 import functools
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from types import MethodType
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, overload
+from typing import (
+    Any,
+    Concatenate,
+    Generic,
+    ParamSpec,
+    Self,
+    TypeAlias,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    overload,
+)
 
 from agentkit_client._definition import names
 from agentkit_client._definition.context import ToolContext
 from agentkit_client._definition.guardrails import Check, Guardrail, as_guardrails
-from agentkit_client._definition.signature import SchemaSignature, Signature, annotated_part
+from agentkit_client._definition.parameters import annotated_part, docstring_of, signature_of
+from agentkit_client._definition.signature import Declaration, Rule, SchemaSignature, Signature
 from agentkit_client.errors import DefinitionError
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
 R = TypeVar("R")
+
+ApprovalRule: TypeAlias = Callable[..., bool | Awaitable[bool]]
+"""Says whether one call needs approval. It takes any of the tool's parameters, by name."""
 
 
 class ToolOptions(TypedDict, total=False):
@@ -23,7 +38,8 @@ class ToolOptions(TypedDict, total=False):
 
     name: str
     description: str
-    approval_required: bool
+    approval_required: bool | ApprovalRule
+    approval_timeout: float
     stateful: bool
     timeout: float
     retries: int
@@ -38,13 +54,14 @@ class Tool(Generic[P, R]):
     def __init__(self, function: Callable[P, R], **options: Unpack[ToolOptions]) -> None:
         if not callable(function) or inspect.isclass(function):
             raise DefinitionError(f"a tool must be a function, not {function!r}")
-        described = annotated_part(function)
         functools.update_wrapper(self, function, updated=())
         self.function = function
         self.options = options
-        self.name: str = options.get("name", described.__name__)
-        self.description = options.get("description", inspect.getdoc(described) or self.name)
-        self.approval_required = options.get("approval_required", False)
+        self.name: str = options.get("name", annotated_part(function).__name__)
+        approval = options.get("approval_required", False)
+        self.approval_required = bool(approval)  # whether any call may need it
+        self.approval_rule = approval if callable(approval) else None
+        self.approval_timeout = options.get("approval_timeout")
         self.stateful = options.get("stateful", False)
         self.timeout = options.get("timeout")
         self.retries = options.get("retries", 0)
@@ -52,8 +69,13 @@ class Tool(Generic[P, R]):
         self.max_calls = options.get("max_calls")
         self.guardrails = as_guardrails(options.get("guardrails", ()), f"tool {self.name!r}")
         self._check()
-        if not _awaits_instance(function):
-            _ = self.signature  # a bad signature is reported where the tool is defined
+        self.description = options.get("description", docstring_of(function) or self.name)
+        if not _awaits_instance(function):  # otherwise it is checked once it is bound
+            self.description = options.get(
+                "description", self.signature.description or self.description
+            )
+            if self.approval_rule:
+                self._rule = Rule(self.approval_rule, self.signature, self.name)
 
     @staticmethod
     def from_schema(
@@ -82,6 +104,12 @@ class Tool(Generic[P, R]):
             raise DefinitionError(f"tool {self.name!r} is a method: take it from an instance")
         return Signature(self.function, self.name)
 
+    @property
+    def name_basis(self) -> Declaration:
+        """The tool as release 0.1.0 declared it. Names that are stored on servers hash this."""
+        docstring = inspect.getdoc(annotated_part(self.function)) or self.name
+        return Declaration(self.options.get("description", docstring), self.signature.first_schema)
+
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
 
@@ -100,28 +128,39 @@ class Tool(Generic[P, R]):
     def __repr__(self) -> str:
         return f"Tool(name={self.name!r})"
 
-    def _prepared(self, arguments: Mapping[str, Any], context: ToolContext) -> Callable[[], R]:
-        """The call, ready to make. Raises `ArgumentError`."""
-        function: Callable[..., R] = self.function
-        if isinstance(self.signature, SchemaSignature):
-            return functools.partial(function, *self.signature.bind(arguments, context))
-        return functools.partial(function, **self.signature.bind(arguments, context))
+    def validate(self, arguments: Mapping[str, Any]) -> None:
+        """Raise `ValueError`, with every mismatch, unless a call could be made with this JSON."""
+        self.signature.values(arguments)
+
+    def prepare(self, arguments: Mapping[str, Any], context: ToolContext) -> Callable[[], R]:
+        """The call that a model asks for with this JSON, ready to make. Raises `ValueError`."""
+        return self.signature.bind(self.function, arguments, context)
+
+    def prepare_approval_check(
+        self, arguments: Mapping[str, Any], context: ToolContext
+    ) -> Callable[[], bool | Awaitable[bool]]:
+        """A function that says whether this call needs approval. Raises `ValueError`."""
+        if self.approval_rule is None:
+            return lambda: self.approval_required
+        return self._rule.bind(arguments, context)
+
+    _prepared = prepare
 
     def _check(self) -> None:
         names.check_tool_name(self.name)
         if unknown := sorted(self.options.keys() - ToolOptions.__optional_keys__):
             raise DefinitionError(f"tool {self.name!r}: there is no option {unknown[0]!r}")
-        for option, limit in (("timeout", self.timeout), ("max_calls", self.max_calls)):
-            if limit is not None and limit <= 0:
+        for option in ("timeout", "approval_timeout", "max_calls"):
+            if (limit := getattr(self, option)) is not None and limit <= 0:
                 raise DefinitionError(f"tool {self.name!r}: {option} must be above zero")
         if self.retries < 0:
             raise DefinitionError(f"tool {self.name!r}: retries cannot be negative")
+        if self.approval_timeout and not self.approval_required:
+            raise DefinitionError(f"tool {self.name!r}: approval_timeout needs approval_required")
 
 
 def _awaits_instance(function: Callable[..., Any]) -> bool:
-    return inspect.isfunction(function) and [*inspect.signature(function).parameters][:1] == [
-        "self"
-    ]
+    return inspect.isfunction(function) and [*signature_of(function).parameters][:1] == ["self"]
 
 
 @overload
@@ -133,8 +172,12 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOp
 
     Other Parameters:
         name (str): What the model calls it; the function's name by default.
-        description (str): What the model reads about it; the docstring by default.
-        approval_required (bool): Pause the run for a person before each call.
+        description (str): What the model reads about it; by default the docstring, less what
+            that says about each parameter, which goes in the schema.
+        approval_required (bool | ApprovalRule): Pause the run for a person before each call, or
+            before those for which a function returns true. The function takes any of the tool's
+            parameters by name, and a `ToolContext` if it wants one.
+        approval_timeout (float): Seconds after which a call that nobody has answered is denied.
         stateful (bool): Serve each run's calls only in the process that holds that run.
         timeout (float): Seconds for one attempt. A `def` tool cannot be interrupted: the model
             is told of the timeout, and the thread runs on.

@@ -1,0 +1,87 @@
+"""Finding the value that was asked for in a model's reply."""
+
+import contextlib
+import re
+from typing import Any
+
+import msgspec
+
+from agentkit_client import _codec
+
+_THOUGHT = "(?:think|thinking|reasoning)"
+_LANDMARK = re.compile(
+    rf"""(?P<thought> <{_THOUGHT}> .*? (?: </{_THOUGHT}> | \Z ) )
+       | (?P<end_of_thought> </{_THOUGHT}> )  # some servers put the opening tag in the prompt
+       | (?P<json> \{{ \s* (?: ["'}}] | \w+ \s* : )
+                 | \[ (?: [-+.\w\s]+ , )*+ \s* ["{{\[]
+                 | \[ [-+.,\w\s]* \] )""",
+    re.DOTALL | re.VERBOSE,
+)
+_BRACKET_OR_STRING = re.compile(r'[][{}]|"(?:[^"\\]|\\.)*+"?', re.DOTALL)
+_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
+
+
+def find_answer(reply: object, output_type: Any) -> Any:
+    """The JSON data in `reply` that fits `output_type`, for `_codec.from_json` to convert.
+
+    A model may think aloud first, put a sentence around its answer, or fence it as code.
+
+    Raises:
+        msgspec.ValidationError: Nothing fits, or more than one thing does.
+    """
+    candidates = _candidates(reply) if isinstance(reply, str) else [reply]
+    fitting, problems = [], []
+    for data in candidates:
+        try:
+            _codec.from_json(data, output_type)
+        except msgspec.ValidationError as error:
+            problems.append((len(_codec.to_text(data)), str(error)))
+        else:
+            if data not in fitting:
+                fitting.append(data)
+    if len(fitting) > 1:
+        raise msgspec.ValidationError(
+            f"the reply holds {len(fitting)} different values that fit, where one was asked for"
+        )
+    if not fitting:
+        raise msgspec.ValidationError(max(problems)[1])  # the longest is most likely the answer
+    return fitting[0]
+
+
+def _candidates(reply: str) -> list[Any]:
+    reply = reply.removeprefix("\ufeff")
+    if whole := _decoded(reply):
+        return whole
+    position, start, found = 0, 0, []
+    while landmark := _LANDMARK.search(reply, position):
+        if landmark.lastgroup == "json":
+            position = _end_of_json(reply, landmark.start())
+            found += _decoded(reply[landmark.start() : position])
+        elif landmark.lastgroup == "end_of_thought":
+            position = start = landmark.end()
+            found = []
+        else:
+            position = landmark.end()
+            start = start if reply[start : landmark.start()].strip() else position
+    # A number, or a bare word that is a Literal or an enum.
+    rest = reply[start:].strip()
+    fenced = _FENCED.fullmatch(rest)
+    return found or _decoded(fenced[1] if fenced else rest) or [rest]
+
+
+def _end_of_json(reply: str, start: int) -> int:
+    """Broken JSON is passed over as a whole, so that a part of it is not taken for the answer."""
+    depth = 0
+    for token in _BRACKET_OR_STRING.finditer(reply, start):
+        depth += (token[0] in "{[") - (token[0] in "}]")
+        if depth == 0:
+            return token.end()
+    if end_of_thought := re.compile(f"</{_THOUGHT}>").search(reply, start):
+        return end_of_thought.start()
+    raise msgspec.ValidationError("the reply ends in the middle of its JSON")
+
+
+def _decoded(text: str) -> list[Any]:
+    with contextlib.suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+        return [msgspec.json.decode(text)]
+    return []

@@ -1,0 +1,65 @@
+from typing import Literal
+
+import msgspec
+import pytest
+
+from agentkit_client._answer import find_answer
+
+
+class City(msgspec.Struct):
+    name: str
+    near: "City | None" = None
+
+
+OSLO = '{"name": "Oslo"}'
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        {"name": "Oslo"},
+        f"\ufeff {OSLO}\r\n",
+        f"```JSON\n{OSLO}\n```",
+        f"Here it is:\n```json\n{OSLO}\n```\nAnything else?",
+        f'Sure [1], the "city" is {OSLO}, as {{name}} says [see the map.',
+        f'<think>Perhaps {{"name": "Bergen"}}, or {{"na</think>\n{OSLO}',
+        f'Perhaps {{"name": "Bergen"}}, or {{"name": </think>{OSLO}',
+        f'In the form {{"name": ...}} and not {{"size": 3}}: {OSLO}',
+        f"{OSLO}\nOnce more: {OSLO}",
+    ],
+)
+def test_the_object_is_found(reply):
+    assert find_answer(reply, City) == {"name": "Oslo"}
+
+
+@pytest.mark.parametrize(
+    ("reply", "output_type", "expected"),
+    [
+        ('So: {"name": "a } \\" </think>"}', City, {"name": 'a } " </think>'}),
+        (f'So: {{"name": "A", "near": {OSLO}}}', City, {"name": "A", "near": {"name": "Oslo"}}),
+        (f"They are [{OSLO}].", list[City], [{"name": "Oslo"}]),
+        ('They are [1, 2, "x"].', list[int | str], [1, 2, "x"]),
+        ("None: [].", list[int], []),
+        ("<think>6 * 7</think>\n```\n42\n```", int, 42),
+        ("<thinking>no?</thinking> yes\n", Literal["yes", "no"], "yes"),
+    ],
+)
+def test_other_shapes_are_found(reply, output_type, expected):
+    assert find_answer(reply, output_type) == expected
+
+
+@pytest.mark.parametrize(
+    ("reply", "message"),
+    [
+        (f'Either {OSLO} or {{"name": "Bergen"}}', "2 different values that fit"),
+        (f'So: {{"name": "A", "near": {OSLO}', "ends in the middle"),
+        (f'Like {OSLO}: {{"name": "Ber', "ends in the middle"),
+        (f"So: {{name: 'A', near: {OSLO}}}", "Expected `object`"),
+        (f"<think>Perhaps {OSLO}", "Expected `object`"),
+        ('See [1]: {"name": 5}', r"Expected `str`, got `int` - at `\$.name`"),
+        ("", "Expected `object`"),
+    ],
+)
+def test_no_guess_is_made(reply, message):
+    with pytest.raises(msgspec.ValidationError, match=message):
+        find_answer(reply, City)
