@@ -31,7 +31,7 @@ def find_java() -> str:
     )
 
 
-def find_jar(version: str | None) -> Path:
+def find_jar(version: str | None = None) -> Path:
     """The jar of the release asked for, else the one that the environment names."""
     if not version and (given := os.environ.get("CONDUCTOR_SERVER_JAR", "").strip()):
         jar = Path(given).expanduser().resolve()
