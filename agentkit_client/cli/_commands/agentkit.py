@@ -10,10 +10,9 @@ import typer
 from agentkit_client import Pause
 from agentkit_client.cli import _targets
 from agentkit_client.cli._exits import CommandError, Exit
-from agentkit_client.cli._following import follow
+from agentkit_client.cli._following import JsonLines, Transcript, follow
 from agentkit_client.cli._options import Json, Prompt, Timeout, Url
 from agentkit_client.cli._output import line, tell
-from agentkit_client.cli._transcript import JsonLines, Transcript
 
 
 class Mode(enum.StrEnum):
