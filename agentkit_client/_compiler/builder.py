@@ -28,12 +28,15 @@ class Builder(abc.ABC):
             worker for convenience, so that the server can finish the run alone.
         stateful: Whether each run gets a domain of its own, for all of its tools.
         credentials: The secrets that the enclosing agents asked for.
+        for_name: Whether the result is to be hashed into a worker's name. Tools are then declared
+            as release 0.1.0 declared them.
     """
 
     workers: list[Worker]
     has_workers: bool
     stateful: bool
     credentials: tuple[str, ...] = ()
+    for_name: bool = False
 
     @abc.abstractmethod
     def config(

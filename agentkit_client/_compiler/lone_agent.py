@@ -18,6 +18,7 @@ from agentkit_client._definition import names
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.callbacks import by_position
 from agentkit_client._definition.escaping import literal
+from agentkit_client._definition.structure import refusal
 from agentkit_client._definition.termination import Termination
 from agentkit_client.wire import AgentConfig, GuardrailConfig
 
@@ -69,7 +70,7 @@ def _output_type(agent: Agent[Any]) -> dict[str, Any] | None:
     try:
         schema = _codec.schema_of(agent.output_type)
     except (TypeError, NameError) as error:
-        raise agent._error(f"its output_type has no JSON form: {error}") from error
+        raise refusal(agent, f"its output_type has no JSON form: {error}") from error
     return {"schema": literal(schema), "className": schema.get("title", "Output")}
 
 

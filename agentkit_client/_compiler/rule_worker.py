@@ -11,7 +11,7 @@ import msgspec
 from agentkit_client._compiler.worker import Job, Record, is_module_level
 from agentkit_client._definition import guardrails, handoffs, names, termination
 from agentkit_client._definition.callbacks import Callbacks
-from agentkit_client._definition.signature import annotated_part
+from agentkit_client._definition.parameters import annotated_part
 
 SHARED = "agentkit"  # owns the workers that have no rules, so that all agents share their queues
 NO_PREVIOUS_OUTPUT = "(none)"  # the result of a step that only lets the next one run
@@ -75,7 +75,8 @@ def is_portable(rules: object) -> bool:
 
 def leaves(rules: Any) -> Iterator[object]:
     """The plain values and the user's functions within our own classes."""
-    if described := _description(type(rules)):
+    kind: type = type(rules)
+    if described := _description(kind):
         tag, fields = described
         yield tag
         for attribute, spelling, default in fields:
@@ -95,7 +96,7 @@ def _description(kind: type) -> tuple[str, list[tuple[str, str, object]]] | None
     """The tag of one of our classes, and each field's name, stored spelling and default."""
     if issubclass(kind, RuleWorker):
         return kind.tag, [(f.name, f.encode_name, f.default) for f in msgspec.structs.fields(kind)]
-    if kind in _TAGS:  # their fields are public, so keep their names
+    if kind in _TAGS and dataclasses.is_dataclass(kind):  # public fields keep their names
         return _TAGS[kind], [(f.name, f.name, f.default) for f in dataclasses.fields(kind)]
     return None
 

@@ -57,10 +57,11 @@ def guarded_tool_configs(builder: Builder, agent: Agent[Any]) -> list[ToolConfig
 def _function(builder: Builder, tool: Tool[..., Any]) -> ToolConfig:
     # A tool's list would replace its agent's, so each tool gets both.
     credentials = list(dict.fromkeys([*tool.credentials, *builder.credentials]))
+    declared = tool.name_basis if builder.for_name else (tool.description, tool.signature.schema)
     return ToolConfig(
         name=builder.serve(ToolWorker(tool)),
-        description=literal(tool.description),
-        input_schema=literal(tool.signature.schema),
+        description=literal(declared[0]),
+        input_schema=literal(declared[1]),
         output_schema=literal(tool.signature.output_schema),
         tool_type="worker",
         approval_required=tool.approval_required,
@@ -107,7 +108,7 @@ class ToolWorker:
     def __post_init__(self) -> None:
         # A plain function becomes a new Tool in each agent, yet all serve a call alike.
         tool = self.tool
-        rules = (tool.timeout, tool.retries, tool.max_calls, tool.guardrails)
+        rules = (tool.timeout, tool.retries, tool.max_calls, tool.guardrails, tool.approval_rule)
         object.__setattr__(self, "_behaviour", (tool.function, tool.approval_required, rules))
 
     @property
@@ -159,10 +160,12 @@ class ToolWorker:
             state=copy.deepcopy(state),
         )
         # Always wrapped, so that a returned {"result": ...} is not mistaken for the wrapper.
-        output = {"result": await self._call(job, self.tool._prepared(arguments, context))}
-        if updates := {k: v for k, v in context.state.items() if k not in state or state[k] != v}:
-            output["_state_updates"] = updates
-        return {key: _codec.to_json(value) for key, value in output.items()}
+        returned = await self._call(job, self.tool.prepare(arguments, context))
+        output = {"result": _codec.sendable(returned)}
+        after = {key: _codec.sendable(value) for key, value in context.state.items()}
+        if updates := {k: v for k, v in after.items() if k not in state or state[k] != v}:
+            output["_state_updates"] = _codec.sendable(updates)
+        return output
 
     async def _call(self, job: Job, call: Callable[[], Any]) -> Any:
         delay = _FIRST_RETRY_DELAY

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from agentkit_client._conductor.answering import deliver
-from agentkit_client._conductor.watch.shared import Shared
+from agentkit_client._conductor.watch.context import WatchContext
 from agentkit_client._conductor.watch.watcher import Watcher
 from agentkit_client._run.feed import Feed
 from agentkit_client.errors import AgentAPIError, AgentError, UnsupportedError
@@ -16,12 +16,12 @@ from agentkit_client.results import Pause, RunStatus, Status
 class ConductorRun:
     """Steers one run, and leaves following it to its watcher."""
 
-    def __init__(self, shared: Shared, execution_id: str, *, is_new: bool) -> None:
+    def __init__(self, context: WatchContext, execution_id: str, *, is_new: bool) -> None:
         self.feed = Feed(execution_id)
-        self.watcher = Watcher(shared, self.feed, is_new=is_new)
+        self.watcher = Watcher(context, self.feed, is_new=is_new)
         self._id = execution_id
-        self._client = shared.client
-        self._engine = shared.engine
+        self._client = context.client
+        self._engine = context.engine
         self._steps: dict[str, int] = {}
 
     def fail(self, error: AgentError) -> None:

@@ -17,14 +17,13 @@ from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._conductor.limits import Limits
 from agentkit_client._conductor.record.view import TaskView
 from agentkit_client._conductor.run import ConductorRun
-from agentkit_client._conductor.watch.shared import Shared
+from agentkit_client._conductor.watch.context import WatchContext
 from agentkit_client._conductor.workers.orphans import Orphans
 from agentkit_client._conductor.workers.pool import Claim, WorkerPool
 from agentkit_client._conductor.workers.runner import Runner
 from agentkit_client._definition import names
-from agentkit_client._run.errand import Errand
 from agentkit_client._run.handle import AgentHandle
-from agentkit_client._run.supervisor import Supervisor
+from agentkit_client._run.supervisor import BackgroundCall, Supervisor
 from agentkit_client.errors import AgentAPIError, AgentError, DefinitionError, RuntimeClosedError
 from agentkit_client.wire import AgentRequest
 
@@ -44,7 +43,7 @@ class Session:
         self._runner = Runner(self._engine, self.supervisor, limits, record_of, self._on_tool_begun)
         self._pool = WorkerPool(self._engine, self.supervisor, self._runner, limits.max_polls)
         self._orphans = Orphans(self._engine, self._runner, limits.stall_after)
-        self._shared = Shared(client, self._engine, self.supervisor, self._orphans, limits)
+        self._watching = WatchContext(client, self._engine, self.supervisor, self._orphans, limits)
         self._runs: WeakValueDictionary[str, ConductorRun] = WeakValueDictionary()
         self._servers: list[Callable[[AgentError], None]] = []
         self._shareable: set[tuple[str, int | None]] = set()
@@ -70,7 +69,7 @@ class Session:
         try:
             await self._starting.acquire()
             # Once it is sent, a run may exist: its tools are served even if the caller gives up.
-            launched = Errand(self.supervisor, launch).result() if claim else launch()
+            launched = BackgroundCall(self.supervisor, launch).result() if claim else launch()
         except BaseException:
             if claim:
                 claim.release()
@@ -163,7 +162,9 @@ class Session:
     def _run(self, execution_id: str, *, is_new: bool) -> ConductorRun:
         run = self._runs.get(execution_id)
         if run is None or run.feed.result:  # one that ended may have been retried since
-            run = self._runs[execution_id] = ConductorRun(self._shared, execution_id, is_new=is_new)
+            run = self._runs[execution_id] = ConductorRun(
+                self._watching, execution_id, is_new=is_new
+            )
             if self._closed:  # its start or attach was under way
                 run.feed.fail(self._closed, for_good=True)
         return run

@@ -6,13 +6,13 @@ from typing import Any, TypedDict
 
 import msgspec
 
-from agentkit_client import _codec
 from agentkit_client._compiler.plans.parsing import read_plan
 from agentkit_client._compiler.plans.steps import wire_plan
 from agentkit_client._compiler.plans.values import VALUE_TOOL
 from agentkit_client._conductor import history
 from agentkit_client._definition import names
 from agentkit_client._definition.plan import Plan
+from agentkit_client._run.json_objects import json_object
 from agentkit_client.errors import DefinitionError, UnsupportedError
 from agentkit_client.results import Message
 from agentkit_client.wire import AgentRequest
@@ -116,7 +116,7 @@ def start_request(
         prompt=history.join(options.get("history") or (), prompt),
         session_id=options.get("session_id"),
         static_plan=_static_plan(plan, wire) if plan else None,
-        context=_json_object("context", context) if context else None,
+        context=json_object("context", context) if context else None,
         media=list(names.many(media)) if media else None,
         idempotency_key=None if key is None else str(key),
     )
@@ -136,14 +136,7 @@ def _static_plan(plan: Plan | Mapping[str, Any], definition: dict[str, Any]) -> 
             f"agent {definition.get('name')!r} was not defined with this package, so it takes a "
             "plan only in the server's JSON form, and only if no tool needs approval"
         )
-    return _json_object("plan", plan)
-
-
-def _json_object(name: str, value: Mapping[str, Any]) -> dict[str, Any]:
-    try:
-        return dict(_codec.to_json(dict(value)))
-    except (TypeError, ValueError) as error:
-        raise DefinitionError(f"{name} must be a mapping of JSON data: {error}") from error
+    return json_object("plan", plan)
 
 
 def _reads_context(part: dict[str, Any]) -> bool:

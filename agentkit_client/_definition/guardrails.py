@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack, get_args, overload
 
 from agentkit_client._definition import names
-from agentkit_client._definition.signature import annotated_part
+from agentkit_client._definition.parameters import annotated_part
 from agentkit_client.errors import DefinitionError
 
 Position: TypeAlias = Literal["input", "output"]

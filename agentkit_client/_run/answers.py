@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from agentkit_client import _codec
+from agentkit_client._run.json_objects import json_object
 from agentkit_client.errors import DefinitionError, NotWaitingError, UnsupportedError
 from agentkit_client.results import Pause
 
@@ -36,10 +37,7 @@ def response(pause: Pause, data: Mapping[str, Any] | str) -> dict[str, Any]:
         data = {key: data} if key else {}
     elif pause.kind == "review" and isinstance(data, Mapping) and data.get("edited_output"):
         data = {**data, "approved": False}  # or the server would give out the original
-    try:
-        answer: dict[str, Any] = _codec.to_json(dict(data))
-    except (TypeError, ValueError) as error:
-        raise DefinitionError(f"an answer is text or a JSON object: {error}") from error
+    answer = json_object("an answer that is not text", data)
     # Given anything else, Conductor asks a model what the person may have meant.
     if key is None and not isinstance(answer.get("approved"), bool):
         raise DefinitionError(

@@ -31,7 +31,7 @@ EXPORTS = {
     """,
     "agentkit_client.testing": """
         LocalConductor ModelRequest ScriptedModel ServerStartError StubServer call delegate fail
-        faults say
+        faults raw_call reply say
     """,
     "agentkit_client.testing.faults": "Fault cut delay lost_reply mute reset status",
     "agentkit_client.wire": """

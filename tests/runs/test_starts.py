@@ -166,3 +166,15 @@ async def test_plan_compiles_and_stores_nothing(runtime, make_agent):
     assert (compiled.workflow_def["name"], compiled.required_workers) == (agent.name, ["refund"])
     with pytest.raises(AgentNotFoundError, match=agent.name):
         await runtime.start(agent.name, "go")
+
+
+@pytest.mark.stub_only
+@pytest.mark.parametrize("depth", [101, 2000])
+async def test_context_that_is_nested_too_deep_is_refused(runtime, make_agent, depth):
+    def look() -> None: ...
+
+    context = {}
+    for _ in range(depth - 1):
+        context = {"in": context}
+    with pytest.raises(DefinitionError, match="context is nested more than 100 levels"):
+        await runtime.start(make_agent(say("Hi"), tools=[look]), "go", context=context)

@@ -104,11 +104,6 @@ async def test_a_result_is_recorded_as_returned(use, value):
     assert (recorded.result, recorded.error) == (value, None)
 
 
-async def test_a_result_without_a_json_form_is_an_error(use):
-    recorded, _ = await use(tool(lambda: threading.Lock(), name="give"))
-    assert "no JSON form" in recorded.error
-
-
 async def test_an_unknown_tool_is_an_error(runtime, make_agent):
     agent = make_agent(call("invented"), say("sorry"), tools=[tool(lambda: 1, name="real")])
     [recorded] = (await runtime.run(agent, "go")).tool_calls

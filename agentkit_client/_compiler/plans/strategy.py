@@ -1,5 +1,6 @@
 """The plan-execute strategy, and its workers."""
 
+import dataclasses
 from typing import Any
 
 import msgspec
@@ -29,7 +30,7 @@ _RESERVED = "Reserved for the runtime. Never put it in a plan."
 
 def plan_execute(builder: Builder, team: Agent[Any]) -> AgentConfig:
     tools = [_with_plain_schema(tool) for tool in tool_configs(builder, team)]
-    planner = _checked_planner(builder, team, tools)
+    planner = _checked_planner(builder, team)
     fallback = _fallback(builder, team, team.fallback) if team.fallback else None
     value = builder.serve(PlanValue(SHARED))
     ours = [ToolConfig(name=value, description=_RESERVED, tool_type="worker")]
@@ -49,8 +50,10 @@ def plan_execute(builder: Builder, team: Agent[Any]) -> AgentConfig:
     )
 
 
-def _checked_planner(builder: Builder, team: Agent[Any], tools: list[ToolConfig]) -> AgentConfig:
+def _checked_planner(builder: Builder, team: Agent[Any]) -> AgentConfig:
     """The server would run a model's plan without approvals, and ignore ours without a planner."""
+    for_name = dataclasses.replace(builder, workers=[], for_name=True)
+    tools = [_with_plain_schema(tool) for tool in tool_configs(for_name, team)]
     checker = PlanChecker(team.name, _codec.to_text(tools), team.fallback is not None)
     step = builder.step(team.name, checker)
     return pipeline(team.planner.name, builder.config(team.planner), step) if team.planner else step
