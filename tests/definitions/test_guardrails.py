@@ -19,8 +19,6 @@ from agentkit_client import (
 from agentkit_client.testing import call, say
 from tests.support.tools import collect, recorder
 
-pytestmark = pytest.mark.live_only
-
 NO_SECRETS = RegexGuardrail("(?i)secret", name="hush", position="input", message="not that")
 
 

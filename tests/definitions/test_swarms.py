@@ -14,8 +14,6 @@ from agentkit_client import (
 from agentkit_client.testing import call, say
 from tests.support.tools import Gate, collect, recorder
 
-pytestmark = pytest.mark.live_only
-
 
 def transfer(message):
     """A step that calls the one transfer tool on offer."""

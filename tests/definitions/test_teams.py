@@ -10,8 +10,6 @@ from agentkit_client import AgentRuntime, Status, ToolContext
 from agentkit_client.testing import call, say
 from tests.support.tools import Gate, approve, collect, recorder
 
-pytestmark = pytest.mark.live_only
-
 TRIP = {"city": "Paris, TX", "stops": [{"day": 1, "note": 'say "hi"'}]}
 
 

@@ -10,8 +10,6 @@ from agentkit_client import (
 from agentkit_client.testing import call, say
 from tests.support.tools import recorder
 
-pytestmark = pytest.mark.live_only
-
 
 @pytest.mark.parametrize(
     ("condition", "turns"),

@@ -16,8 +16,6 @@ from agentkit_client.testing import call, say
 from tests.support.database import until_pause_settles
 from tests.support.tools import collect, recorder
 
-pytestmark = pytest.mark.live_only
-
 
 def refunds(*order_ids):
     return [call("refund", order_id=each) for each in order_ids]

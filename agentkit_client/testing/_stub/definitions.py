@@ -2,26 +2,35 @@
 
 from collections.abc import Iterator
 
-from agentkit_client._definition import names
+import msgspec
+
 from agentkit_client.testing._stub.state import Json, Refusal
 
-_NOT_RUN = ("callbacks", "termination", "planner")
-_PLUMBING = names.added("agentkit", "")  # starts the name of a step that holds no rule of a user's
+_TOOL_TYPES = ("worker", "human", "agent_tool", "pull_workflow_messages")
+# Our compiler sends none of these: it has a worker do the job.
+_FIELDS_NOT_RUN = ("termination", "gate", "external", "prefillTools", "requiredTools", "planSource")
 
 
-def check(config: Json) -> None:
-    """A team's strategy is not checked: its script says who runs."""
+def check(config: Json, *, scripted: bool) -> None:
+    """A `scripted` team runs what its `delegate` steps say, and none of its own steps."""
     for agent in walk(config):
-        if feature := next(_not_run(agent), None):
+        if feature := next(_not_run(agent, scripted), None):
             raise Refusal(
                 400, f"StubServer does not run {feature} ({agent['name']!r}): use LocalConductor"
             )
 
 
+def evaluated(config: Json) -> Json:
+    """As the server reads it, where `$${` stands for `${`."""
+    return msgspec.json.decode(msgspec.json.encode(config).replace(b"$${", b"${"), type=Json)
+
+
 def walk(config: Json) -> Iterator[Json]:
+    """The agent, its members and the agents that are their tools, at any depth."""
     yield config
-    for member in config.get("agents") or ():
-        yield from walk(member)
+    called = (tool.get("config", {}).get("agentConfig") for tool in tools(config).values())
+    for each in (*config.get("agents", ()), *filter(None, called)):
+        yield from walk(each)
 
 
 def member(team: Json, name: str) -> Json | None:
@@ -34,24 +43,44 @@ def tools(config: Json) -> dict[str, Json]:
     return {tool["name"]: tool for tool in config.get("tools") or ()}
 
 
+def is_worker_step(config: Json) -> bool:
+    return bool(config.get("metadata", {}).get("_framework_passthrough"))
+
+
 def required_workers(config: Json) -> list[str]:
-    return sorted({name for agent in walk(config) for name in tools(agent)})
+    return sorted({name for agent in walk(config) for name in _workers(agent) if name})
 
 
-def _not_run(agent: Json) -> Iterator[str]:
-    for holder in (agent, *tools(agent).values()):
-        for name in (guardrail["name"] for guardrail in holder.get("guardrails", ())):
-            if not (name.startswith(_PLUMBING) or name.endswith(names.added("", "timeout"))):
-                yield "guardrails"
-    if agent.get("agents") or any(name.startswith(_PLUMBING) for name in tools(agent)):
-        return
-    yield from (key for key in _NOT_RUN if agent.get(key))
-    if not agent.get("stopWhen", {"taskName": _PLUMBING})["taskName"].startswith(_PLUMBING):
-        yield "termination"
-    if not isinstance(agent.get("instructions", ""), str):
-        yield "input guardrails or computed instructions"
-    if not agent.get("model"):
-        yield "helper steps"
+def _workers(agent: Json) -> Iterator[str | None]:
+    for name, tool in tools(agent).items():
+        yield name if tool.get("toolType", "worker") == "worker" else None
+    for guardrail in _guardrails(agent):
+        yield guardrail["name"] if guardrail.get("guardrailType") == "external" else None
+    for each in (*agent.get("callbacks", ()), *map(agent.get, ("router", "stopWhen"))):
+        yield each and each.get("taskName")
+    if isinstance(instructions := agent.get("instructions"), dict):
+        yield instructions.get("_worker_ref")
+    if agent.get("strategy") == "manual":
+        yield f"{agent['name']}_process_selection"
+
+
+def _guardrails(agent: Json) -> list[Json]:
+    holders = (agent, *tools(agent).values())
+    return [guardrail for holder in holders for guardrail in holder.get("guardrails", ())]
+
+
+def _not_run(agent: Json, scripted: bool) -> Iterator[str]:
+    yield from (f"the field {key}" for key in _FIELDS_NOT_RUN if agent.get(key))
+    if agent.get("strategy") == "swarm" and not scripted:
+        yield "the server's own swarm"
+    if scripted and is_worker_step(agent) and not agent["tools"][0]["name"].startswith("agentkit_"):
+        yield "delegate() in a team with guardrails or a planner"
+    if any("url" in each for each in agent.get("plannerContext", ())):
+        yield "a planner's documents"
     for tool in tools(agent).values():
-        if tool.get("toolType", "worker") != "worker":
+        if tool.get("toolType", "worker") not in _TOOL_TYPES:
             yield f"{tool['toolType']} tools"
+    for guardrail in _guardrails(agent):
+        never_fires = guardrail.get("patterns") == ["(?!)"]
+        if guardrail.get("guardrailType") != "external" and not never_fires:
+            yield f"the server's own {guardrail.get('guardrailType')} guardrails"

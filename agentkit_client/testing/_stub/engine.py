@@ -2,15 +2,16 @@
 
 import asyncio
 import uuid
-from collections.abc import Mapping
+from collections.abc import Awaitable, Coroutine, Mapping, Sequence
 from typing import Any
 
-from agentkit_client.testing._script import Delegate, Script
 from agentkit_client.testing._scripted_model import ScriptedModel
-from agentkit_client.testing._stub import definitions
-from agentkit_client.testing._stub.player import Model, Player
+from agentkit_client.testing._stub import definitions, model, plans, teams
+from agentkit_client.testing._stub.loop import Loop
 from agentkit_client.testing._stub.queues import Queues
-from agentkit_client.testing._stub.state import Json, Refusal, Run
+from agentkit_client.testing._stub.search import Index
+from agentkit_client.testing._stub.state import Json, Refusal, Run, Task
+from agentkit_client.testing._stub.steps import Steps, Terminate
 
 
 class Engine:
@@ -20,8 +21,10 @@ class Engine:
         self.agents: dict[str, Json] = {}
         self.runs: dict[str, Run] = {}
         self.queues = Queues()
+        self.index = Index(self.runs, self.queues.tasks)
         self._model = model
         self._secrets = secrets
+        self._background: set[asyncio.Task[None]] = set()
 
     def run(self, execution_id: str) -> Run:
         if execution_id not in self.runs:
@@ -39,7 +42,7 @@ class Engine:
         if "agentConfig" not in request:
             raise Refusal(400, "StubServer does not run framework agents: use LocalConductor")
         config: Json = request["agentConfig"]
-        definitions.check(config)
+        definitions.check(config, scripted=self._is_scripted(config))
         if store:
             self.agents[config["name"]] = config
         return config
@@ -61,28 +64,101 @@ class Engine:
                 "session_id": request.get("sessionId") or "",
                 "cwd": ".",
             }
-            run = Run(id=run_id, config=config, input=inputs, domain=request.get("runId"))
-            self._play(run, self._model._play)
+            if plan := request.get("static_plan"):
+                inputs["static_plan"] = plan
+            run = Run(
+                id=run_id,
+                config=definitions.evaluated(config),
+                input=inputs,
+                domain=request.get("runId"),
+                is_scripted=self._is_scripted(config),
+            )
+            self._launch(run)
         return self.runs[run_id]
 
+    def restart(self, run: Run) -> None:
+        for task in run.tasks:
+            if task.child:
+                task.child.end("TERMINATED", reason="Its parent was restarted")
+        if run.player:
+            run.player.cancel()
+        run.tasks, run.variables = [], {}
+        self._launch(run)
+
+    def ask_model(self, task: Task) -> None:
+        self._spawn(self._answer(task))
+
+    def offer(self, task: Task, credentials: Sequence[str]) -> None:
+        task.status = "SCHEDULED"
+        task.secrets = {name: self._secrets[name] for name in credentials if name in self._secrets}
+        self.queues.offer(task)
+
+    def note_pause(self, task: Task) -> None:
+        self.queues.tasks[task.id] = task
+        self.index.add_pause(task)
+
+    def start_child(self, task: Task, config: Json, **fields: Any) -> None:
+        inputs, domain = task.input["workflowInput"], task.run.domain
+        task.child = Run(
+            id=_new_id(), config=config, input=inputs, domain=domain, caller=task, **fields
+        )
+        self._launch(task.child)
+
     async def close(self) -> None:
-        players = [run.player for run in self.runs.values() if run.player]
-        for player in players:
-            player.cancel()
-        await asyncio.gather(*players, return_exceptions=True)
+        for each in self._background:
+            each.cancel()
+        await asyncio.gather(*self._background, return_exceptions=True)
 
-    def _start_member(self, team: Run, step: Delegate) -> Run:
-        config = definitions.member(team.config, step.name)
-        if config is None:
-            raise LookupError(f"{team.name!r} has no member {step.name!r}")
-        run = Run(id=_new_id(), config=config, input=team.input, domain=team.domain, parent=team)
-        self._play(run, Script(step.script).play)
-        return run
+    def _is_scripted(self, config: Json) -> bool:
+        return bool(config.get("agents")) and model.delegates(self._model, config.get("model", ""))
 
-    def _play(self, run: Run, model: Model) -> None:
+    async def _answer(self, task: Task) -> None:
+        try:
+            await model.answer(self._model, task)
+        except Exception as error:
+            task.run.end("FAILED", reason=f"StubServer cannot play this script: {error}")
+        root = task.run.root
+        # Where a function step returns the first `delegate`, it could not be known sooner.
+        if task.delegates and root.config.get("agents") and not root.is_scripted:
+            root.is_scripted = True
+            self.restart(root)
+
+    def _launch(self, run: Run) -> None:
         self.runs[run.id] = run
-        player = Player(run, model, self.queues, self._secrets, self._start_member)
-        run.player = asyncio.create_task(player.play())
+        run.begin()
+        run.player = self._spawn(self._play(run))
+
+    async def _play(self, run: Run) -> None:
+        try:
+            output = await _player(Steps(run, self))
+            await run.running.wait()
+            run.end("COMPLETED", output=output)
+        except Terminate as end:
+            run.end(end.status, reason=end.reason)
+        except Exception as error:
+            run.end("FAILED", reason=f"StubServer cannot play this script: {error}")
+        run.player = None
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        self._background.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._background.discard)
+        return task
+
+
+def _player(steps: Steps) -> Awaitable[Json]:
+    config = steps.run.config
+    strategy = config.get("strategy", "handoff")
+    if steps.run.is_scripted:
+        return Loop(steps).play()
+    if definitions.is_worker_step(config):
+        return teams.worker_step(steps)
+    if strategy == "handoff" and (config.get("tools") or not config.get("agents")):
+        return Loop(steps).play()
+    if strategy == "plan":
+        return plans.PlanRunner(steps).play()
+    if config.get("guardrails"):
+        return teams.guarded(steps)
+    return (plans.plan_execute if strategy == "plan_execute" else teams.STRATEGIES[strategy])(steps)
 
 
 def _new_id() -> str:

@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
-from agentkit_client.testing._stub.state import Json, Refusal, Task
+from agentkit_client.testing._stub.state import Json, Refusal, Task, now
 
 _Key = tuple[str, str | None]  # a task's name and its domain
 
@@ -29,6 +29,7 @@ class Queues:
     def offer(self, task: Task) -> None:
         self.tasks[task.id] = task
         self._leases.pop(task, None)
+        task.updated = now()
         key = task.type, task.run.domain
         self._ready[key].append(task)
         self._match(key)
@@ -55,7 +56,12 @@ class Queues:
             delay = update.get("callbackAfterSeconds") or 0
             self._leases[task] = asyncio.get_running_loop().call_later(delay, self.offer, task)
         else:
-            task.end("COMPLETED" if status == "COMPLETED" else "COMPLETED_WITH_ERRORS", output)
+            task.end(status, output, update.get("reasonForIncompletion"))
+
+    def size(self, key: _Key) -> int:
+        """How many tasks wait, be it for a poll or for their lease to run out."""
+        leased = (task for task in self._leases if (task.type, task.run.domain) == key)
+        return sum(task.status == "SCHEDULED" for task in {*self._ready.get(key, ()), *leased})
 
     def task(self, task_id: str) -> Task:
         if task_id not in self.tasks:
@@ -68,6 +74,7 @@ class Queues:
             task, poll = ready.popleft(), polls[0]
             if task.status == "SCHEDULED" and task not in self._leases:
                 task.status, task.worker_id = "IN_PROGRESS", poll.worker_id
+                task.queue_wait, task.updated = now() - task.updated, now()
                 poll.claimed.append(task)
                 if len(poll.claimed) == poll.count:
                     self._close(key, poll)

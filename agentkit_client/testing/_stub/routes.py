@@ -1,7 +1,6 @@
 """The stub's routes, each under the name that `StubServer.inject` and `hits` know it by."""
 
 import asyncio
-import re
 
 import msgspec
 from aiohttp import web
@@ -19,6 +18,8 @@ ROUTES = {
     "agents": ("GET", "/agent/list"),
     "executions": ("GET", "/agent/executions"),
     "full": ("GET", "/agent/executions/{id}/full"),
+    "retry": ("POST", "/agent/executions/{id}/retry"),
+    "restart": ("POST", "/agent/executions/{id}/restart"),
     "events": ("POST", "/agent/events/{id}"),
     "status": ("GET", "/agent/{id}/status"),
     "respond": ("POST", "/agent/{id}/respond"),
@@ -29,9 +30,13 @@ ROUTES = {
     "resume": ("PUT", "/agent/{id}/resume"),
     "agent": ("GET", "/agent/{name}"),
     "delete": ("DELETE", "/agent/{name}"),
+    "workflows": ("GET", "/workflow/search"),
+    "summary": ("GET", "/workflow/{id}/status"),
     "workflow": ("GET", "/workflow/{id}"),
+    "message": ("POST", "/workflow/{id}/messages"),
     "poll": ("GET", "/tasks/poll/batch/{name}"),
     "update": ("POST", "/tasks"),
+    "sizes": ("GET", "/tasks/queue/sizes"),
     "search": ("GET", "/tasks/search"),
     "task": ("GET", "/tasks/{id}"),
     "token": ("POST", "/token"),
@@ -88,7 +93,7 @@ class Routes:
             for run in self._engine.runs.values()
             if query.get("agentName", run.name) == run.name
             and query.get("status", run.status) == run.status
-            and query.get("freeText", "") in run.input["prompt"]
+            and query.get("freeText", "") in run.input.get("prompt", "")
         ]
         if not query.get("sort", "").upper().endswith(":ASC"):
             hits.reverse()
@@ -117,15 +122,31 @@ class Routes:
 
     async def pause(self, request: web.Request) -> None:
         run = self._running(request)
-        run.status, run.resumed = "PAUSED", run.resumed or asyncio.Event()
+        run.status = "PAUSED"
+        run.running.clear()
         run.emit("waiting", pendingTool={})
 
     async def resume(self, request: web.Request) -> None:
         run = self._running(request)
-        if run.resumed is None:
+        if run.status != "PAUSED":
             raise Refusal(409, f"The workflow {run.id} is not paused")
-        run.resumed.set()
-        run.status, run.resumed = "RUNNING", None
+        run.status = "RUNNING"
+        run.running.set()
+
+    async def retry(self, request: web.Request) -> None:
+        """Each step that failed or was cancelled is tried again. A member starts afresh."""
+        run = self._ended(request)
+        if run.player is None:
+            raise Refusal(409, f"The workflow {run.id} has no task to retry")
+        run.begin()
+
+    async def restart(self, request: web.Request) -> None:
+        self._engine.restart(self._ended(request))
+
+    async def message(self, request: web.Request) -> None:
+        run = self._running(request)
+        run.messages.append({"payload": await _body(request)})
+        run.deliver_messages()
 
     async def events(self, request: web.Request) -> None:
         event = await _body(request)
@@ -163,11 +184,19 @@ class Routes:
         return web.Response(text=update["taskId"])
 
     async def search(self, request: web.Request) -> Json:
-        """Understands only what workers ask: which tasks of some names are in progress."""
-        names = set(re.split(r"[(),]", request.query["query"]))
-        tasks = self._engine.queues.tasks.values()
-        hits = [task for task in tasks if task.status == "IN_PROGRESS" and task.type in names]
-        return {"results": [{"taskId": task.id} for task in hits]}
+        return self._engine.index.tasks(request.query, views.task_hit)
+
+    async def workflows(self, request: web.Request) -> Json:
+        return self._engine.index.runs(request.query, views.run_hit)
+
+    async def summary(self, request: web.Request) -> Json:
+        run = self._run(request)
+        return {"workflowId": run.id, "status": run.status}
+
+    async def sizes(self, request: web.Request) -> Json:
+        queues = {name: name.rpartition(":") for name in request.query.getall("taskType", ())}
+        size = self._engine.queues.size
+        return {queue: size((name, domain or None)) for queue, (domain, _, name) in queues.items()}
 
     async def task(self, request: web.Request) -> Json:
         return views.task(self._engine.queues.task(request.match_info["id"]))
@@ -181,6 +210,11 @@ class Routes:
     def _running(self, request: web.Request) -> Run:
         if (run := self._run(request)).ended:
             raise Refusal(409, f"The workflow {run.id} is {run.status}")
+        return run
+
+    def _ended(self, request: web.Request) -> Run:
+        if not (run := self._run(request)).ended:
+            raise Refusal(409, f"The workflow {run.id} is still {run.status}")
         return run
 
 

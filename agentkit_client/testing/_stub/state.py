@@ -4,10 +4,14 @@ import asyncio
 import time
 import uuid
 from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import msgspec
+
+from agentkit_client.testing._script import Delegate, Script
 
 Json = dict[str, Any]
 
@@ -24,7 +28,13 @@ class Refusal(Exception):  # noqa: N818 (it is an answer, not a fault)
 
 @dataclass(eq=False, slots=True)
 class Task:
-    """One step of a run. Steps that workers or people do have an `outcome` to wait for."""
+    """One try at a step of a run. While it is open, it has an `outcome` to wait for.
+
+    Attributes:
+        child: The run that a SUB_WORKFLOW task started.
+        delegates: The `delegate` steps in a model's reply, which no real record has.
+        updated: When it was last offered or claimed. As on the real server, its end does not count.
+    """
 
     run: "Run"
     type: str
@@ -33,19 +43,29 @@ class Task:
     input: Json = field(default_factory=dict)
     output: Json = field(default_factory=dict)
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    reason: str | None = None
     worker_id: str | None = None
     child: "Run | None" = None
+    delegates: Sequence[Delegate] = ()
     secrets: dict[str, str] = field(default_factory=dict)
+    started: int = field(default_factory=lambda: now())
+    updated: int = field(default_factory=lambda: now())
+    ended: int = 0
+    queue_wait: int = 0
     outcome: asyncio.Future[None] | None = None
 
     @property
     def is_open(self) -> bool:
         return self.status in ("SCHEDULED", "IN_PROGRESS")
 
-    def end(self, status: str, output: Json) -> None:
-        self.status, self.output = status, output
-        if self.outcome and not self.outcome.done():
-            self.outcome.set_result(None)
+    def open(self, status: str = "IN_PROGRESS") -> None:
+        self.status, self.outcome = status, asyncio.get_running_loop().create_future()
+
+    def end(self, status: str, output: Json, reason: str | None = None) -> None:
+        if self.is_open:
+            self.status, self.output, self.reason, self.ended = status, output, reason, now()
+            if self.outcome and not self.outcome.done():
+                self.outcome.set_result(None)
 
 
 class Stream:
@@ -73,62 +93,101 @@ Listener = asyncio.Queue[bytes]
 
 @dataclass(eq=False, kw_only=True, slots=True)
 class Run:
-    """One execution."""
+    """One execution.
+
+    Attributes:
+        caller: The parent's task that waits for this run.
+        is_scripted: Whether `delegate` steps say which members run, in place of the strategy.
+        script: What its model does, if a `delegate` step started it.
+        messages: What was sent to it, until a task takes it.
+        running: Set unless it is paused or has ended.
+        player: Takes it through its steps. After a failure, it waits for a retry.
+    """
 
     id: str
     config: Json
     input: Json
     domain: str | None = None
-    parent: "Run | None" = None
+    caller: Task | None = None
+    is_scripted: bool = False
+    script: Script | None = None
     status: str = "RUNNING"
     output: Json = field(default_factory=dict)
     reason: str | None = None
     variables: Json = field(default_factory=dict)
     tasks: list[Task] = field(default_factory=list)
+    messages: list[Json] = field(default_factory=list)
     stream: Stream = field(default_factory=Stream)
     started: int = field(default_factory=lambda: now())
     ended: int | None = None
-    resumed: asyncio.Event | None = None
+    running: asyncio.Event = field(default_factory=asyncio.Event)
     player: asyncio.Task[None] | None = None
+    _timer: asyncio.TimerHandle | None = None
 
     @property
     def name(self) -> str:
         return str(self.config["name"])
 
     @property
+    def root(self) -> "Run":
+        return self.caller.run.root if self.caller else self
+
+    @property
     def pending(self) -> Task | None:
         return next((task for task in self.tasks if task.type == "HUMAN" and task.is_open), None)
 
+    def walk(self) -> "Iterator[Run]":
+        yield self
+        for task in self.tasks:
+            if task.child:
+                yield from task.child.walk()
+
     def add(self, kind: str, reference: str, **fields: Any) -> Task:
-        task = Task(self, kind, reference, **fields)
-        if task.is_open:
-            task.outcome = asyncio.get_running_loop().create_future()
-        self.tasks.append(task)
+        self.tasks.append(task := Task(self, kind, reference, **fields))
         return task
 
     def emit(self, kind: str, **fields: Any) -> None:
         """As on the real server, an event reaches the parent's stream and no higher one."""
         event = {**fields, "type": kind, "executionId": self.id}
         self.stream.send(event)
-        if self.parent:
-            self.parent.stream.send(event)
+        if self.caller:
+            self.caller.run.stream.send(event)
+
+    def deliver_messages(self) -> None:
+        for task in self.tasks:
+            if self.messages and task.type == "PULL_WORKFLOW_MESSAGES" and task.is_open:
+                size = task.input["batchSize"]
+                batch, self.messages = self.messages[:size], self.messages[size:]
+                task.end("COMPLETED", {"messages": batch, "count": len(batch)})
+
+    def begin(self) -> None:
+        """Set it running, for the first time or after it has ended. Its parents go on with it."""
+        self.status, self.output, self.reason, self.ended = "RUNNING", {}, None, None
+        self.running.set()
+        if seconds := self.config.get("timeoutSeconds"):
+            expire = partial(self.end, "TIMED_OUT", reason="Workflow timed out")
+            self._timer = asyncio.get_running_loop().call_later(seconds, expire)
+        if self.caller and self.caller.run.ended:
+            self.caller.open()
+            self.caller.run.begin()
 
     def end(self, status: str, *, output: Json | None = None, reason: str | None = None) -> None:
         if self.ended:
             return
         self.status, self.output, self.reason, self.ended = status, output or {}, reason, now()
+        self.running.clear()
+        if self._timer:
+            self._timer.cancel()
         for task in self.tasks:
+            task.end("CANCELED", {})
             if task.child:
                 task.child.end("TERMINATED", reason="Its parent has ended")
-            if task.is_open:
-                task.status = "CANCELED"
-        if status == "COMPLETED":
-            self.emit("done", output=self.output)
-        else:
+        if status != "COMPLETED":
             self.emit("error", content=reason, toolName="workflow")
-        if self.player and self.player is not asyncio.current_task():
-            self.player.cancel()
-        self.player = None
+        elif not self.caller:
+            self.emit("done", output=self.output)
+        if self.caller:
+            self.caller.end("COMPLETED" if status == "COMPLETED" else "FAILED", self.output, reason)
 
 
 def now() -> int:

@@ -1,10 +1,8 @@
 """The stub's replies, in the shapes and at about the sizes of the real server's."""
 
-from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime, timedelta
 
-from agentkit_client.testing._openai import COMPLETION_TOKENS, PROMPT_TOKENS
-from agentkit_client.testing._script import Call, Delegate, Say
 from agentkit_client.testing._stub import definitions
 from agentkit_client.testing._stub.state import Json, Run, Task
 
@@ -12,34 +10,20 @@ from agentkit_client.testing._stub.state import Json, Run, Task
 _SCRIPT_BYTES = {"plain": 2_000, "with tools": 25_000}
 _STEPS_PER_TURN = 6
 _TASK_BYTES = 2_000
+_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
-def model_output(turn: Say | Sequence[Call]) -> Json:
-    usage = {
-        "tokenUsed": PROMPT_TOKENS + COMPLETION_TOKENS,
-        "promptTokens": PROMPT_TOKENS,
-        "completionTokens": COMPLETION_TOKENS,
-        "media": [],
-    }
-    if isinstance(turn, Say):
-        return usage | {"result": turn.text, "finishReason": "STOP"}
+def pending_tool(pause: Task) -> Json:
     calls = [
-        {"taskReferenceName": each.id, "name": each.name, "inputParameters": _arguments(each)}
-        for each in turn
-        if not isinstance(each, Delegate)
+        {"name": call["name"], "args": call["inputParameters"]}
+        for call in pause.input.get("tool_calls") or ()
     ]
-    return usage | {"result": [], "finishReason": "TOOL_CALLS", "toolCalls": calls}
-
-
-def approval_request(reference: str, calls: Sequence[Call]) -> Json:
-    fields = {"approved": {"type": "boolean"}, "reason": {"type": "string"}}
     return {
-        "taskRefName": reference,
+        "taskRefName": pause.reference,
         "tool_name": None,
         "parameters": None,
-        "toolCalls": [{"name": each.name, "args": _arguments(each)} for each in calls],
-        "response_schema": {"type": "object", "properties": fields, "required": ["approved"]},
-        "response_ui_schema": {"ui:order": ["approved", "reason"]},
+        **({"toolCalls": calls} if calls else {}),
+        **{key: value for key, value in pause.input.items() if key.startswith("response_")},
     }
 
 
@@ -53,7 +37,7 @@ def status(run: Run) -> Json:
         "isComplete": bool(run.ended),
         "isRunning": run.status == "RUNNING",
         "isWaiting": pending is not None,
-        "pendingTool": pending and pending.input,
+        "pendingTool": pending and pending_tool(pending),
         "output": run.output if run.ended else None,
         "reasonForIncompletion": run.reason,
     }
@@ -73,18 +57,19 @@ def execution(run: Run, *, padded: bool) -> Json:
 
 
 def workflow(run: Run, *, tasks: bool, padded: bool) -> Json:
-    workers = definitions.required_workers(run.config)
+    workers = definitions.required_workers(run.root.config)
     padding = {"workflowTask": {"script": " " * _TASK_BYTES}} if padded else {}
     steps = _with_engine_steps(run) if padded else run.tasks
     return {
         "workflowId": run.id,
         "workflowName": run.name,
         **_common(run),
+        "parentWorkflowId": run.caller and run.caller.run.id,
         "variables": run.variables,
         "reasonForIncompletion": run.reason,
         "taskToDomain": dict.fromkeys(workers, run.domain) if run.domain else {},
         "workflowDefinition": workflow_definition(run.config, padded=padded),
-        "aggregateTokenUsage": _usage(list(_tree(run))),
+        "aggregateTokenUsage": _usage(run.walk()),
         "tasks": [task(each) | padding for each in steps] if tasks else [],
     }
 
@@ -101,7 +86,9 @@ def task(step: Task) -> Json:
         "taskId": step.id,
         "taskDefName": step.type,
         "workflowInstanceId": step.run.id,
+        "queueWaitTime": step.queue_wait,
         "workerId": step.worker_id,
+        "reasonForIncompletion": step.reason,
         "inputData": step.input,
         "workflowTask": {"inputParameters": step.input},
     }
@@ -113,13 +100,37 @@ def summary(run: Run) -> Json:
         "agentName": run.name,
         "version": 1,
         "status": run.status,
-        "startTime": datetime.fromtimestamp(run.started / 1000, UTC),
-        "endTime": run.ended and datetime.fromtimestamp(run.ended / 1000, UTC),
+        "startTime": _time(run.started),
+        "endTime": run.ended and _time(run.ended),
     }
 
 
-def _arguments(call: Call) -> Json:
-    return call.args | {"method": call.name}
+def run_hit(run: Run) -> Json:
+    return {
+        "workflowId": run.id,
+        "workflowType": run.name,
+        "status": run.status,
+        "parentWorkflowId": run.caller.run.id if run.caller else "",
+        "startTime": _time(run.started),
+        "endTime": run.ended and _time(run.ended),
+    }
+
+
+def task_hit(step: Task) -> Json:
+    return {
+        "taskId": step.id,
+        "taskType": step.type,
+        "workflowId": step.run.id,
+        "workflowType": step.run.name,
+        "status": step.status,
+        "startTime": _time(step.started),
+        "updateTime": _time(step.updated),
+        "endTime": _time(step.ended),
+    }
+
+
+def _time(milliseconds: int) -> datetime:
+    return _EPOCH + timedelta(milliseconds=milliseconds)
 
 
 def _common(run: Run) -> Json:
@@ -152,17 +163,10 @@ def _with_engine_steps(run: Run) -> Iterator[Task]:
         yield step
 
 
-def _tree(run: Run) -> Iterator[Run]:
-    yield run
-    for step in run.tasks:
-        if step.child:
-            yield from _tree(step.child)
-
-
-def _usage(runs: Sequence[Run]) -> Json:
-    turns = sum("tokenUsed" in step.output for run in runs for step in run.tasks)
+def _usage(runs: Iterable[Run]) -> Json:
+    outputs = [step.output for run in runs for step in run.tasks if "tokenUsed" in step.output]
     return {
-        "promptTokens": turns * PROMPT_TOKENS,
-        "completionTokens": turns * COMPLETION_TOKENS,
-        "totalTokens": turns * (PROMPT_TOKENS + COMPLETION_TOKENS),
+        "promptTokens": sum(each["promptTokens"] for each in outputs),
+        "completionTokens": sum(each["completionTokens"] for each in outputs),
+        "totalTokens": sum(each["tokenUsed"] for each in outputs),
     }

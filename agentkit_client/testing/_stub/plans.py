@@ -1,0 +1,156 @@
+"""The plan-execute strategy, and the child run that carries out a plan."""
+
+import contextlib
+import graphlib
+import itertools
+import operator
+import re
+from typing import Any
+
+import msgspec
+
+from agentkit_client import _codec
+from agentkit_client.testing._stub import definitions
+from agentkit_client.testing._stub.model import message
+from agentkit_client.testing._stub.state import Json
+from agentkit_client.testing._stub.steps import Steps, Terminate, together
+from agentkit_client.testing._stub.tools import call_tool
+
+_COMPARISON = re.compile(r"(!?)\$((?:\.\w+)*)\s*(?:([!=]=)=?|([<>]=?))?\s*(.*)")
+_OPERATORS = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+
+
+async def plan_execute(steps: Steps) -> Json:
+    config, given = steps.run.config, steps.run.input
+    prompt, context = given["prompt"], given.get("context") or {}
+    written = given.get("static_plan")
+    if not written:
+        output = await steps.member(
+            "planner", config["planner"], _briefing(config, prompt), context
+        )
+        written = output.get("result") or ""
+    plan = _data(written)
+    steps.note("plan_route", kind="SWITCH")
+    if isinstance(plan, dict) and plan.get("steps"):
+        runner = config | {"name": f"pe_{config['name']}_plan", "strategy": "plan", "plan": plan}
+        task = await steps.child(steps.reference("plan_exec"), runner, given, optional=True)
+        if task.status == "COMPLETED":
+            result = task.output["result"]
+            return {"result": "" if result is None else _codec.to_text(result), "context": context}
+        role, trouble = "fallback", f"Plan:\n{_codec.to_text(plan)}\n\nExecution errors:\n{{}}"
+    else:
+        role, trouble = "noplan_fallback", f"Planner output:\n{_codec.to_text(written)}"
+    if not config.get("fallback"):
+        raise Terminate("FAILED", "The plan gave no result, and there is no fallback agent")
+    output = await steps.member(role, config["fallback"], f"{prompt}\n\n{trouble}", context)
+    return {"result": _codec.to_text(output.get("result") or ""), "context": context}
+
+
+class PlanRunner:
+    """Takes a plan's steps one after another, and then its validation."""
+
+    def __init__(self, steps: Steps) -> None:
+        self._steps = steps
+        self._config = steps.run.config
+        self._tools = definitions.tools(self._config)
+        self._values: Json = {}
+        self._numbers = itertools.count()
+
+    async def play(self) -> Json:
+        plan = self._config["plan"]
+        by_id = {step.get("id", f"step_{n}"): step for n, step in enumerate(plan["steps"])}
+        needs = {name: step.get("depends_on", ()) for name, step in by_id.items()}
+        for name in graphlib.TopologicalSorter(needs).static_order():
+            self._values[name] = value = await self._take(name, by_id[name])
+        if checks := plan.get("validation"):
+            passed = all(await together(map(self._validate, checks)))
+            for hook in plan.get("on_success" if passed else "on_failure", ()):
+                await self._operate("ok" if passed else "fail", hook)
+            if not passed:
+                raise Terminate("FAILED", "Plan validation failed")
+            value = "passed"
+        return {"result": value}
+
+    async def _take(self, name: str, step: Json) -> Any:
+        calls = [(f"{'s' if 'args' in op else 't'}_{name}", op) for op in step["operations"]]
+        if step.get("parallel") and len(calls) > 1:
+            outputs = await together(itertools.starmap(self._operate, calls))
+            return [output.get("result") for output in outputs]
+        *_, last = [await self._operate(*call) for call in calls]
+        return last if last.get("result") in (None, "") else last["result"]
+
+    async def _validate(self, check: Json) -> bool:
+        result = _data((await self._operate("val", check)).get("result"))
+        if condition := check.get("success_condition"):
+            options = (either.split("&&") for either in condition.split("||"))
+            return any(all(_holds(each.strip(), result) for each in both) for both in options)
+        if isinstance(result, dict):
+            return result.get("passed") is not False
+        return result is not None and not (isinstance(result, str) and "ERROR" in result)
+
+    async def _operate(self, prefix: str, op: Json) -> Json:
+        if op["tool"] not in self._tools:
+            raise Terminate("FAILED", f"The plan uses the unknown tool {op['tool']!r}")
+        reference = f"{prefix}_{next(self._numbers)}"
+        if "generate" in op and "args" not in op:
+            arguments = await self._generated(f"llm_{reference}", self._resolved(op["generate"]))
+        else:
+            arguments = self._resolved(op.get("args", {}))
+        arguments |= {key: self._steps.run.input.get(key) for key in ("session_id", "cwd", "media")}
+        tool = self._tools[op["tool"]]
+        return (await call_tool(self._steps, tool, reference, arguments, optional=False)).output
+
+    async def _generated(self, reference: str, wish: Json) -> Json:
+        context = f"\n\nContext:\n{wish['context']}" if "context" in wish else ""
+        messages = [
+            message("system", f"Answer with a JSON object of this shape: {wish['output_schema']}"),
+            message("user", wish["instructions"] + context),
+        ]
+        model = wish.get("model") or self._config["model"]
+        task = await self._steps.model(reference, model, messages, jsonOutput=True)
+        return {key: task.output["result"].get(key) for key in _data(wish["output_schema"])}
+
+    def _resolved(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            if value.keys() == {"$ref"}:
+                return self._values[value["$ref"]]
+            return {key: self._resolved(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._resolved(item) for item in value]
+        if value == "${workflow.input.context}":
+            return self._steps.run.input.get("context")
+        return value.replace("$${", "${") if isinstance(value, str) else value
+
+
+def _briefing(config: Json, prompt: str) -> str:
+    notes = [each["text"] for each in config.get("plannerContext", ())]
+    tools = [f"- `{tool['name']}`: {tool.get('description')}" for tool in config.get("tools", ())]
+    return "\n\n".join([prompt, *notes, "Write a plan as JSON, with these tools:", *tools])
+
+
+def _data(value: Any) -> Any:
+    if isinstance(value, str):
+        with contextlib.suppress(msgspec.DecodeError):
+            return msgspec.json.decode(value)
+    return value
+
+
+def _holds(comparison: str, result: Any) -> bool:
+    """One comparison of a `success_condition`, such as `$.score >= 3`."""
+    found = _COMPARISON.fullmatch(comparison)
+    if found is None or bool(found[3] or found[4]) != bool(found[5]):
+        raise LookupError(f"it cannot evaluate the success_condition {comparison!r}")
+    negated, path, equality, order, literal = found.groups()
+    for key in path.split(".")[1:]:
+        result = result.get(key) if isinstance(result, dict) else None
+    if not literal:
+        return bool(result) != bool(negated)
+    wanted = literal[1:-1] if literal.startswith("'") else msgspec.json.decode(literal)
+    return not (order and result is None) and bool(_OPERATORS[equality or order](result, wanted))
