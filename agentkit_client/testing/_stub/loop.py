@@ -137,7 +137,7 @@ class Loop:
     async def _delegate(self, step: Delegate) -> Json:
         if (member := definitions.member(self._config, step.name)) is None:
             raise LookupError(f"{self._run.name!r} has no member {step.name!r}")
-        script = {"script": Script(step.script), "is_scripted": bool(member.get("agents"))}
+        script: Json = {"script": Script(step.script), "is_scripted": bool(member.get("agents"))}
         reference = self._steps.reference(step.name)
         return (await self._steps.child(reference, member, self._run.input, **script)).output
 

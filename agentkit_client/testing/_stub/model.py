@@ -70,9 +70,9 @@ def _items(said: Json) -> Iterator[Json]:
 def _output(reply: Json) -> Json:
     items, usage = reply["output"], reply["usage"]
     parts = [part for item in items if item["type"] == "message" for part in item["content"]]
-    text = "".join(part.get("text", "") for part in parts).strip()
+    text = "".join(part.get("text", "") for part in parts)
     calls = [_call(item) for item in items if item["type"] == "function_call"]
-    unfenced = text.removeprefix("```json").removesuffix("```").strip()
+    unfenced = text.strip().removeprefix("```json").removesuffix("```")
     reasons = {"incomplete": "MAX_TOKENS", "failed": "ERROR"}
     output = {
         "result": _decoded(unfenced, dict, text) if parts else [],

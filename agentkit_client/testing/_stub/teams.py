@@ -27,7 +27,8 @@ async def worker_step(steps: Steps) -> Json:
 async def guarded(steps: Steps) -> Json:
     """A team with guardrails is a child of a run that applies them. A fix is lost."""
     config = steps.run.config
-    rules, team = Guardrails(steps, config["guardrails"]), config | {"guardrails": []}
+    rules = Guardrails(steps, config["guardrails"])
+    team = {key: value for key, value in config.items() if key != "guardrails"}
     for steps.turn in _turns(config):
         output = await steps.member("strategy", team, steps.run.input["prompt"], {})
         if not await rules.check(output.get("result")):
