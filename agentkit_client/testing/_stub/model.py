@@ -2,29 +2,33 @@
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 
 from agentkit_client import _codec
-from agentkit_client.testing import _openai
-from agentkit_client.testing._script import Delegate, Fail, Say
+from agentkit_client.testing._openai import RESPONSES
+from agentkit_client.testing._script import Delegate, Fail, as_reply
 from agentkit_client.testing._scripted_model import ScriptedModel
 from agentkit_client.testing._stub.state import Json, Task
 
 
 async def answer(model: ScriptedModel, task: Task) -> None:
     """End an LLM_CHAT_COMPLETE task with what the script says."""
-    request = _openai.read_request(_request_body(task.input))
+    request = RESPONSES.read(_request_body(task.input))
     script = task.run.script
     turn = await (script.play(request) if script else model._play(request))
     if isinstance(turn, Fail):
         task.end("FAILED", {}, turn.message)
         return
-    if not isinstance(turn, Say):
-        task.delegates = [each for each in turn if isinstance(each, Delegate)]
-        turn = [each for each in turn if not isinstance(each, Delegate)]
-    output = _output(_openai.response(request.model, turn))
+    reply = as_reply(turn)
+    if reply.hang_up_after is not None:
+        task.end("FAILED", {}, "The model's connection dropped")
+        return
+    task.delegates = [each for each in reply.calls if isinstance(each, Delegate)]
+    calls = [each for each in reply.calls if not isinstance(each, Delegate)]
+    output = _output(RESPONSES.whole(request.model, replace(reply, calls=calls)))
     if task.input.get("jsonOutput") and output["result"] and isinstance(output["result"], str):
         task.end("FAILED", {}, f"The answer is not JSON: {output['result']}")
     else:
