@@ -1,0 +1,1 @@
+"""Looking after a server's runs: finding them, scheduling them and explaining them."""
