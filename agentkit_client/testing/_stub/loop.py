@@ -12,6 +12,7 @@ from agentkit_client.testing._stub.steps import Steps, Terminate, form, together
 from agentkit_client.testing._stub.tools import call_tool
 
 DEFAULT_MAX_TURNS = 100
+CUT_SHORT = ("MAX_TOKENS", "LENGTH")
 _APPROVAL = form("approved", approved="boolean", reason="string")
 _QUESTION = form(response="string")
 
@@ -69,7 +70,7 @@ class Loop:
         else:
             self._history.append(message("assistant", _codec.to_text(reply["result"])))
         self._history += [message("user", each) for each in objections]
-        is_unfinished = calls or task.delegates or reply["finishReason"] == "MAX_TOKENS"
+        is_unfinished = calls or task.delegates or reply["finishReason"] in CUT_SHORT
         is_allowed = self._run.is_scripted or await self._steps.should_continue(reply["result"])
         return reply, is_allowed and bool(is_unfinished or objections)
 

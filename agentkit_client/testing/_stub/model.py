@@ -1,35 +1,37 @@
-"""The server's model call: from a task's input to the provider's format, and back."""
+"""The server's model call: what a task's input shows the model, and what is kept of the reply."""
 
 import contextlib
-from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import msgspec
 
 from agentkit_client import _codec
-from agentkit_client.testing._openai import RESPONSES
-from agentkit_client.testing._script import Delegate, Fail, as_reply
+from agentkit_client.testing._model_request import ModelRequest, RequestBuilder
+from agentkit_client.testing._script import Call, Delegate, Fail, Reply, as_reply
 from agentkit_client.testing._scripted_model import ScriptedModel
 from agentkit_client.testing._stub.state import Json, Task
+
+# By provider, the server's names for the ways in which a scripted reply can end badly.
+_FINISH_REASONS = {
+    "openai": {"length": "MAX_TOKENS", "failed": "ERROR", "refusal": "STOP"},
+    "grok": {"length": "LENGTH", "failed": "ERROR", "refusal": "STOP"},
+    "anthropic": {"length": "MAX_TOKENS", "failed": "ERROR", "refusal": "CONTENT_FILTER"},
+}
 
 
 async def answer(model: ScriptedModel, task: Task) -> None:
     """End an LLM_CHAT_COMPLETE task with what the script says."""
-    request = RESPONSES.read(_request_body(task.input))
-    script = task.run.script
+    request, script = _request(task.input), task.run.script
     turn = await (script.play(request) if script else model._play(request))
     if isinstance(turn, Fail):
         task.end("FAILED", {}, turn.message)
         return
     reply = as_reply(turn)
-    if reply.hang_up_after is not None:
-        task.end("FAILED", {}, "The model's connection dropped")
-        return
     task.delegates = [each for each in reply.calls if isinstance(each, Delegate)]
-    calls = [each for each in reply.calls if not isinstance(each, Delegate)]
-    output = _output(RESPONSES.whole(request.model, replace(reply, calls=calls)))
-    if task.input.get("jsonOutput") and output["result"] and isinstance(output["result"], str):
+    output = _output(reply, task.input["llmProvider"])
+    if reply.hang_up_after is not None:
+        task.end("FAILED", {}, "The connection to the model dropped")
+    elif task.input.get("jsonOutput") and output["result"] and isinstance(output["result"], str):
         task.end("FAILED", {}, f"The answer is not JSON: {output['result']}")
     else:
         task.end("COMPLETED", output)
@@ -45,57 +47,53 @@ def message(role: str, text: str) -> Json:
     return {"role": role, "message": text}
 
 
-def _request_body(asked: Json) -> Json:
-    tools = [
-        {
-            "type": "function",
-            "name": tool["name"],
+def _request(asked: Json) -> ModelRequest:
+    request = RequestBuilder()
+    for said in asked["messages"]:
+        if "toolCalls" not in said:
+            request.message(said["role"], said["message"])
+        for call in said.get("toolCalls", ()):
+            if said["role"] == "tool":
+                request.result(call["taskReferenceName"], _codec.to_text(call["output"]))
+            else:
+                request.call(call["taskReferenceName"], call["name"], call["inputParameters"])
+    tools = {
+        tool["name"]: {
             "description": tool.get("description"),
             "parameters": tool.get("inputSchema"),
         }
-        for tool in asked.get("tools") or ()
-    ]
-    items = [item for each in asked["messages"] for item in _items(each)]
-    return {"model": asked["model"], "input": items, "tools": tools}
+        for tool in asked.get("tools", ())
+    }
+    return request.build(asked["model"], tools, {})
 
 
-def _items(said: Json) -> Iterator[Json]:
-    for call in said.get("toolCalls") or ():
-        if said["role"] == "tool":
-            fields = {"type": "function_call_output", "output": _codec.to_text(call["output"])}
-        else:
-            arguments = _codec.to_text(call["inputParameters"])
-            fields = {"type": "function_call", "name": call["name"], "arguments": arguments}
-        yield fields | {"call_id": call["taskReferenceName"]}
-    if "toolCalls" not in said:
-        yield {"role": said["role"], "content": said["message"]}
-
-
-def _output(reply: Json) -> Json:
-    items, usage = reply["output"], reply["usage"]
-    parts = [part for item in items if item["type"] == "message" for part in item["content"]]
-    text = "".join(part.get("text", "") for part in parts)
-    calls = [_call(item) for item in items if item["type"] == "function_call"]
+def _output(reply: Reply, provider: str) -> Json:
+    """The text of a refusal is lost, and so is any that stands beside a call."""
+    calls = [_call(each) for each in reply.calls if not isinstance(each, Delegate)]
+    reasons = _FINISH_REASONS.get(provider, _FINISH_REASONS["openai"])
+    reason = reasons.get(reply.finish or "", reply.finish or "STOP").upper()
+    if calls and (provider == "openai" or not reply.finish):  # for OpenAI, even if cut short
+        reason = "TOOL_CALLS"
+    text = "" if reply.finish == "refusal" and provider != "anthropic" else reply.text
     unfenced = text.strip().removeprefix("```json").removesuffix("```")
-    reasons = {"incomplete": "MAX_TOKENS", "failed": "ERROR"}
+    read, written = reply.tokens
     output = {
-        "result": _decoded(unfenced, dict, text) if parts else [],
-        "finishReason": reasons.get(reply["status"], "TOOL_CALLS" if calls else "STOP"),
-        "tokenUsed": usage["total_tokens"],
-        "promptTokens": usage["input_tokens"],
-        "completionTokens": usage["output_tokens"],
+        "result": [] if reply.calls else _decoded(unfenced, dict, text),
+        "finishReason": reason,
+        "tokenUsed": read + written,
+        "promptTokens": read,
+        "completionTokens": written,
         "media": [],
     }
     return output | {"toolCalls": calls} if calls else output
 
 
-def _call(item: Json) -> Json:
-    """Arguments that are no JSON object become none at all."""
-    arguments = {k: _parsed(v) for k, v in _decoded(item["arguments"], dict, {}).items()}
+def _call(call: Call) -> Json:
+    arguments = {name: _parsed(value) for name, value in call.args.items()}
     return {
-        "taskReferenceName": item["call_id"],
-        "name": item["name"],
-        "inputParameters": arguments | {"method": item["name"]},
+        "taskReferenceName": call.id,
+        "name": call.name,
+        "inputParameters": arguments | {"method": call.name},
     }
 
 
