@@ -21,7 +21,16 @@ def agent_name(name: str) -> str:
 
 def tool_name(owner: str, role: str) -> str:
     """The name of a tool that belongs to one agent; task names are global to the server."""
-    name = f"{owner}__{agent_name(role)}"
+    return _shortened(f"{owner}__{agent_name(role)}")
+
+
+def foreign_tool_name(name: str) -> str:
+    """`files.read` becomes `files_read`."""
+    plain = re.sub(r"[^A-Za-z0-9_-]|^(?=[\d-])", "_", name)
+    return _shortened(plain if name.isascii() else f"{plain}{_digest(name)}")
+
+
+def _shortened(name: str) -> str:
     if len(name) <= _LONGEST_TOOL_NAME:
         return name
     digest = _digest(name)

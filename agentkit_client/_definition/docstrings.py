@@ -25,7 +25,8 @@ def read(text: str, parameters: frozenset[str]) -> Docstring:
     The parser drops what it does not know, such as a `Note:`. So it is asked about one block at
     a time, and a block that holds anything else stays in the description as it was written.
     """
-    kept, described = [], {}
+    kept: list[str] = []
+    described: dict[str, str] = {}
     for block in _BLOCK.findall(text):
         parsed = docstring_parser.parse(f"\n{block}")
         entries = {

@@ -33,11 +33,9 @@ ApprovalRule: TypeAlias = Callable[..., bool | Awaitable[bool]]
 """Says whether one call needs approval. It takes any of the tool's parameters, by name."""
 
 
-class ToolOptions(TypedDict, total=False):
-    """The keyword arguments of `@tool`."""
+class ToolRules(TypedDict, total=False):
+    """The keyword arguments of `@tool` that several tools can share."""
 
-    name: str
-    description: str
     approval_required: bool | ApprovalRule
     approval_timeout: float
     stateful: bool
@@ -46,6 +44,13 @@ class ToolOptions(TypedDict, total=False):
     max_calls: int
     guardrails: Sequence[Guardrail | Check]
     credentials: Sequence[str]
+
+
+class ToolOptions(ToolRules, total=False):
+    """The keyword arguments of `@tool`."""
+
+    name: str
+    description: str
 
 
 class Tool(Generic[P, R]):

@@ -1,0 +1,125 @@
+import os
+import socket
+import sys
+from types import SimpleNamespace
+
+import anyio
+import pytest
+import uvicorn
+
+from agentkit_client import AgentConnectionError, DefinitionError, RegexGuardrail, ToolContext
+from agentkit_client._bridges.mcp import mcp_server
+from agentkit_client.testing import call, say
+from tests.tools.live import notes_server
+
+pytestmark = pytest.mark.live_only
+
+PROGRAM = [notes_server.__file__]
+
+
+def use(tool, **arguments):
+    return tool.prepare(arguments, ToolContext())()
+
+
+@pytest.fixture
+async def web():
+    """The server over HTTP, at `.url`. It keeps the `.keys` that it was sent."""
+    seen, inner = SimpleNamespace(keys=set()), notes_server.make().streamable_http_app()
+
+    async def app(scope, receive, send):
+        if scope["type"] == "http":
+            seen.keys.add(dict(scope["headers"]).get(b"x-key"))
+        await inner(scope, receive, send)
+
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        seen.url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+        async with anyio.create_task_group() as group:
+            group.start_soon(server.serve, [listener])
+            yield seen
+            server.should_exit = True
+
+
+async def test_approvals_guardrails_and_timeouts_apply(server, runtime, make_agent):
+    asked = []
+
+    async def approve(handle, pause):
+        asked.extend(each.name for each in pause.tool_calls)
+        await handle.approve(pause=pause)
+
+    no_secrets = RegexGuardrail("secret", on_fail="retry")
+    per_tool = {
+        "notes.add": {"approval_required": True, "guardrails": no_secrets},
+        "hang": {"timeout": 0.2},
+    }
+    steps = [
+        call("notes_add", text="a secret"),
+        call("notes_add", text='{"a":1}', times=None),
+        [call("whoami"), call("draw"), call("refuse"), call("hang")],
+        say("Done"),
+    ]
+    async with mcp_server(
+        sys.executable, PROGRAM, env={"OWNER": "Ada"}, per_tool=per_tool
+    ) as tools:
+        agent = make_agent(*steps, tools=tools)
+        result = await runtime.run(agent, "go", on_pause=approve)
+
+    made = {each.name: each for each in result.tool_calls}
+    assert asked == ["notes_add"]  # the call that the guardrail refused never got that far
+    assert made["notes_add"].result == ['{"a":1}']
+    assert made["whoami"].result["owner"] == "Ada"
+    assert made["draw"].result.startswith("A cat\n(The tool also returned image/png")
+    assert "the notebook is full" in made["refuse"].error
+    assert "no result after 0.2 s" in made["hang"].error
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(made["whoami"].result["pid"]), 0)
+
+
+async def test_over_http(web):
+    options = {"headers": {"X-Key": "k"}, "only": "notes.add", "prefix": "my_", "retries": 2}
+    async with mcp_server(web.url, **options) as [add]:
+        assert (add.name, add.description, add.retries) == ("my_notes_add", "Add a note.", 2)
+        assert await use(add, text="a", times=2) == ["a", "a"]
+    assert web.keys == {b"k"}
+    with pytest.raises(Exception, match="is closed"):
+        await use(add, text="late")
+    with pytest.raises(DefinitionError, match=r"no tool 'ad': notes\.add, whoami"):
+        async with mcp_server(web.url, per_tool={"ad": {"approval_required": True}}):
+            pass
+
+
+async def test_a_crash_fails_calls_and_leaves_the_callers_own_error_as_it_is():
+    async def work():
+        line = f"{sys.executable} {notes_server.__file__}"
+        async with mcp_server(line, only=["crash", "whoami"]) as tools:
+            for each in tools:
+                with pytest.raises(Exception, match="closed"):
+                    await use(each)
+            raise KeyError("mine")
+
+    with pytest.raises(KeyError, match="mine"):
+        await work()
+
+
+@pytest.mark.parametrize(
+    ("target", "args", "timeout", "message"),
+    [
+        ("no-such-program", [], 60, "'no-such-program'.*No such file"),
+        (sys.executable, ["-c", "pass"], 60, "closed"),
+        (sys.executable, ["-c", "import sys; sys.stdin.read()"], 0.2, "no answer in 0.2 s"),
+    ],
+)
+async def test_a_program_that_does_not_come_up_is_named(target, args, timeout, message):
+    with pytest.raises(AgentConnectionError, match=message):
+        async with mcp_server(target, args, connect_timeout=timeout):
+            pass
+
+
+async def test_an_address_that_does_not_answer_is_named_without_its_secrets():
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        with pytest.raises(AgentConnectionError, match=address) as raised:
+            async with mcp_server(f"http://me:hunter2@{address}/mcp?key=hunter2"):
+                pass
+    assert "hunter2" not in str(raised.value)
