@@ -2,6 +2,8 @@
 
 from agentkit_client._conductor.client import AgentClient
 from agentkit_client._conductor.limits import Limits
+from agentkit_client._conductor.operations.schedules import Schedule
+from agentkit_client._conductor.operations.search import RunFilter, RunSummary
 from agentkit_client._conductor.runtime import AgentRuntime
 from agentkit_client._conductor.starts import StartOptions
 from agentkit_client._definition.agent import Agent
@@ -134,9 +136,12 @@ __all__ = [
     "Ref",
     "RegexGuardrail",
     "RespondBody",
+    "RunFilter",
     "RunStatus",
+    "RunSummary",
     "RuntimeClosedError",
     "SSEUnavailableError",
+    "Schedule",
     "Secret",
     "ServerTool",
     "StartOptions",

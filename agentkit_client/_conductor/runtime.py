@@ -2,14 +2,17 @@
 
 import contextlib
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
+from datetime import tzinfo
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import anyio
 
 from agentkit_client._compiler.blueprint import Blueprint
-from agentkit_client._conductor.client import AgentClient
+from agentkit_client._conductor.client import AgentClient, transport_of
 from agentkit_client._conductor.limits import Limits
+from agentkit_client._conductor.operations.schedules import Schedule, Scheduler, check_schedulable
+from agentkit_client._conductor.operations.search import RunFilter, RunSummary, find_runs
 from agentkit_client._conductor.session import Session
 from agentkit_client._conductor.starts import StartOptions
 from agentkit_client._definition.agent import Agent
@@ -60,6 +63,7 @@ class AgentRuntime:
         limits: Limits | None = None,
     ) -> None:
         self.client = AgentClient(url, auth_key=auth_key, auth_secret=auth_secret, http=http)
+        self._scheduler = Scheduler(transport_of(self.client))
         self._agents = tuple(agents)
         self._shutdown_grace = shutdown_grace
         self._limits = limits or Limits()
@@ -191,6 +195,51 @@ class AgentRuntime:
     ) -> AgentHandle[OutputT]:
         """A handle on a run that any process started. With `agent`, its tools are served too."""
         return await self._session.attach(execution_id, await self._resolve(agent))
+
+    def runs(self, **wanted: Unpack[RunFilter]) -> AsyncGenerator[RunSummary, None]:
+        """The runs on the server that match, newest first, fetched a page at a time."""
+        return find_runs(transport_of(self.client), wanted)
+
+    async def schedule(
+        self,
+        agent: "Agent[Any] | FrameworkAgent | str",
+        prompt: str,
+        *,
+        cron: str,
+        timezone: str | tzinfo = "UTC",
+        name: str | None = None,
+        **options: Unpack[StartOptions],
+    ) -> Schedule:
+        """Have the server start an agent at set times. Some process must `serve` its tools.
+
+        Args:
+            agent: It is deployed now, unless it is the name of a deployed one.
+            cron: A crontab's five fields, six with the second in front, or one such as `@daily`.
+            name: Replaces the schedule of that name, which stays paused if it was. By default
+                it is made from the other arguments, so that repeating a call adds nothing.
+        """
+        check_schedulable(options)
+        cron = await self._scheduler.checked_cron(cron)
+        deployed = agent.strip() if isinstance(agent, str) else (await self.deploy(agent))[0].name
+        run_input = await self._session.input_of(deployed, prompt, options)
+        version = options.get("version")
+        return await self._scheduler.save(name, deployed, version, run_input, cron, timezone)
+
+    async def schedules(self) -> list[Schedule]:
+        """Every agent's schedules, by name."""
+        return await self._scheduler.all()
+
+    async def pause_schedule(self, name: str) -> Schedule:
+        """Start no more of a schedule's runs until `resume_schedule`."""
+        return await self._scheduler.set_paused(name, paused=True)
+
+    async def resume_schedule(self, name: str) -> Schedule:
+        """Go on from a schedule's next time. The times that it missed are not made up for."""
+        return await self._scheduler.set_paused(name, paused=False)
+
+    async def remove_schedule(self, name: str) -> Schedule:
+        """Delete a schedule. The runs that it has started go on."""
+        return await self._scheduler.remove(name)
 
     async def plan(self, agent: "Agent[Any] | FrameworkAgent") -> CompileResponse:
         """The workflow that the server would run for `agent`; nothing is stored."""

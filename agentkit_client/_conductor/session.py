@@ -75,7 +75,7 @@ class Session:
                 claim.release()
             raise
         run = await launched
-        return AgentHandle(run, blueprint and blueprint.output_type)
+        return self._handle(run, blueprint)
 
     async def attach(self, execution_id: str, agent: object | None) -> AgentHandle[Any]:
         blueprint = None if agent is None else self.catalog.blueprint(agent)
@@ -84,7 +84,25 @@ class Session:
         run = self._run(execution_id, is_new=False)
         if blueprint and not state.status.ended:
             await self._serve_as_routed(run, blueprint)
-        return AgentHandle(run, blueprint and blueprint.output_type)
+        return self._handle(run, blueprint)
+
+    async def input_of(
+        self, name: str, prompt: str, options: starts.StartOptions
+    ) -> dict[str, Any]:
+        """The workflow input of a deployed agent's run, for a start that no process will make."""
+        starts.check_options(prompt, options)
+        wire = await self._client.get_agent(name, options.get("version"))
+        starts.check_against(wire, options, by_name=True)
+        starts.check_shareable(name, wire)
+        request = starts.start_request(AgentRequest(name=name), wire, prompt, options)
+        return {
+            "prompt": request.prompt,
+            "media": request.media or [],
+            "context": request.context or {},
+            "session_id": request.session_id or "",
+            "static_plan": request.static_plan,
+            "cwd": wire.get("cwd", "."),
+        }
 
     @contextlib.contextmanager
     def serving(
@@ -158,6 +176,17 @@ class Session:
         finally:
             if claim:
                 claim.release()
+
+    def _handle(self, run: ConductorRun, blueprint: Blueprint | None) -> AgentHandle[Any]:
+        retry = partial(self._retry, run.feed.execution_id, blueprint)
+        return AgentHandle(run, blueprint and blueprint.output_type, retry)
+
+    async def _retry(self, execution_id: str, blueprint: Blueprint | None) -> ConductorRun:
+        await self._client.retry_execution(execution_id)
+        run = self._run(execution_id, is_new=False)
+        if blueprint:
+            await self._serve_as_routed(run, blueprint)
+        return run
 
     def _run(self, execution_id: str, *, is_new: bool) -> ConductorRun:
         run = self._runs.get(execution_id)

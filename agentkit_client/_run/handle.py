@@ -1,7 +1,7 @@
 """The user's view of one run."""
 
 import math
-from collections.abc import AsyncGenerator, Callable, Container, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Container, Mapping
 from functools import partial
 from typing import Any, Generic, TypeVar
 
@@ -10,7 +10,7 @@ import anyio
 from agentkit_client._run import answers
 from agentkit_client._run.backend import Run
 from agentkit_client._run.deadline import Deadline
-from agentkit_client.errors import AgentRunError, DefinitionError
+from agentkit_client.errors import AgentRunError, DefinitionError, UnsupportedError
 from agentkit_client.events import DoneEvent, Event, WaitingEvent
 from agentkit_client.results import AgentResult, OutputT, Pause, RunStatus, Status
 
@@ -26,7 +26,10 @@ class AgentHandle(Generic[OutputT]):
     as it is.
     """
 
-    def __init__(self, run: Run, output_type: Any = None) -> None:
+    def __init__(
+        self, run: Run, output_type: Any = None, retry: Callable[[], Awaitable[Run]] | None = None
+    ) -> None:
+        self._retry = retry
         self._run = run
         self._feed = run.feed
         self._output_type = output_type
@@ -138,6 +141,22 @@ class AgentHandle(Generic[OutputT]):
     async def resume(self) -> None:
         """Carry on after `suspend`."""
         await self._run.resume()
+
+    async def retry(self) -> None:
+        """Go on from the step at which the run failed, timed out or was cancelled.
+
+        The steps before it are not repeated. The run keeps its id, and this handle follows it.
+
+        Raises:
+            UnsupportedError: The run is still open or has completed, or it is on AgentKit.
+        """
+        if self._retry is None:
+            raise UnsupportedError("this backend keeps no steps to go on from: start a new run")
+        status = (await self._run.status()).status
+        if status is Status.COMPLETED or not status.ended:
+            raise UnsupportedError(f"run {self.execution_id} is {status}: it has no step to retry")
+        self._run = await self._retry()
+        self._feed, self._last_shown = self._run.feed, None
 
     async def _answer(
         self, pause: Pause | str | None, compose: Callable[[Pause], dict[str, Any]]

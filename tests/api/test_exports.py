@@ -21,6 +21,7 @@ EXPORTS = {
         ToolCallEvent ToolContext ToolResultEvent Turn UnsupportedError WaitingEvent audio_tool
         guardrail http_tool human_tool image_tool index_tool mcp_tools message_tool openapi_tools
         pdf_tool search_tool tool
+        RunFilter RunSummary Schedule
     """,
     "agentkit_client.agentkit": """
         AgentKitRuntime HostLimits Invocation InvokeOptions Session Sessions create_app run_host
