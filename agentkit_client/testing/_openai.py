@@ -4,9 +4,7 @@ from collections.abc import Iterator
 
 from agentkit_client.testing._formats import Format, Json, Piece, new_id, parsed, text_of, words
 from agentkit_client.testing._model_request import ModelRequest, RequestBuilder
-from agentkit_client.testing._script import COMPLETION_TOKENS, PROMPT_TOKENS, Call, Reply
-
-__all__ = ["CHAT_COMPLETIONS", "COMPLETION_TOKENS", "PROMPT_TOKENS", "RESPONSES"]
+from agentkit_client.testing._script import Call, Reply
 
 _FAILURE = {"code": "server_error", "message": "the scripted model failed"}
 

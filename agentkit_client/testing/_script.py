@@ -10,7 +10,7 @@ import msgspec
 
 from agentkit_client import _codec
 from agentkit_client.errors import DefinitionError
-from agentkit_client.testing._model_request import ModelRequest as ModelRequest  # noqa: PLC0414
+from agentkit_client.testing._model_request import ModelRequest
 
 PROMPT_TOKENS = 10
 COMPLETION_TOKENS = 5

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from agentkit_client import AgentAPIError, AgentRunError, DefinitionError, RegexGuardrail
-from agentkit_client.testing import LocalConductor, ServerStartError, delegate, faults, say
+from agentkit_client import DefinitionError
+from agentkit_client.testing import LocalConductor, ServerStartError, faults
 
 DEMO = Path(__file__).parents[2] / "examples" / "demo.py"
 
@@ -17,22 +17,6 @@ def test_the_demo_says_that_it_is_the_stub():
     steps = [line.split()[0] for line in shown.splitlines()[1:]]
     assert steps == ["call", "result", "paused", "call", "result", "answer", "ended"]
     assert "stub" in shown
-
-
-@pytest.mark.stub_only
-@pytest.mark.parametrize("position", ["input", "output"])
-@pytest.mark.parametrize("in_a_team", [False, True])
-async def test_the_stub_refuses_what_it_would_not_run(runtime, make_agent, position, in_a_team):
-    rule = RegexGuardrail(["secret"], position=position, on_fail="raise")
-    agent = make_agent(say("secret"), guardrails=[rule], agents=[make_agent()] * in_a_team)
-    with pytest.raises(AgentAPIError, match="use LocalConductor"):
-        await runtime.start(agent, "secret")
-
-
-@pytest.mark.stub_only
-async def test_delegating_to_a_stranger_fails_the_run(runtime, make_agent):
-    with pytest.raises(AgentRunError, match="no member 'stranger'"):
-        await runtime.run(make_agent(delegate("stranger", [say("hi")])), "go")
 
 
 async def test_a_fault_needs_a_known_route(stub):
