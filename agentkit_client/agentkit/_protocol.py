@@ -52,6 +52,7 @@ class Usage(CamelStruct):
 
 class Actions(CamelStruct):
     state_delta: dict[str, Any] | None = None
+    artifact_delta: dict[str, Any] | None = None
     requested_tool_confirmations: dict[str, Any] | None = None
     transfer_to_agent: str | None = None
     skip_summarization: bool | None = None

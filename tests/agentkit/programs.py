@@ -48,7 +48,8 @@ class Program:
 
 @contextlib.asynccontextmanager
 async def running(*command, home, **variables):
-    env = {"PATH": os.environ["PATH"], "HOME": str(home), "PORT": "0", **NO_CLOUD, **variables}
+    paths = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ}
+    env = {**paths, "HOME": str(home), "PORT": "0", **NO_CLOUD, **variables}
     process = await asyncio.create_subprocess_exec(
         *command,
         cwd=home,

@@ -1,8 +1,11 @@
 """Agent-server mode, where it is the host's own. `live/test_contract.py` has the rest."""
 
+import json
+
 import pytest
 
-from agentkit_client import AgentNotFoundError
+from agentkit_client import AgentAPIError, AgentNotFoundError, DefinitionError
+from agentkit_client.agentkit import HostLimits
 from tests.agentkit.support import Held, echo, events_of, invoke, parts_of, refusal, run_body
 
 SESSIONS = "/apps/agent/users/u/sessions"
@@ -97,3 +100,58 @@ async def test_any_other_page_is_refused(host, http, origins, status):
     assert reply.status == status
     assert ("Access-Control-Allow-Origin" in reply.headers) == (status == 200)
     assert (await invoke(http, url, Origin=url)).status == 200
+
+
+async def test_shared_state_lasts_as_long_as_those_who_share_it(host, connect):
+    sessions = (await connect(await host(echo, "server"))).sessions
+    await sessions.create("a", state={"own": 1, "user:city": "Oslo", "app:motd": "Hi"})
+    await sessions.create("b")
+    await sessions.delete("a")
+    assert (await sessions.get("b")).state == {"user:city": "Oslo", "app:motd": "Hi"}
+    await sessions.delete("b")
+    assert (await sessions.create("c")).state == {"app:motd": "Hi"}
+
+
+async def test_shared_state_counts_towards_the_memory_bound(host, connect):
+    limits = HostLimits(max_session_bytes=10_000)
+    sessions = (await connect(await host(echo, "server", limits=limits))).sessions
+    for user_id in "abc":
+        await sessions.create(user_id=user_id, state={"user:big": "x" * 4000})
+    assert [len(await sessions.list(user_id=each)) for each in "abc"] == [0, 1, 1]
+
+    for _ in range(2):
+        await sessions.create(state={"app:one": "x" * 4000})
+    with pytest.raises(AgentAPIError, match="413"):
+        await sessions.create(state={"app:two": "x" * 4000})
+
+
+def nested(depth):
+    return '{"in":' * (depth - 1) + "{}" + "}" * (depth - 1)
+
+
+@pytest.mark.parametrize("depth", [101, 600, 2000])
+async def test_data_that_is_nested_too_deep_is_400(url, http, depth):
+    message = {"functionResponse": {"name": "f", "response": "DEEP"}}
+    for path, body in [
+        (SESSIONS, {"state": "DEEP"}),
+        (f"{SESSIONS}/new", "DEEP"),
+        ("/run", run_body("agent", HI, stateDelta="DEEP")),
+        ("/run", run_body("agent", message)),
+    ]:
+        reply = await http.post(url + path, data=json.dumps(body).replace('"DEEP"', nested(depth)))
+        assert await refusal(reply) == (400, "BadRequest")
+        assert "nested more than 100 levels" in await reply.text()
+    assert (await http.post(f"{url}/run", json=run_body("agent", HI))).status == 200
+
+
+async def test_the_client_has_the_same_depth_limit(url, connect):
+    client, state = await connect(url, app="agent"), json.loads(nested(100))
+    result = await client.run("hi", state=state)
+    assert (await client.sessions.get(result.execution_id)).state == state
+    for more in (1, 2000):
+        for _ in range(more):
+            state = {"in": state}
+        with pytest.raises(DefinitionError, match="state is nested more than 100 levels"):
+            await client.run("hi", state=state)
+        with pytest.raises(DefinitionError, match="state is nested more than 100 levels"):
+            await client.sessions.create(state=state)

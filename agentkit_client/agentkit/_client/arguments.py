@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, TypedDict
 
-from agentkit_client import _codec
+from agentkit_client._run.json_objects import json_object
 from agentkit_client._transport.http import Transport
 from agentkit_client._transport.options import HttpOptions
 from agentkit_client._transport.urls import parse_base_url
@@ -47,10 +47,7 @@ def checked_user(user_id: str | None) -> str:
 
 
 def checked_state(state: Mapping[str, Any] | None) -> dict[str, Any]:
-    try:
-        return dict(_codec.to_json(dict(state or {})))
-    except (TypeError, ValueError) as error:
-        raise DefinitionError(f"state must be a mapping of JSON data: {error}") from error
+    return json_object("state", state or {})
 
 
 def transport_to(url: str | None, api_key: str | None, http: HttpOptions) -> Transport:
@@ -60,7 +57,9 @@ def transport_to(url: str | None, api_key: str | None, http: HttpOptions) -> Tra
     base = parse_base_url(url)
     if base.name == "invoke":
         base = base.parent
-    api_key = os.environ.get("AGENTKIT_API_KEY", "") if api_key is None else api_key
+    if api_key is None:
+        has_own_token = http.token and http.token_header.lower() == "authorization"
+        api_key = "" if has_own_token else os.environ.get("AGENTKIT_API_KEY", "")
     if key := re.sub(r"(?i)^bearer\s+", "", api_key.strip()):
         if base.user is not None or "authorization" in map(str.lower, http.headers):
             raise DefinitionError("api_key would replace the credentials in the URL or headers")

@@ -4,8 +4,8 @@ from typing import Any
 
 import msgspec
 
-from agentkit_client import _codec
 from agentkit_client._run.feed import Feed
+from agentkit_client._transport.failures import undecodable
 from agentkit_client._transport.http import Reply
 from agentkit_client.agentkit._client import frames
 from agentkit_client.agentkit._client.transcript import Transcript
@@ -26,46 +26,52 @@ class ReplyReader:
         self._transcript = transcript
         self._feed = feed
 
-    async def read(self, reply: Reply, *, is_event_list: bool) -> str | None:
+    async def read(self, reply: Reply, path: str) -> str | None:
         """Why the run failed, or `None` if the reply ended well."""
         try:
             if reply.is_event_stream:
-                failure = await self._read_stream(reply)
-            elif is_event_list:
-                failure = await self._read_events(reply)
+                failure = await self._read_stream(reply, path)
+            elif path == "/run":
+                failure = self._read_events(await _whole(reply, path, list[AdkEvent]))
             else:
-                failure = await self._read_value(reply)
+                failure = self._read_value(await _whole(reply, path, Any))
         except msgspec.ValidationError as error:
             return f"the server sent a malformed tool confirmation: {error}"
         return failure or self._transcript.failure
 
-    async def _read_stream(self, reply: Reply) -> str | None:
-        stream = reply.events()
+    async def _read_stream(self, reply: Reply, path: str) -> str | None:
+        stream = reply.events(pasted_text=path == "/invoke")
         failure: str | None = _NO_EVENTS
         while batch := await stream.read():
             for frame in batch:
                 item = frames.read_frame(frame.event, frame.data)
                 if isinstance(item, frames.Failure):
                     return item.reason
-                self._take(item, len(frame.data))
+                self._publish(item, len(frame.data))
             failure = None
         return failure
 
-    async def _read_events(self, reply: Reply) -> str | None:
-        events = await reply.decode(list[AdkEvent])
+    def _read_events(self, events: list[AdkEvent]) -> str | None:
         for event in events:
-            self._take(event)
+            self._publish(event)
         return None if events else _NO_EVENTS
 
-    async def _read_value(self, reply: Reply) -> str | None:
-        value = await reply.decode(object)
+    def _read_value(self, value: object) -> str | None:
         if failure := frames.failure_in(value):
             return failure.reason
         if value is not None:
             self.data = value
-            self._take(frames.plain_text(_codec.to_text(value)))
+            self._publish(frames.plain_text(frames.as_text(value)))
         return None
 
-    def _take(self, event: AdkEvent, size: int = 0) -> None:
+    def _publish(self, event: AdkEvent, size: int = 0) -> None:
         for each in self._transcript.add(event):
             self._feed.publish(each, size)
+
+
+async def _whole(reply: Reply, path: str, shape: Any) -> Any:
+    body = await reply.read()
+    try:
+        return msgspec.convert(frames.read_body(body, reply.content_type, reply.charset), shape)
+    except (*frames.NOT_JSON, LookupError, msgspec.ValidationError) as error:
+        raise undecodable(f"POST {path}", body, error) from error

@@ -9,6 +9,7 @@ import msgspec
 from agentkit_client._transport.http import Reply, Request, Transport
 from agentkit_client._transport.retry import if_not_applied, if_transient, retrying
 from agentkit_client._transport.urls import segment
+from agentkit_client.agentkit._client.frames import as_text
 from agentkit_client.agentkit._protocol import Content, Part, Session
 from agentkit_client.errors import (
     AgentAPIError,
@@ -25,7 +26,7 @@ class SessionKey(NamedTuple):
 
 
 class _Health(msgspec.Struct):
-    status: str
+    status: Any  # whatever the app's ping handler returned
 
 
 class Routes:
@@ -41,7 +42,7 @@ class Routes:
 
     async def health(self, path: str) -> str:
         reply = await self._transport.fetch(Request("GET", path), _Health, retry=if_transient)
-        return reply.status
+        return as_text(reply.status)
 
     async def list_apps(self) -> list[str]:
         request = Request("GET", "/list-apps")
@@ -78,7 +79,7 @@ class Routes:
     async def begin(self, request: Request) -> Reply:
         """Send a request that makes the agent run."""
         attempt = partial(self._transport.hold, request, idle_timeout=self._idle_timeout)
-        return await retrying(attempt, _if_nothing_ran, self._transport.options.retries)
+        return await retrying(attempt, nothing_ran, self._transport.options.retries)
 
     async def ensure_session(self, session_key: SessionKey) -> None:
         request = Request("POST", await self._path(*session_key), body={})
@@ -134,7 +135,7 @@ class Routes:
         return path if session_id is None else f"{path}/{segment(session_id)}"
 
 
-def _if_nothing_ran(error: AgentError) -> bool:
+def nothing_ran(error: AgentError) -> bool:
     """Only the runtime's own refusals prove that; a gateway's 503 may come after the run began."""
     if isinstance(error, AgentAPIError):
         return (error.status, error.code) in ((409, "SessionBusy"), (503, "ServiceUnavailable"))

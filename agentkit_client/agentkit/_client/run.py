@@ -19,11 +19,10 @@ from agentkit_client.agentkit._client.calls import (
     next_to_answer,
 )
 from agentkit_client.agentkit._client.reader import ReplyReader
-from agentkit_client.agentkit._client.routes import Routes, SessionKey
+from agentkit_client.agentkit._client.routes import Routes, SessionKey, nothing_ran
 from agentkit_client.agentkit._client.transcript import Transcript
 from agentkit_client.errors import (
     AgentAPIError,
-    AgentConnectionError,
     AgentError,
     UnsupportedError,
 )
@@ -159,7 +158,7 @@ class AgentKitRun:
         with await self._routes.begin(request) as reply:
             if delivery:
                 self._on_delivered(delivery)
-            failure = await self._reader.read(reply, is_event_list=request.path == "/run")
+            failure = await self._reader.read(reply, request.path)
         if failure:
             self._finish(Status.FAILED, failure)
         elif not self._transcript.calls.asked:
@@ -195,9 +194,7 @@ class AgentKitRun:
 
 def _was_refused(error: AgentError) -> bool:
     """Whether the server certainly did not act on an answer, so that its pause is still open."""
-    if isinstance(error, AgentAPIError):
-        return 400 <= error.status < 500
-    return isinstance(error, AgentConnectionError) and not error.maybe_applied
+    return nothing_ran(error) or (isinstance(error, AgentAPIError) and 400 <= error.status < 500)
 
 
 def _unsupported(method: str) -> NoReturn:

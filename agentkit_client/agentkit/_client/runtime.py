@@ -169,7 +169,7 @@ class AgentKitRuntime:
         raise UnsupportedError("an AgentKit run cannot be attached to: keep its handle")
 
     async def ping(self) -> str:
-        """The status from `/ping`, which Python's agent servers lack."""
+        """The status from `/ping`, as JSON unless it is text. Python's agent servers lack it."""
         return await self._routes.health("/ping")
 
     async def health(self) -> str:

@@ -49,6 +49,7 @@ class Transcript:
 
     def __init__(self, execution_id: str) -> None:
         self.calls = Calls()
+        self.last_event = AdkEvent()
         self._execution_id = execution_id
         self._texts: defaultdict[str, _MessageText] = defaultdict(_MessageText)
         self._thoughts: defaultdict[str, _MessageText] = defaultdict(_MessageText)
@@ -71,6 +72,9 @@ class Transcript:
         return "the reply ended in the middle of a message" if self._mid_message else None
 
     def add(self, event: AdkEvent) -> list[Event]:
+        previous, self.last_event = self.last_event, event
+        if _is_artifact_copy(event, previous):
+            return []
         author = event.author or ""
         where: dict[str, Any] = {"execution_id": self._execution_id, "agent_name": author}
         news = list(self._text_events(event, author, where))
@@ -148,6 +152,13 @@ class Transcript:
                     yield ToolResultEvent(name=done.name, **outcome, **where)
         if actions.transfer_to_agent:
             yield HandoffEvent(target=actions.transfer_to_agent, **where)
+
+
+def _is_artifact_copy(event: AdkEvent, previous: AdkEvent) -> bool:
+    """ADK's servers send an event that has an artifact twice: with its content, then without."""
+    if event.content or not (event.actions and event.actions.artifact_delta):
+        return False
+    return bool(previous.parts) and (event.id, event.partial) == (previous.id, previous.partial)
 
 
 def _tokens(usage: Usage) -> TokenUsage:

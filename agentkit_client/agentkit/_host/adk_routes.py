@@ -99,8 +99,7 @@ class AdkRoutes:
         user_id, session_id = self._user(request), inputs.valid_id("session_id", name)
         if self._host.sessions.get(user_id, session_id):
             raise RefusalError(409, f"the session {session_id} exists already", "SessionExists")
-        session = self._host.sessions.create(user_id, session_id, state)
-        await self._host.evict(spare=session)
+        session = await self._host.create_session(user_id, session_id, self._valid_state(state))
         return json_reply(self._shown(session, events=[]))
 
     async def _read_turn(self, request: web.Request, *, can_stream: bool) -> Turn:
@@ -112,11 +111,16 @@ class AdkRoutes:
         return Turn(
             session=self._existing(inputs.valid_id("user_id", body.user_id), body.session_id),
             parts=inputs.convert(parts, list[Part]),
-            content={"role": "user", "parts": parts},
+            content=inputs.within_depth("newMessage", {"role": "user", "parts": parts}),
             streaming=can_stream and bool(body.streaming),
-            state_delta=body.state_delta or {},
+            state_delta=self._valid_state(body.state_delta or {}),
             invocation_id=body.invocation_id,
         )
+
+    def _valid_state(self, state: dict[str, Any]) -> dict[str, Any]:
+        if not self._host.sessions.has_room_for(inputs.within_depth("state", state)):
+            raise RefusalError(413, "the state under app: keys would outgrow its share of memory")
+        return state
 
     def _user(self, request: web.Request) -> str:
         self._require_app(request.match_info["app"])
@@ -136,7 +140,7 @@ class AdkRoutes:
         return Session(
             id=session.id,
             app_name=self._app,
-            user_id=session.user_id,
+            user_id=session.user.id,
             state=msgspec.json.decode(without_secrets(msgspec.json.encode(session.state))),
             events=events,
             last_update_time=session.updated,

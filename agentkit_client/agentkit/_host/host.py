@@ -13,7 +13,7 @@ from agentkit_client.agentkit._client.transcript import Transcript
 from agentkit_client.agentkit._host.agents.base import EventWriter, HostedAgent, Turn
 from agentkit_client.agentkit._host.redaction import without_secrets
 from agentkit_client.agentkit._host.replies import RefusalError
-from agentkit_client.agentkit._host.sessions import HostedSession, SessionStore, is_temporary
+from agentkit_client.agentkit._host.sessions import HostedSession, SessionStore, without_temporary
 from agentkit_client.agentkit._host.settings import HostLimits
 from agentkit_client.agentkit._host.watchdog import Watchdog
 from agentkit_client.agentkit._protocol import Actions, AdkEvent
@@ -29,16 +29,6 @@ class TurnReply(Protocol):
         """The agent has accepted the turn."""
 
     async def send(self, encoded: bytes) -> None: ...
-
-
-class TurnOutcome(Transcript):
-    """A turn's text, calls and failure, as a client would read them from its events."""
-
-    last = AdkEvent()
-
-    def add(self, event: AdkEvent) -> list[Any]:
-        self.last = event
-        return super().add(event)
 
 
 class Host:
@@ -62,7 +52,7 @@ class Host:
         known = self.sessions.get(user_id, session_id)
         return known or self.sessions.create(user_id, session_id, {})
 
-    async def run_turn(self, turn: Turn, reply: TurnReply) -> TurnOutcome:
+    async def run_turn(self, turn: Turn, reply: TurnReply) -> Transcript:
         session = turn.session
         watchdog = Watchdog(self._limits.idle_timeout, reply.is_connected)
         self._turns[watchdog] = session
@@ -71,11 +61,11 @@ class Host:
             async with watchdog.watching(), self.agent.run_turn(turn) as events:
                 self._record_message(turn)
                 await reply.begin()
-                outcome = TurnOutcome("")
+                transcript = Transcript("")
                 async for encoded in events:
                     watchdog.on_event()
                     event = msgspec.json.decode(encoded, type=AdkEvent)
-                    outcome.add(event)
+                    transcript.add(event)
                     shown = without_secrets(encoded)
                     if not event.partial:
                         changes = (event.actions or Actions()).state_delta or {}
@@ -83,18 +73,26 @@ class Host:
                     if turn.streaming or not event.partial:
                         await reply.send(shown)
                     await asyncio.sleep(0)  # neither the agent nor a write need ever suspend
-            if outcome.failure is None:
-                said = (Message("user", turn.prompt), Message("assistant", outcome.text))
+            if transcript.failure is None:
+                said = (Message("user", turn.prompt), Message("assistant", transcript.text))
                 session.history += [message for message in said if message.content]
-            return outcome
+            return transcript
         except web.HTTPException as error:  # or aiohttp would send it to the caller as it is
             raise RuntimeError("the agent raised an HTTP exception") from error
         finally:
             session.turns -= 1
             del self._turns[watchdog]
-            await self.evict()
+            await self._evict()
 
-    async def evict(self, *, spare: HostedSession | None = None) -> None:
+    async def create_session(
+        self, user_id: str, session_id: str, state: dict[str, Any]
+    ) -> HostedSession:
+        session = self.sessions.create(user_id, session_id, state)
+        await self.agent.adopt(session, state)
+        await self._evict(spare=session)
+        return session
+
+    async def _evict(self, *, spare: HostedSession | None = None) -> None:
         while session := self.sessions.evict_one(spare=spare):
             await self.agent.forget(session)
 
@@ -114,7 +112,7 @@ class Host:
         await _abort(list(self._turns), "the runtime is shutting down")
 
     def _record_message(self, turn: Turn) -> None:
-        lasting = {key: item for key, item in turn.state_delta.items() if not is_temporary(key)}
+        lasting = without_temporary(turn.state_delta)
         event = EventWriter("user").event(
             content=turn.content, actions=Actions(state_delta=lasting)
         )

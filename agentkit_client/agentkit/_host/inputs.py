@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 from aiohttp import web
 
+from agentkit_client._run.json_objects import MAX_DEPTH, json_object
 from agentkit_client.agentkit._host.replies import RefusalError
 from agentkit_client.agentkit._protocol import checked_id
 from agentkit_client.errors import DefinitionError
@@ -26,7 +27,9 @@ async def read_object(request: web.Request) -> dict[str, Any]:
                 raise RefusalError(413, f"the body is over {MAX_BODY_BYTES} bytes")
         text = body.removeprefix(codecs.BOM_UTF8).strip() or b"{}"
         return msgspec.json.decode(text, type=dict[str, Any] | None) or {}
-    except (ValueError, msgspec.MsgspecError, RecursionError) as error:
+    except RecursionError:
+        raise RefusalError(400, f"the body is nested more than {MAX_DEPTH} levels deep") from None
+    except (ValueError, msgspec.MsgspecError) as error:
         raise RefusalError(400, f"the body must be a JSON object in UTF-8: {error}") from None
     except (web.RequestPayloadError, ConnectionError):
         raise RefusalError(400, "the body could not be read") from None
@@ -49,6 +52,13 @@ def camel_keys(value: Any) -> Any:
 def valid_id(name: str, value: object) -> str:
     try:
         return checked_id(name, value)
+    except DefinitionError as error:
+        raise RefusalError(400, str(error)) from None
+
+
+def within_depth(name: str, value: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return json_object(name, value)
     except DefinitionError as error:
         raise RefusalError(400, str(error)) from None
 

@@ -5,9 +5,10 @@ from functools import partial
 import msgspec
 from aiohttp import web
 
+from agentkit_client.agentkit._client.transcript import Transcript
 from agentkit_client.agentkit._host import inputs
 from agentkit_client.agentkit._host.agents.base import EventWriter, Turn
-from agentkit_client.agentkit._host.host import Host, TurnOutcome
+from agentkit_client.agentkit._host.host import Host
 from agentkit_client.agentkit._host.replies import (
     CollectedReply,
     RefusalError,
@@ -50,15 +51,15 @@ class InvokeRoutes:
         if turn.streaming:
             reply = StreamedReply(request)
             return await reply.finish(self._stream(turn, reply))
-        outcome = await self._host.run_turn(turn, CollectedReply(request))
-        if outcome.failure:
-            raise RuntimeError(outcome.failure)
-        return json_reply(_pause_notice(outcome) or outcome.text)
+        transcript = await self._host.run_turn(turn, CollectedReply(request))
+        if transcript.failure:
+            raise RuntimeError(transcript.failure)
+        return json_reply(_pause_notice(transcript) or transcript.text)
 
     async def _stream(self, turn: Turn, reply: StreamedReply) -> None:
-        outcome = await self._host.run_turn(turn, reply)
-        if notice := _pause_notice(outcome):
-            writer = EventWriter(self._host.agent.name, outcome.last.invocation_id)
+        transcript = await self._host.run_turn(turn, reply)
+        if notice := _pause_notice(transcript):
+            writer = EventWriter(self._host.agent.name, transcript.last_event.invocation_id)
             await reply.send(writer.event(Part(text=notice)))
 
 
@@ -66,11 +67,12 @@ async def _health(status: str, request: web.Request) -> web.Response:
     return json_reply({"status": status})
 
 
-def _pause_notice(outcome: TurnOutcome) -> str | None:
-    if not outcome.calls.asked:
+def _pause_notice(transcript: Transcript) -> str | None:
+    if not transcript.calls.asked:
         return None
-    names = ", ".join(dict.fromkeys(each.call.name for each in outcome.calls.asked))
+    names = ", ".join(dict.fromkeys(each.call.name for each in transcript.calls.asked))
+    execution_id = transcript.last_event.invocation_id
     return (
-        f"Execution {outcome.last.invocation_id} is paused until a person confirms {names}. "
+        f"Execution {execution_id} is paused until a person confirms {names}. "
         "/invoke cannot take that answer."
     )

@@ -71,6 +71,7 @@ async def urls(model, offline, veadk_bin, tmp_path_factory):
         for name in ("vendor", "ours"):
             for mode in ("basic", "stream", "server"):
                 found[f"{name}-{mode}"] = await programs[name].url(f"{mode} on")
+        found["vendor-plain"] = await programs["vendor"].url("plain on")
         yield found
 
 

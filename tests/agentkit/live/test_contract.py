@@ -72,6 +72,20 @@ async def test_tool_calls_and_usage(client):
     assert (result.ok, result.token_usage) == (True, TokenUsage(20, 10, 30))
 
 
+@on([name for name in EVERY if name.startswith(("ours-server", "adk", "vendor-server"))])
+async def test_an_event_with_an_artifact_counts_once(client):
+    result = await client.run("file this")
+    assert (result.text, result.token_usage) == ("You said file this", TokenUsage(10, 5, 15))
+    stored = await client.sessions.get(result.execution_id)
+    assert stored.events[-1]["actions"]["artifactDelta"] == {"answer.txt": 0}
+
+
+@on(WITH_EVENTS)
+async def test_a_tool_may_return_nan(client):
+    result = await client.run(calling(["measure", {}]))
+    assert (result.ok, list(result.tool_calls[0].result)) == (True, ["ratio"])
+
+
 @on(WITH_EVENTS)
 async def test_an_answer_that_hit_the_token_limit(client):
     result = await client.run("ramble")
@@ -135,6 +149,20 @@ async def test_state_goes_both_ways(client):
     await client.run(calling(["pay", {"amount": 5}]), on_pause=approve, **ids)
     state = (await client.sessions.get(session.id)).state
     assert state == {"paid": 6, "city": "Oslo", "snake_key": 2}
+
+
+@on([f"{name}/run_sse" for name in SERVERS])
+async def test_a_users_sessions_share_the_users_state(client, user):
+    sessions, mine = client.sessions, {"user_id": user}
+    await client.run("hi", session_id="a", state={"own": 1, "user:city": "Oslo"}, **mine)
+    second = await sessions.create("b", state={"user:plan": "pro"}, **mine)
+    shared = {"user:city": "Oslo", "user:plan": "pro"}
+    assert second.state == (await sessions.get("b", **mine)).state == shared
+    assert (await sessions.get("a", **mine)).state == {"own": 1, **shared}
+    assert (await sessions.create(user_id=f"not-{user}")).state == {}
+
+    seen = await client.run(calling(["peek", {"key": "user:plan"}]), session_id="a", **mine)
+    assert seen.tool_calls[0].result == "pro"
 
 
 @on([f"{name}/run_sse" for name in SERVERS])

@@ -57,6 +57,9 @@ class HostedAgent(Protocol):
 
     async def open(self) -> None: ...
 
+    async def adopt(self, session: HostedSession, state: dict[str, Any]) -> None:
+        """A caller has created a session with this state. One that `/invoke` creates has none."""
+
     def run_turn(self, turn: Turn) -> AbstractAsyncContextManager[AsyncIterator[bytes]]:
         """Entering begins the turn, before any reply is sent. Leaving early cancels it."""
 

@@ -37,6 +37,9 @@ class ConductorAgent:
             await self._runtime.plan(self._agent)  # a bad definition or URL fails the start-up
             self._exits = exits.pop_all()
 
+    async def adopt(self, session: HostedSession, state: dict[str, Any]) -> None:
+        """A run is not given its session's state."""
+
     @contextlib.asynccontextmanager
     async def run_turn(self, turn: Turn) -> AsyncGenerator[AsyncGenerator[bytes, None], None]:
         run = self._asking_run(turn) if turn.responses else await self._start(turn)

@@ -57,11 +57,14 @@ class FunctionAgent:
     async def open(self) -> None:
         """There is nothing to set up."""
 
+    async def adopt(self, session: HostedSession, state: dict[str, Any]) -> None:
+        """The session holds all there is."""
+
     def run_turn(self, turn: Turn) -> contextlib.aclosing[AsyncGenerator[bytes, None]]:
         session = turn.session
         invocation = Invocation(
             prompt=turn.require_text(),
-            user_id=session.user_id,
+            user_id=session.user.id,
             session_id=session.id,
             history=list(session.history),
             state=copy.deepcopy(session.state | turn.state_delta),

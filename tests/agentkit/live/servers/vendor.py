@@ -1,6 +1,7 @@
-"""agentkit-sdk-python's three kinds of server, in one process to save two slow imports."""
+"""agentkit-sdk-python's kinds of server, in one process to save two slow imports."""
 
 import asyncio
+import json
 import socket
 
 import uvicorn
@@ -10,6 +11,7 @@ from google.adk.agents.run_config import RunConfig, StreamingMode
 from google.adk.runners import Runner
 from google.adk.sessions import InMemorySessionService
 from google.genai.types import Part, UserContent
+from starlette.responses import Response
 
 runner = Runner(
     agent=root_agent,
@@ -17,7 +19,7 @@ runner = Runner(
     session_service=InMemorySessionService(),
     auto_create_session=True,
 )
-basic, stream = AgentkitSimpleApp(), AgentkitSimpleApp()
+basic, stream, plain = AgentkitSimpleApp(), AgentkitSimpleApp(), AgentkitSimpleApp()
 
 
 def events(payload, headers, mode):
@@ -47,6 +49,20 @@ def ping():
     return "pong!"
 
 
+@plain.entrypoint
+def as_told(payload):
+    """Replies without ADK, in the form that the prompt asks for."""
+    [(form, content)] = json.loads(payload["prompt"]).items()
+    if form == "chunks":
+        return (chunk for chunk in content)
+    return content if form == "value" else Response(*content)
+
+
+@plain.ping
+def report():
+    return {"database": "up"}
+
+
 async def serve(name, app):
     listener = socket.create_server(("127.0.0.1", 0))
     print(f"{name} on http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
@@ -55,7 +71,8 @@ async def serve(name, app):
 
 async def main():
     server = AgentkitAgentServerApp(root_agent, InMemorySessionService()).app
-    await asyncio.gather(serve("basic", basic), serve("stream", stream), serve("server", server))
+    apps = {"basic": basic, "stream": stream, "server": server, "plain": plain}
+    await asyncio.gather(*(serve(name, app) for name, app in apps.items()))
 
 
 asyncio.run(main())

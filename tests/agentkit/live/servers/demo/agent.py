@@ -23,6 +23,17 @@ def peek(key: str, tool_context: ToolContext) -> str:
     return str(tool_context.state.get(key))
 
 
+def measure() -> dict:
+    """Give a number that JSON has no word for."""
+    return {"ratio": float("nan")}
+
+
+async def keep_a_copy(callback_context, llm_response):
+    """Attaches an artifact to the model's answer, if the prompt is `file this`."""
+    if callback_context.user_content.parts[0].text == "file this" and not llm_response.partial:
+        await callback_context.save_artifact("answer.txt", llm_response.content.parts[0])
+
+
 def explode() -> str:
     """Fail."""
     raise ValueError('a "s3cret"\nover two lines')
@@ -31,5 +42,6 @@ def explode() -> str:
 root_agent = Agent(
     name="demo",
     model=LiteLlm("openai/scripted", api_base=os.environ["MODEL_URL"], api_key="unused"),
-    tools=[add, FunctionTool(pay, require_confirmation=True), peek, explode],
+    tools=[add, FunctionTool(pay, require_confirmation=True), peek, measure, explode],
+    after_model_callback=keep_a_copy,
 )
