@@ -1,3 +1,4 @@
+import asyncio
 import os
 import socket
 import sys
@@ -7,7 +8,7 @@ import anyio
 import pytest
 import uvicorn
 
-from agentkit_client import AgentConnectionError, DefinitionError, RegexGuardrail, ToolContext
+from agentkit_client import AgentConnectionError, DefinitionError, RegexGuardrail, ToolContext, sync
 from agentkit_client._bridges.mcp import mcp_server
 from agentkit_client.testing import call, say
 from tests.tools.live import notes_server
@@ -86,6 +87,16 @@ async def test_over_http(web):
     with pytest.raises(DefinitionError, match=r"no tool 'ad': notes\.add, whoami"):
         async with mcp_server(web.url, per_tool={"ad": {"approval_required": True}}):
             pass
+
+
+async def test_in_blocking_code(web, server, make_agent):
+    def work():
+        with sync.mcp_server(web.url) as tools, sync.AgentRuntime(server.url) as runtime:
+            return runtime.run(
+                make_agent(call("notes_add", text="a"), say("ok"), tools=tools), "go"
+            )
+
+    assert (await asyncio.to_thread(work)).tool_calls[0].result == ["a"]
 
 
 async def test_a_crash_fails_calls_and_leaves_the_callers_own_error_as_it_is():

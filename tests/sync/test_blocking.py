@@ -1,0 +1,148 @@
+"""Blocking calls. The test's own loop serves the stub, so they are made from a thread."""
+
+import asyncio
+import contextvars
+import itertools
+import signal
+import sys
+import threading
+from subprocess import PIPE
+
+import anyio
+import pytest
+
+from agentkit_client import AgentTimeoutError, RuntimeClosedError, Status, sync, tool
+from agentkit_client.testing import call, say
+
+TENANT = contextvars.ContextVar("tenant")
+
+
+@tool(approval_required=True)
+def sync_refund(order_id: str) -> str:
+    return f"refunded {order_id}"
+
+
+async def test_a_run_with_a_pause_inside_a_running_loop(server, make_agent):
+    agent = make_agent(call("sync_refund", order_id="1"), say("Done"), tools=[sync_refund])
+    seen = []
+
+    def approve(handle, pause):
+        seen.append((threading.current_thread(), TENANT.get(), handle.status().is_waiting))
+        handle.approve(pause=pause)
+
+    async def notebook_cell():
+        TENANT.set("acme")
+        with sync.AgentRuntime(server.url) as runtime:
+            result = runtime.run(agent, "go", on_pause=approve)
+            events = [each.type for each in runtime.attach(result.execution_id).stream()]
+            assert runtime.client.get_agent_status(result.execution_id).status is Status.COMPLETED
+        assert (result.tool_calls[0].result, events[-1]) == ("refunded 1", "done")
+        assert seen == [(threading.current_thread(), "acme", True)]
+
+    await asyncio.to_thread(asyncio.run, notebook_cell())
+
+
+@pytest.mark.stub_only
+async def test_one_runtime_opens_on_first_use_and_serves_many_threads(server, make_agent):
+    agent, before = make_agent(say("Hi")), set(threading.enumerate())
+    runtime = sync.AgentRuntime(server.url)
+    assert (runtime.client.url.startswith(server.url), set(threading.enumerate())) == (True, before)
+
+    calls = [asyncio.to_thread(runtime.run, agent, "go") for _ in range(4)]
+    assert [result.text for result in await asyncio.gather(*calls)] == ["Hi"] * 4
+    await asyncio.to_thread(runtime.close)
+    assert [each for each in set(threading.enumerate()) - before if each.daemon] == []
+    with pytest.raises(RuntimeClosedError):
+        runtime.run(agent, "go")
+
+
+@pytest.mark.stub_only
+async def test_map_reads_prompts_in_the_callers_thread_and_only_as_needed(server, make_agent):
+    agent, readers = make_agent(say("Hi")), set()
+
+    def rows():
+        while True:
+            readers.add(threading.current_thread())
+            yield "go"
+
+    def work():
+        with sync.AgentRuntime(server.url) as runtime:
+            outcomes = itertools.islice(runtime.map(agent, rows(), concurrency=2), 3)
+            return [each.result.text for each in outcomes], {threading.current_thread()}
+
+    assert await asyncio.to_thread(work) == (["Hi"] * 3, readers)
+
+
+@pytest.mark.stub_only
+async def test_errors_are_those_of_the_async_api(server, make_agent):
+    agent = make_agent(call("sync_refund", order_id="1"), tools=[sync_refund])
+
+    def work():
+        with sync.AgentRuntime(server.url) as runtime:
+            with pytest.raises(AgentTimeoutError):
+                runtime.start(agent, "go").wait_for_result(0.05)
+            with pytest.raises(ZeroDivisionError):
+                runtime.run(agent, "go", on_pause=lambda handle, pause: 1 / 0)
+            with pytest.raises(SystemExit):
+                list(runtime.stream(agent, "go", on_pause=lambda handle, pause: sys.exit()))
+            assert isinstance(runtime.start(agent, "go"), sync.AgentHandle)
+
+    await asyncio.to_thread(work)
+
+
+PROGRAM = """
+import asyncio, os, sys
+from agentkit_client import Agent, RuntimeClosedError, tool
+from agentkit_client.sync import AgentRuntime
+
+url, model, case = sys.argv[1:]
+
+@tool(approval_required=case == "prompt")
+async def wait():
+    print("waiting", flush=True)
+    try:
+        await asyncio.Event().wait()
+    finally:
+        print("cleaned up", flush=True)
+
+agent = Agent(name="waiter", model=model, tools=[wait])
+runtime = AgentRuntime(url, shutdown_grace=3600)
+if case == "unclosed":
+    runtime.run(agent, "go")
+elif case == "fork":
+    runtime.plan(agent)
+    if os.fork() == 0:
+        try:
+            runtime.plan(agent)
+        except RuntimeClosedError as error:
+            print(error, flush=True)
+        os._exit(0)
+    os.wait()
+else:
+    with runtime:
+        runtime.run(agent, "go", on_pause=lambda handle, pause: input("waiting\\n"))
+"""
+
+
+def program(stub, case):
+    arguments = [stub.url, stub.model.add([call("wait")]), case]
+    command = [sys.executable, "-W", "always::ResourceWarning", "-c", PROGRAM, *arguments]
+    return asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE, stderr=PIPE)
+
+
+@pytest.mark.parametrize(
+    ("case", "said"), [("tool", b"cleaned up\n"), ("unclosed", b"cleaned up\n"), ("prompt", b"")]
+)
+async def test_ctrl_c_cuts_the_grace_short_and_leaves_nothing_behind(stub, case, said):
+    process = await program(stub, case)
+    assert await process.stdout.readline() == b"waiting\n"
+    process.send_signal(signal.SIGINT)
+    with anyio.fail_after(60):
+        await process.wait()
+    out, err = await process.communicate()
+    assert (out, err.count(b"Traceback"), err.splitlines()[-1]) == (said, 1, b"KeyboardInterrupt")
+
+
+async def test_a_runtime_from_before_a_fork_says_so_instead_of_hanging(stub):
+    out, err = await (await program(stub, "fork")).communicate()
+    assert (b"first use it after the fork" in out, b"ResourceWarning" in err) == (True, False)
