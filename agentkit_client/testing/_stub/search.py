@@ -24,6 +24,7 @@ _TASK_FIELDS = {
 _RUN_FIELDS = {
     "workflowId": "id",
     "workflowType": "name",
+    "correlationId": "correlation_id",
     "status": "status",
     "startTime": "started",
     "endTime": "ended",
@@ -41,6 +42,8 @@ class Query:
         self._fields = {name: attrgetter(path) for name, path in fields.items()}
         for clause in filter(None, parameters.get("query", "").split(" AND ")):
             found = _CLAUSE.fullmatch(clause)
+            if clause == "classifier='agent'":  # the stub runs nothing else
+                continue
             if found is None or found[1] not in fields:
                 raise Refusal(400, f"StubServer cannot search for {clause!r}")
             name, relation, value = found.groups()
@@ -60,7 +63,7 @@ class Query:
     def _matches(self, hit: Any) -> bool:
         read = self._fields
         return (
-            all(read[name](hit) in values for name, values in self.among.items())
+            all(_is_among(read[name](hit), values) for name, values in self.among.items())
             and all((read[name](hit) or 0) > time for name, time in self.after.items())
             and all((read[name](hit) or 0) < time for name, time in self._before.items())
         )
@@ -83,7 +86,10 @@ class Index:
     def runs(self, parameters: Mapping[str, str], view: Callable[[Run], Json]) -> Json:
         query = Query(parameters, _RUN_FIELDS)
         ids = query.among.get("workflowId", self._runs)
-        return query.page(filter(None, map(self._runs.get, ids)), view)
+        runs: Iterable[Run] = filter(None, map(self._runs.get, ids))
+        if parameters.get("topLevelOnly") == "true":
+            runs = (run for run in runs if run.caller is None)
+        return query.page(runs, view)
 
     def tasks(self, parameters: Mapping[str, str], view: Callable[[Task], Json]) -> Json:
         query = Query(parameters, _TASK_FIELDS)
@@ -95,3 +101,10 @@ class Index:
             since = query.after.get("updateTime", 0)
             recent = itertools.takewhile(lambda each: each.updated > since, reversed(self._opened))
         return query.page(recent, view)
+
+
+def _is_among(found: str | None, values: set[str]) -> bool:
+    """A lone value may end in `*`."""
+    if len(values) == 1 and (only := min(values)).endswith("*"):
+        return (found or "").startswith(only[:-1])
+    return found in values

@@ -19,10 +19,12 @@ from agentkit_client.errors import DefinitionError, RuntimeClosedError
 from agentkit_client.testing import _loopback
 from agentkit_client.testing._script import Step
 from agentkit_client.testing._scripted_model import ScriptedModel, as_model
+from agentkit_client.testing._stub import routes, scheduler
 from agentkit_client.testing._stub.engine import Engine
-from agentkit_client.testing._stub.routes import ROUTES, Routes
 from agentkit_client.testing._stub.state import Refusal
 from agentkit_client.testing.faults import Fault
+
+ROUTES = routes.ROUTES | scheduler.ROUTES
 
 
 @dataclass
@@ -63,7 +65,8 @@ class StubServer:
         self.hits: Counter[str] = Counter()
         self._port = port
         self._engine = Engine(self.model, dict(secrets or {}))
-        self._routes = Routes(self._engine, padded=padded)
+        self._routes = routes.Routes(self._engine, padded=padded)
+        self._scheduler = scheduler.SchedulerRoutes(self._engine)
         self._injected: list[_Injected] = []
         self._runner: web.AppRunner | None = None
         self._waiters: list[Future[None]] = []
@@ -98,6 +101,19 @@ class StubServer:
         """Remove all injected faults."""
         self._injected.clear()
 
+    async def run_schedule(self, name: str) -> str | None:
+        """Do what the server does when a schedule is due: the run's id, or `None` if it is paused.
+
+        The stub starts no scheduled run by itself.
+        """
+        # The caller's loop may be on another thread.
+        firing = asyncio.run_coroutine_threadsafe(self._scheduler.fire(name), self._loop)
+        try:
+            run = await asyncio.wrap_future(firing)
+        except Refusal as refusal:
+            raise DefinitionError(str(refusal)) from None
+        return run.id if run else None
+
     async def until(self, condition: Callable[[], object]) -> None:
         """Wait until `condition` holds; it is tried whenever a request begins or ends."""
         while True:
@@ -108,6 +124,7 @@ class StubServer:
             await asyncio.wrap_future(traffic)
 
     async def __aenter__(self) -> Self:
+        self._loop = asyncio.get_running_loop()
         app = web.Application(client_max_size=2**30)
         for name, (method, path) in ROUTES.items():
             app.router.add_route(method, f"/api{path}", partial(self._handle, name))
@@ -139,7 +156,8 @@ class StubServer:
     async def _answer(self, route: str, request: web.Request) -> web.StreamResponse:
         status = 200
         try:
-            reply = await getattr(self._routes, route)(request)
+            owner = self._scheduler if route in scheduler.ROUTES else self._routes
+            reply = await getattr(owner, route)(request)
         except Refusal as refusal:
             status, reply = refusal.status, {"status": refusal.status, "message": str(refusal)}
         if isinstance(reply, web.StreamResponse):

@@ -108,6 +108,7 @@ class Run:
     config: Json
     input: Json
     domain: str | None = None
+    correlation_id: str | None = None
     caller: Task | None = None
     is_scripted: bool = False
     script: Script | None = None
