@@ -38,9 +38,8 @@ class _Injected:
 class StubServer:
     """Conductor's agent API on 127.0.0.1, ready in a millisecond. Use it in `async with`.
 
-    For an agent without members it reads the definition: calls go to real workers, an unknown
-    tool fails, and `approval_required` makes a pause. A team does only what its script says,
-    with `delegate`. What else the real server would run, such as a guardrail, is refused.
+    It runs agents and teams as the real server does, with a scripted model and your own tools,
+    guardrails and rules. It refuses what would need an outgoing request, such as an HTTP tool.
 
     Args:
         model: A script, or a `ScriptedModel` that holds several.
