@@ -18,6 +18,7 @@ from agentkit_client.cli._commands import (
     inspection,
     plan,
     run_and_watch,
+    schedules,
     steering,
 )
 from agentkit_client.cli._exits import CommandError, exit_code
@@ -29,6 +30,7 @@ _PANELS: dict[str, dict[str, Callable[..., Any]]] = {
     "Runs": {
         "run": run_and_watch.run,
         "watch": run_and_watch.watch,
+        "retry": run_and_watch.retry,
         "status": inspection.status,
         "list": inspection.list_runs,
     },
@@ -44,9 +46,16 @@ _PANELS: dict[str, dict[str, Callable[..., Any]]] = {
         "plan": plan.plan,
         "deploy": deployment.deploy,
         "serve": deployment.serve,
-        "dev": dev.dev,
     },
+    "The server": {"dev": dev.dev},
     "AgentKit": {"invoke": agentkit.invoke, "host": agentkit.host},
+}
+_SCHEDULE_COMMANDS: dict[str, Callable[..., Any]] = {
+    "add": schedules.add,
+    "list": schedules.list_schedules,
+    "pause": schedules.pause,
+    "resume": schedules.resume,
+    "remove": schedules.remove,
 }
 _SERVERS = ("serve", "dev")
 
@@ -80,6 +89,10 @@ def _build() -> typer.Typer:
                 register(synchronous(command, runs_until_stopped=name in _SERVERS))
             else:
                 register(command)
+    schedule = typer.Typer(help="Start agents at set times.", no_args_is_help=True)
+    for name, command in _SCHEDULE_COMMANDS.items():
+        schedule.command(name)(synchronous(command, runs_until_stopped=False))
+    app.add_typer(schedule, name="schedule", rich_help_panel="Agents")
     return app
 
 

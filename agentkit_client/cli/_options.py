@@ -1,13 +1,21 @@
 """The arguments and options that several commands take."""
 
+import shlex
 import sys
 from typing import Annotated
 
 import typer
 
+from agentkit_client.cli import _targets
 from agentkit_client.cli._exits import CommandError
+from agentkit_client.cli._targets import Target
 
 PROGRAM = "agentkit-client"
+
+
+def command_line(*arguments: str, url: str | None) -> str:
+    """A command to copy. Pass `url` only if the user gave it as an option."""
+    return shlex.join([PROGRAM, *arguments, *(["--url", url] if url else [])])
 
 
 def text(given: str) -> str:
@@ -29,6 +37,12 @@ def _above_zero(seconds: float | None) -> float | None:
     return seconds
 
 
+AgentToStart = Annotated[
+    Target,
+    typer.Argument(
+        parser=_targets.agent, metavar="AGENT", help="A deployed name, or module:attribute."
+    ),
+]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's execution id.")]
 Prompt = Annotated[
     str,

@@ -1,13 +1,12 @@
 """How calls, pauses and results look, and the commands offered with them. No I/O."""
 
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from rich.text import Text
 
-from agentkit_client.cli._options import PROGRAM
+from agentkit_client.cli._options import command_line
 from agentkit_client.cli._output import Part, as_json, line
 from agentkit_client.results import AgentResult, Pause, Status
 
@@ -84,6 +83,10 @@ class NextCommands:
             self._command("watch", "--agent", self.target),
         ]
 
+    def retry(self) -> list[Text]:
+        serving = ["--agent", self.target] if self.target else []
+        return [line("To go on from the step that failed:"), self._command("retry", *serving)]
+
     def answer(self, pause: Pause) -> list[Text]:
         if takes_verdict(pause):
             commands = [self._command(verb, "--pause", pause.id) for verb in ("approve", "reject")]
@@ -92,8 +95,7 @@ class NextCommands:
         return [line("To answer:"), *commands]
 
     def _command(self, verb: str, *rest: str) -> Text:
-        server = ["--url", self.url] if self.url else []
-        return line("  ", (shlex.join([PROGRAM, verb, self.execution_id, *rest, *server]), "cyan"))
+        return line("  ", (command_line(verb, self.execution_id, *rest, url=self.url), "cyan"))
 
 
 def _word(name: str) -> str:

@@ -50,10 +50,11 @@ def offline(tmp_path, free_tcp_port):
 def make_shop(server, tmp_path):
     """Writes `shop:support`, which refunds each of `orders` and then says "All done"."""
 
-    def make(*orders, approval=True, file="shop.py"):
+    def make(*orders, approval=True, file="shop.py", then=None):
         unique = uuid.uuid4().hex[:8]
         shop = Shop(tmp_path, f"support_{unique}", f"refund_{unique}")
-        model = server.model.add([*(call(shop.tool, order_id=o) for o in orders), say("All done")])
+        calls = [call(shop.tool, order_id=order) for order in orders]
+        model = server.model.add([*calls, then or say("All done")])
         source = SHOP.format(name=shop.name, tool=shop.tool, model=model, approval=approval)
         (tmp_path / file).parent.mkdir(exist_ok=True)
         (tmp_path / file).write_text(source)

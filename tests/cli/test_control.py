@@ -11,8 +11,6 @@ from agentkit_client.testing import call, say
 from tests.cli.program import offered
 from tests.support.tools import Gate, recorder
 
-pytestmark = pytest.mark.live_only
-
 
 @pytest.fixture
 async def paused(runtime, make_agent):

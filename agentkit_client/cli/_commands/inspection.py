@@ -1,28 +1,35 @@
 """`status` and `list`: what the server holds now."""
 
-from contextlib import aclosing
-from datetime import UTC, datetime
+import re
+from contextlib import aclosing, suppress
+from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
-import msgspec
 import typer
 
-from agentkit_client import AgentClient, AgentRuntime, Status
-from agentkit_client._definition import names
+from agentkit_client import AgentRuntime, RunSummary, Status
 from agentkit_client.cli import _output, _views
 from agentkit_client.cli._options import Json, RunId, Url
 from agentkit_client.cli._output import line
 from agentkit_client.cli._views import NextCommands
-from agentkit_client.wire import ExecutionSummary
 
 _STATUS_WIDTH = max(map(len, Status))
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_AGE = re.compile(
+    r"(?P<number>\d+(\.\d+)?) ?(?P<unit>[smhdw]|(sec(ond)?|min(ute)?|hour|day|week)s?)"
+)
 
 
-class _Row(msgspec.Struct):
-    execution_id: str
-    agent_name: str
-    status: Status | None
-    started: datetime | None
+def _since(given: str) -> datetime:
+    if age := _AGE.fullmatch(given.strip().lower()):
+        with suppress(OverflowError):
+            return datetime.now(UTC) - timedelta(**{_UNITS[age["unit"][0]]: float(age["number"])})
+    try:
+        return datetime.fromisoformat(given.strip())
+    except ValueError:
+        raise typer.BadParameter(
+            "give an age such as 2h, or a time such as 2026-03-01 09:00"
+        ) from None
 
 
 async def status(run_id: RunId, url: Url = None, json: Json = False) -> None:
@@ -44,40 +51,42 @@ async def list_runs(
         str | None,
         typer.Option("--status", metavar="STATUS", help=f"Only these: {', '.join(Status)}."),
     ] = None,
+    since: Annotated[
+        datetime | None,
+        typer.Option(parser=_since, metavar="WHEN", help="An age such as 2h or 7d, or a time."),
+    ] = None,
+    schedule: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only those that this schedule started.")
+    ] = None,
     limit: Annotated[int, typer.Option(min=1, metavar="N", help="The most runs to list.")] = 20,
     url: Url = None,
     json: Json = False,
 ) -> None:
     """List runs, newest first."""
-    rows: list[_Row] = []
-    async with AgentClient(url) as client:
-        found = client.iter_executions(agent_name=agent, status=status)
+    runs: list[RunSummary] = []
+    async with AgentRuntime(url) as runtime:
+        found = runtime.runs(
+            agent=agent, status=status, since=since, schedule=schedule, members=agent is not None
+        )
         async with aclosing(found):
-            async for execution in found:
-                if not names.is_added(execution.agent_name or ""):
-                    rows.append(_row(execution))
-                if len(rows) == limit:
+            async for run in found:
+                # An execution comes after those inside it, which are then parts of the same run.
+                runs = [each for each in runs if each.parent_id != run.execution_id]
+                if len(runs) == limit:
                     break
-    for row in rows:
-        if json:
-            _output.write_json(row)
-        else:
-            _show(row)
-    if not rows:
+                runs.append(run)
+    for run in runs:
+        _report(run, json)
+    if not runs:
         _output.tell(line(("No runs.", "dim")))
 
 
-def _row(execution: ExecutionSummary) -> _Row:
-    started: datetime | None = None
-    if isinstance(execution.start_time, str):
-        started = datetime.fromisoformat(execution.start_time)
-    elif execution.start_time:
-        started = datetime.fromtimestamp(execution.start_time / 1000, UTC)
-    agent_name = names.owner_of(execution.agent_name or "")
-    return _Row(execution.execution_id, agent_name, execution.status, started)
-
-
-def _show(row: _Row) -> None:
-    started = f"{row.started.astimezone():%Y-%m-%d %H:%M}" if row.started else "-"
-    state = _views.status(row.status, _STATUS_WIDTH) if row.status else "-"
-    _output.show(line(row.execution_id, "  ", (started, "dim"), "  ", state, "  ", row.agent_name))
+def _report(run: RunSummary, json: bool) -> None:
+    if json:
+        row = {"execution_id": run.execution_id, "agent_name": run.agent_name, "status": run.status}
+        _output.write_json(row | {"started": run.started_at})
+        return
+    started = (f"{run.started_at.astimezone():%Y-%m-%d %H:%M}", "dim")
+    state = _views.status(run.status, _STATUS_WIDTH)
+    inside = (f"  in {run.parent_id}" if run.parent_id else "", "dim")
+    _output.show(line(run.execution_id, "  ", started, "  ", state, "  ", run.agent_name, inside))

@@ -1,4 +1,4 @@
-"""`run` and `watch`: following a run until it ends, needs a person, or is left."""
+"""`run`, `watch` and `retry`: following a run until it ends, needs a person, or is left."""
 
 import math
 from collections.abc import Awaitable, Callable
@@ -7,28 +7,29 @@ from typing import Annotated, Any
 import anyio
 import typer
 
-from agentkit_client import AgentHandle, AgentRuntime
+from agentkit_client import AgentHandle, AgentRuntime, Status
 from agentkit_client.cli import _targets
 from agentkit_client.cli._exits import CommandError, Exit
 from agentkit_client.cli._following import JsonLines, Transcript, follow
-from agentkit_client.cli._options import PROGRAM, Json, Prompt, RunId, Timeout, Url
+from agentkit_client.cli._options import PROGRAM, AgentToStart, Json, Prompt, RunId, Timeout, Url
 from agentkit_client.cli._output import line, tell
 from agentkit_client.cli._signals import briefly_outlasting_signals
 from agentkit_client.cli._targets import Target
 from agentkit_client.cli._views import NextCommands
 
+AgentToServe = Annotated[
+    Target | None,
+    typer.Option(
+        parser=_targets.code, metavar="MODULE:ATTRIBUTE", help="Serve this agent's tools too."
+    ),
+]
 Wait = Annotated[
     bool, typer.Option("--wait", help="Leave pauses for others to answer, and keep following.")
 ]
 
 
 async def run(
-    agent: Annotated[
-        Target,
-        typer.Argument(
-            parser=_targets.agent, metavar="AGENT", help="A deployed name, or module:attribute."
-        ),
-    ],
+    agent: AgentToStart,
     prompt: Prompt = "-",
     model: Annotated[
         str | None, typer.Option(metavar="PROVIDER/NAME", help="Another model, for this run.")
@@ -53,12 +54,7 @@ async def run(
 
 async def watch(
     run_id: RunId,
-    agent: Annotated[
-        Target | None,
-        typer.Option(
-            parser=_targets.code, metavar="MODULE:ATTRIBUTE", help="Serve this agent's tools too."
-        ),
-    ] = None,
+    agent: AgentToServe = None,
     wait: Wait = False,
     timeout: Timeout = None,
     url: Url = None,
@@ -70,6 +66,24 @@ async def watch(
         return await runtime.attach(run_id, agent=agent.agent if agent else None)
 
     return await _follow(attach, agent, wait, timeout, url, json)
+
+
+async def retry(
+    run_id: RunId,
+    agent: AgentToServe = None,
+    wait: Wait = False,
+    timeout: Timeout = None,
+    url: Url = None,
+    json: Json = False,
+) -> Exit:
+    """Go on from the step at which a run failed or was cancelled, and follow it."""
+
+    async def take_up(runtime: AgentRuntime) -> AgentHandle[Any]:
+        handle = await runtime.attach(run_id, agent=agent.agent if agent else None)
+        await handle.retry()
+        return handle
+
+    return await _follow(take_up, agent, wait, timeout, url, json)
 
 
 async def _follow(
@@ -105,6 +119,10 @@ async def _follow(
                 )
             if following.cancelled_caught:
                 tell(line((f"No result after {timeout:g} s.", "yellow")))
+            elif code is Exit.RUN_FAILED and not json:
+                result = await handle.wait_for_result(check=False)
+                if result.status is Status.FAILED and not result.rejected:
+                    tell(*offered.retry())
             return code
         finally:  # after Ctrl-C and errors too, and before running tools are waited for
             if code not in (Exit.OK, Exit.RUN_FAILED):
