@@ -32,7 +32,7 @@ MODULES = {
         (["run", "shop:support"], "the prompt is blank"),
         (["run", "shop:support", b"caf\xe9"], "is not UTF-8 text"),
         (["watch", "id", "--timeout", "0"], "must be above zero"),
-        (["list", "--status", "done"], "'DONE' is none of RUNNING"),
+        (["list", "--status", "done"], "'done' is none of RUNNING"),
         (["status", "id", "--url", "ftp://127.0.0.1"], "must look like http(s)://"),
         (["respond", "id"], "give either an answer or --data"),
         (["respond", "id", "--data", "[1]"], "--data must be a JSON object"),
@@ -59,7 +59,6 @@ async def test_a_missing_prompt_is_not_waited_for_at_a_terminal(offline):
     assert terminal.screen == "error: give a prompt as an argument, or pipe one in\n"
 
 
-@pytest.mark.live_only
 @pytest.mark.parametrize("args", [("run", "nobody_at_all", "go"), ("status", "nobody_at_all")])
 async def test_what_the_server_does_not_have_exits_with_4(cli, args):
     done = await cli(*args)

@@ -19,7 +19,6 @@ async def test_only_the_answer_goes_to_standard_output(cli, make_shop):
     assert done.err.endswith("✓ completed · 30 tokens\n")
 
 
-@pytest.mark.live_only
 async def test_json_is_the_run_and_then_its_events(cli, make_shop):
     make_shop("42", approval=False)
     done = await cli("run", "shop:support", "go", "--json")
@@ -31,7 +30,6 @@ async def test_json_is_the_run_and_then_its_events(cli, make_shop):
     assert events[-1].result.text == "All done"
 
 
-@pytest.mark.live_only
 async def test_without_a_terminal_a_pause_gives_commands_that_work(server, cli, offline, make_shop):
     shop = make_shop("42", file="my shop's/shop.py")
     target = "my shop's/shop.py:support"
@@ -44,7 +42,6 @@ async def test_without_a_terminal_a_pause_gives_commands_that_work(server, cli, 
     assert (done.code, done.out, shop.refunds) == (0, "All done\n", ["42"])
 
 
-@pytest.mark.live_only
 async def test_a_deployed_name_with_a_key_and_another_model(server, cli, runtime, make_agent):
     agent = make_agent(say("from the deployed model"))
     await runtime.deploy(agent)
@@ -68,7 +65,6 @@ async def test_the_prompt_can_be_piped_in(server, cli, runtime, make_agent, save
     assert server.model.requests_to(agent.model)[0].prompt == "Zoë asks\nfor €5"
 
 
-@pytest.mark.live_only
 async def test_a_run_that_is_not_ok_exits_with_1(cli, runtime, make_agent):
     cut_short = await runtime.run(make_agent(say("Once upon", cut_short=True)), "go")
     refund, _ = recorder(approval_required=True)

@@ -2,10 +2,6 @@
 
 import signal
 
-import pytest
-
-pytestmark = pytest.mark.live_only
-
 
 async def test_deploy_stores_the_agent(cli, runtime, make_shop):
     shop = make_shop("42")

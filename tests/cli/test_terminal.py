@@ -36,7 +36,6 @@ async def test_each_call_is_shown_and_asked_about(cli, make_shop):
         assert (await terminal.exit_code(), shop.refunds) == (1, ["1"])
 
 
-@pytest.mark.live_only
 async def test_the_question_goes_when_somebody_else_answers(cli, runtime, make_shop):
     shop = make_shop("42")
     async with cli.on_terminal("run", "shop:support", "go") as terminal:
@@ -47,7 +46,6 @@ async def test_the_question_goes_when_somebody_else_answers(cli, runtime, make_s
         assert (await terminal.exit_code(), shop.refunds) == (0, ["42"])
 
 
-@pytest.mark.live_only
 async def test_ctrl_c_detaches_and_says_how_to_come_back(cli, runtime, make_shop):
     shop = make_shop("42")
     async with cli.on_terminal("run", "shop:support", "go") as terminal:
@@ -109,7 +107,6 @@ async def test_wait_leaves_the_answer_to_others(cli, runtime, make_shop):
     assert QUESTION not in terminal.screen
 
 
-@pytest.mark.live_only
 async def test_a_pick_and_a_question_are_asked(server, cli, runtime, make_agent):
     asker = make_agent(call("ask_human", question="Which size?"), say("ok"), tools=[human_tool()])
     other = make_agent(say("Never picked"))
