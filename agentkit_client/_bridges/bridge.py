@@ -9,10 +9,10 @@ from weakref import WeakKeyDictionary
 import anyio.to_thread
 
 from agentkit_client._bridges import raw
-from agentkit_client._bridges.libraries import is_instance
 from agentkit_client._bridges.passthrough import Passthrough, compile_passthrough, runs_in_process
 from agentkit_client._bridges.skills import registry
 from agentkit_client._bridges.skills.agent import load_skill
+from agentkit_client._bridges.translation import is_instance
 from agentkit_client._compiler.blueprint import Blueprint
 from agentkit_client._compiler.compiler import compile_agent
 from agentkit_client._definition.agent import Agent

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from agentkit_client._bridges.libraries import is_instance
+from agentkit_client._bridges.translation import is_instance
 from agentkit_client._extras import needs_extra
 from agentkit_client.errors import DefinitionError, UnsupportedError
 

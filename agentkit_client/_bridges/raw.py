@@ -1,5 +1,6 @@
 """A framework's agent, written in the JSON form that the server reads for that framework."""
 
+import copy
 import dataclasses
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from functools import partial
@@ -55,54 +56,34 @@ class RawConfig:
             raise DefinitionError(
                 f"unknown framework {framework!r}: the server has {', '.join(dialects.FRAMEWORKS)}"
             )
-        served = [item if isinstance(item, Tool) else Tool(item) for item in tools]
+        self.framework = framework
+        self.tools = [item if isinstance(item, Tool) else Tool(item) for item in tools]
+        self.workers = dict(workers or {})
         try:
-            copy: Json = _codec.to_json(dict(config))
+            self.config: Json = _codec.to_json(dict(config))
         except (TypeError, ValueError) as error:
             raise DefinitionError(
                 f"a raw config must be a mapping of JSON data: {error}"
             ) from error
-        dialects.check(framework, copy)
-        self._approvals = _complete_tools(copy, served)
-        tasks = [_TaskWorker(name, function) for name, function in (workers or {}).items()]
-        self._blueprint = Blueprint(
-            name=_skill_name(copy) if framework == "skill" else copy["name"],
-            request=AgentRequest(framework=framework, raw_config=literal(copy)),
-            workers=by_name([*map(ToolWorker, served), *tasks]),
-            stateful=any(tool.stateful for tool in served),
-        )
-        _check_named(copy, self._blueprint.workers.values())
+        self._name = _read(self)[0].name  # a mistake is reported where the config is written
 
     def __repr__(self) -> str:
-        return f"RawConfig({self._blueprint.request.framework!r}, name={self._blueprint.name!r})"
-
-    @property
-    def _needs_native_form(self) -> bool:
-        """A raw config has no approvals, and no way to route the tasks of an agent tool."""
-        blueprint = self._blueprint
-        private = blueprint.stateful or not all(w.portable for w in blueprint.workers.values())
-        nests = any(
-            agent.get("crossSkillRefs")
-            or agent.get("agentFiles")
-            or any("agent" in tool for tool in dialects.tools_of(agent))
-            for agent in dialects.agents_in(blueprint.request.raw_config or {})
-        )
-        return bool(self._approvals) or (private and nests)
+        return f"RawConfig({self.framework!r}, name={self._name!r})"
 
 
 async def blueprint_of(
     raw: RawConfig, compile_agent: Callable[[AgentRequest], Awaitable[CompileResponse]]
 ) -> Blueprint:
     """The server's own translation of `raw` serves as the native form where one is needed."""
-    blueprint = raw._blueprint
-    if not raw._needs_native_form:
+    blueprint, approvals = _read(raw)
+    if not approvals and not _needs_routing(blueprint):  # a raw config can do neither
         return blueprint
     metadata = (await compile_agent(blueprint.request)).workflow_def.get("metadata", {})
     if not (native := metadata.get("normalizedAgentDef")):
         raise UnsupportedError(f"this server gives no native form of {raw!r}: use an Agent")
-    unplaced = set(raw._approvals)
+    unplaced = set(approvals)
     for tool in _native_tools(native):
-        if tool["name"] in raw._approvals:
+        if tool["name"] in approvals:
             tool["approvalRequired"] = True
             unplaced.discard(tool["name"])
         if tool["toolType"] == "agent_tool":
@@ -110,6 +91,33 @@ async def blueprint_of(
     if unplaced:
         raise DefinitionError(f"{raw!r} cannot pause for {min(unplaced)!r}: no model calls it")
     return dataclasses.replace(blueprint, request=AgentRequest(agent_config=native))
+
+
+def _read(raw: RawConfig) -> tuple[Blueprint, set[str]]:
+    """Its blueprint in raw form, and the names of the tools that need approval."""
+    config = copy.deepcopy(raw.config)
+    dialects.check(raw.framework, config)
+    approvals = _complete_tools(config, raw.tools)
+    tasks = [_TaskWorker(name, function) for name, function in raw.workers.items()]
+    blueprint = Blueprint(
+        name=_skill_name(config) if raw.framework == "skill" else config["name"],
+        request=AgentRequest(framework=raw.framework, raw_config=literal(config)),
+        workers=by_name([*map(ToolWorker, raw.tools), *tasks]),
+        stateful=any(tool.stateful for tool in raw.tools),
+    )
+    _check_named(config, blueprint.workers.values())
+    return blueprint, approvals
+
+
+def _needs_routing(blueprint: Blueprint) -> bool:
+    """Whether the tasks of an agent tool must find their way to this very process."""
+    private = blueprint.stateful or not all(w.portable for w in blueprint.workers.values())
+    return private and any(
+        agent.get("crossSkillRefs")
+        or agent.get("agentFiles")
+        or any("agent" in tool for tool in dialects.tools_of(agent))
+        for agent in dialects.agents_in(blueprint.request.raw_config or {})
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -135,6 +143,10 @@ def _complete_tools(config: Json, served: list[Tool[..., Any]]) -> set[str]:
     for tool in served:
         if extra := sorted(tool.options.keys() - _TOOL_OPTIONS):
             raise DefinitionError(f"tool {tool.name!r}: a raw config cannot carry {extra[0]}")
+        if tool.approval_rule:
+            raise DefinitionError(
+                f"tool {tool.name!r}: a raw config cannot carry approval_required as a function"
+            )
     functions = {tool.name: tool for tool in served}
     approvals = {tool.name for tool in served if tool.approval_required}
     for agent in dialects.agents_in(config):

@@ -1,5 +1,6 @@
-"""What the translations of libraries' agents into native ones share."""
+"""What the bridges to libraries share: recognising their objects, and translating them."""
 
+import sys
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -22,6 +23,12 @@ _PROVIDERS = {
     "ollama_chat": "ollama",
     "xai": "grok",
 }
+
+
+def is_instance(value: object, module: str, name: str) -> bool:
+    """It imports nothing: nobody can hold an instance of a class that was never imported."""
+    kind = getattr(sys.modules.get(module), name, None)
+    return kind is not None and isinstance(value, kind)
 
 
 def cannot_carry(owner: str, feature: str, advice: str = "remove it") -> DefinitionError:
@@ -94,3 +101,16 @@ class LibraryCall:
             return _codec.to_json(result)
         except TypeError:  # the libraries show a model any object, as its text
             return str(result)
+        except Exception:  # the tool has acted, so this must not count as its failure
+            return _codec.sendable(result)
+
+
+@dataclass(frozen=True)
+class LibraryRule:
+    """A library's conditional approval as an approval rule. Two for one tool are equal."""
+
+    ask: Invoke
+    tool: object = field(hash=False)
+
+    async def __call__(self, /, _call_context: ToolContext, **arguments: Any) -> bool:
+        return bool(await self.ask(self.tool, arguments, _call_context))

@@ -13,7 +13,6 @@ from agentkit_client._definition import docstrings
 from agentkit_client._definition.context import ToolContext
 from agentkit_client._definition.escaping import wire_parameter
 from agentkit_client._definition.parameters import Annotations, docstring_of, signature_of
-from agentkit_client._definition.parameters import annotated_part as annotated_part  # noqa: PLC0414
 from agentkit_client._definition.repairs import as_meant
 from agentkit_client._definition.stand_ins import adapted, is_pydantic_field
 from agentkit_client.errors import DefinitionError
@@ -158,8 +157,9 @@ class SchemaSignature:
         self._with_context = with_context
         self.names = list(self._given["properties"])
         self.defaults = {
-            name: each.get("default") if isinstance(each, dict) else None
+            name: each["default"]
             for name, each in self._given["properties"].items()
+            if isinstance(each, dict) and "default" in each
         }
 
     @property
@@ -188,6 +188,7 @@ class Rule:
         self, function: Callable[..., Any], tool: Signature | SchemaSignature, tool_name: str
     ) -> None:
         self._function, self._tool = function, tool
+        self._takes_all = False
         self._names: list[str] = []
         self._contexts: list[str] = []
         owner, annotations = f"tool {tool_name!r}: approval_required", Annotations(function)
@@ -195,7 +196,7 @@ class Rule:
             by_name = parameter.kind in _BY_NAME
             is_context = name in tool.contexts or annotations.is_context(parameter.annotation)
             if parameter.kind is parameter.VAR_KEYWORD:
-                self._names += tool.names
+                self._takes_all = True
             elif by_name and name in tool.names and not is_context:
                 self._names.append(name)
             elif by_name and (is_context or name == "context"):  # a lambda has no annotations
@@ -209,7 +210,9 @@ class Rule:
     def bind(self, arguments: Mapping[str, Any], context: ToolContext) -> Callable[[], Any]:
         """It sees what the tool would get: validated values, and defaults for the rest."""
         values = self._tool.defaults | self._tool.values(arguments)
-        taken = {name: values[name] for name in self._names}
+        taken = {name: values.get(name) for name in self._names}
+        if self._takes_all:
+            taken |= values
         return functools.partial(self._function, **taken | dict.fromkeys(self._contexts, context))
 
 

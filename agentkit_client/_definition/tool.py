@@ -149,8 +149,6 @@ class Tool(Generic[P, R]):
             return lambda: self.approval_required
         return self._rule.bind(arguments, context)
 
-    _prepared = prepare
-
     def _check(self) -> None:
         names.check_tool_name(self.name)
         if unknown := sorted(self.options.keys() - ToolOptions.__optional_keys__):

@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel
 
+from agentkit_client import ToolContext
 from agentkit_client.testing import call, say
 
 REFUND = (call("refund", order_id="42"), say("Refunded"))
@@ -9,6 +10,10 @@ REFUND = (call("refund", order_id="42"), say("Refunded"))
 
 class Verdict(BaseModel):
     score: int
+
+
+def asks(tool, **arguments):
+    return tool.prepare_approval_check(arguments, ToolContext(execution_id="run"))()
 
 
 def transfer(role):

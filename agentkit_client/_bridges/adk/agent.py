@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from agentkit_client._bridges.adk.tools import translate_tool
-from agentkit_client._bridges.libraries import is_instance
 from agentkit_client._bridges.naming import agent_name
 from agentkit_client._bridges.translation import (
     cannot_carry,
+    is_instance,
     own_client,
     refuse_the_rest,
     server_model,

@@ -35,6 +35,14 @@ def as_tool_arguments(tool: Any, owner: str) -> Mapping[str, Any]:
     return {**found, "run_config": tool._resolve_agent_tool_run_config(None)}
 
 
+async def needs_approval(tool: Any, context: Any, arguments: str, call_id: str) -> bool:
+    """The SDK's own verdict. It asks a person where validation would change the arguments."""
+    from agents.util._approvals import evaluate_function_tool_approval
+
+    verdict = await evaluate_function_tool_approval(tool, context, arguments, call_id)
+    return bool(verdict.outcome != "invoke")
+
+
 def _enclosed(function: Any, expected: str, owner: str) -> Mapping[str, Any]:
     """Refuses what it cannot see into, which might hide a check."""
     if inspect.isfunction(function := inspect.unwrap(function)):

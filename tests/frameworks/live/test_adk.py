@@ -13,8 +13,9 @@ from google.adk.tools import (
 from google.genai import types
 
 from agentkit_client import AgentRuntime, DefinitionError
+from agentkit_client._bridges.bridge import as_native
 from agentkit_client.testing import call, say
-from tests.frameworks.steps import REFUND, Verdict, transfer
+from tests.frameworks.steps import REFUND, Verdict, asks, transfer
 
 pytestmark = [
     pytest.mark.live_only,
@@ -80,6 +81,14 @@ async def test_a_confirmation_is_an_approval(runtime, make, refund, refunds):
     assert (result.tool_calls[0].result, refunds) == ({"refunded": "42"}, ["42"])
 
 
+async def test_a_function_says_which_calls_need_confirmation(make, refund):
+    def is_large(order_id: str) -> bool:
+        return order_id == "42"
+
+    [tool] = as_native(make(tools=[FunctionTool(refund, require_confirmation=is_large)])).tools
+    assert [await asks(tool, order_id=each) for each in ("42", "7")] == [True, False]
+
+
 async def test_a_confirmation_asked_for_in_a_tool_is_its_error(runtime, make):
     def refund(order_id: str, tool_context: ToolContext) -> str:
         tool_context.request_confirmation(hint="Sure?")
@@ -140,7 +149,6 @@ async def test_what_cannot_be_carried_over_is_refused(runtime, make, refund):
         (make(before_tool_callback=lambda **kwargs: None), "before_tool_callback"),
         (make(before_model_callback=lambda **kwargs: None), "before_model_callback"),
         (make(generate_content_config=safety), "safety_settings"),
-        (make(tools=[FunctionTool(refund, require_confirmation=bool)]), "as a function"),
         (make(tools=[LongRunningFunctionTool(refund)]), "LongRunningFunctionTool"),
         (make(tools=[google_search]), "GoogleSearchTool"),
         (make(instruction="Review { draft? }"), r"\{ draft\? \} in its instruction"),

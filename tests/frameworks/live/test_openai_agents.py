@@ -5,8 +5,9 @@ import pytest
 from agents import GuardrailFunctionOutput, ModelSettings, RunContextWrapper, function_tool
 
 from agentkit_client import AgentRunError, AgentRuntime, DefinitionError
+from agentkit_client._bridges.bridge import as_native
 from agentkit_client.testing import call, say
-from tests.frameworks.steps import REFUND, Verdict, transfer
+from tests.frameworks.steps import REFUND, Verdict, asks, transfer
 from tests.support.tools import approve
 
 pytestmark = pytest.mark.live_only
@@ -66,6 +67,17 @@ async def test_an_approval_outlives_the_process(server, runtime, make, make_refu
     handle = await runtime.attach(started.execution_id, agent=agent)
     await handle.approve(pause=pause)
     assert ((await handle.wait_for_result()).text, refunds) == ("Refunded", ["42"])
+
+
+async def test_a_function_says_which_calls_need_approval(make):
+    async def is_large(context, arguments, call_id):
+        return arguments["amount"] > 100
+
+    @function_tool(needs_approval=is_large)
+    def pay(amount: int): ...
+
+    [tool] = as_native(make(tools=[pay])).tools
+    assert [await asks(tool, amount=each) for each in (500, 5, "5")] == [True, False, True]
 
 
 async def test_a_change_to_the_object_shows_in_the_next_start(runtime, make, make_refund, refunds):
@@ -213,7 +225,7 @@ async def test_what_cannot_be_carried_over_is_refused(runtime, make, make_refund
     checked = agents.tool_input_guardrail(sometimes)
     judged = agents.output_guardrail(sometimes)
     for fields, cause in [
-        ({"tools": [make_refund(needs_approval=sometimes)]}, "needs_approval as a function"),
+        ({"tools": [other.as_tool("t", "d", needs_approval=sometimes)]}, "as a function"),
         ({"tools": [make_refund(tool_input_guardrails=[checked])]}, "tool_input_guardrails"),
         ({"tools": [make_refund(is_enabled=sometimes)]}, "is_enabled"),
         ({"tools": [agents.WebSearchTool()]}, "the tool WebSearchTool"),
