@@ -52,14 +52,14 @@ def _tool_use(call: Call) -> Json:
 def _frames(model: str, reply: Reply) -> Iterator[Json]:
     whole = _message(model, reply)
     usage = whole["usage"] | {"output_tokens": 1}
-    begun = whole | {"content": [], "stop_reason": None, "usage": usage}
+    begun: Json = whole | {"content": [], "stop_reason": None, "usage": usage}
     yield {"type": "message_start", "message": begun}
     written = ([reply.text] if reply.text else []) + [each.arguments for each in reply.calls]
     for index, (block, text) in enumerate(zip(whole["content"], written, strict=True)):
         is_text = block["type"] == "text"
-        empty = block | ({"text": ""} if is_text else {"input": {}})
+        empty: Json = {"text": ""} if is_text else {"input": {}}
         kind, key = ("text_delta", "text") if is_text else ("input_json_delta", "partial_json")
-        yield {"type": "content_block_start", "index": index, "content_block": empty}
+        yield {"type": "content_block_start", "index": index, "content_block": block | empty}
         for word in words(text):
             yield Piece(type="content_block_delta", index=index, delta={"type": kind, key: word})
         yield {"type": "content_block_stop", "index": index}

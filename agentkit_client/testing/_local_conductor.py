@@ -15,10 +15,12 @@ from anyio.abc import Process
 from agentkit_client._conductor.client import AgentClient
 from agentkit_client._transport.options import HttpOptions
 from agentkit_client.errors import AgentError
+from agentkit_client.relay import Relay
 from agentkit_client.testing import _loopback
 from agentkit_client.testing._java import ServerStartError, find_jar, find_java
 from agentkit_client.testing._script import Step
 from agentkit_client.testing._scripted_model import ScriptedModel, as_model
+from agentkit_client.wire._relay import PUBLIC_ADDRESSES
 
 _JVM_OPTIONS = ("-Xmx2g", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")  # for a quick start
 _FEATURES = ("--agentspan.skills.enabled=true", "--conductor.workflow-message-queue.enabled=true")
@@ -39,7 +41,16 @@ def provider_settings(model_url: str) -> dict[str, str]:
         "OPENAI_BASE_URL": model_url,
         "ANTHROPIC_BASE_URL": origin,
         "GROK_BASE_URL": origin,
+        "OLLAMA_BASE_URL": origin,  # else the server's provider check dials localhost:11434
     }
+
+
+def _base_url_variable(provider: str) -> str:
+    return f"{provider.upper()}_BASE_URL"
+
+
+def _as_list(urls: Iterable[str]) -> list[str]:
+    return [urls] if isinstance(urls, str) else list(urls)
 
 
 class LocalConductor:
@@ -57,6 +68,9 @@ class LocalConductor:
         port: A free one by default.
         data_dir: Keeps the database and `conductor.log`. By default they are deleted on exit.
         env: More variables for the server; `CONDUCTOR_SECRET_<NAME>` defines a secret.
+        relay: Start a model relay beside the server, for the server's `openai`, `anthropic` and
+            `grok`. A list in place of `True` adds the URLs that agents give as their `base_url`.
+        relay_port: A free one by default.
         startup_timeout: Seconds that a start may take, not counting the download.
 
     Raises:
@@ -71,6 +85,8 @@ class LocalConductor:
         port: int = 0,
         data_dir: str | os.PathLike[str] | None = None,
         env: Mapping[str, str] | None = None,
+        relay: bool | Iterable[str] = False,
+        relay_port: int = 0,
         startup_timeout: float = 300.0,
     ) -> None:
         self._model = None if model is None else as_model(model)
@@ -78,6 +94,10 @@ class LocalConductor:
         self._port = port
         self._data_dir = None if data_dir is None else Path(data_dir).absolute()
         self._env = dict(env or {})
+        self._base_urls = [] if isinstance(relay, bool) else _as_list(relay)
+        self._wants_relay = relay is not False
+        self._relay_port = relay_port
+        self._relay: Relay | None = None
         self._startup_timeout = startup_timeout
         self._process: Process | None = None
         self._resources = contextlib.AsyncExitStack()
@@ -86,6 +106,13 @@ class LocalConductor:
     def url(self) -> str:
         """The address to give to `AgentRuntime`."""
         return f"http://{_loopback.HOST}:{self._port}/api"
+
+    @property
+    def relay_url(self) -> str:
+        """The address to give to `AgentRuntime(relay=...)`."""
+        if self._relay is None:
+            raise AttributeError("this LocalConductor has started no relay: give it relay=True")
+        return self._relay.url
 
     @property
     def model(self) -> ScriptedModel:
@@ -104,6 +131,9 @@ class LocalConductor:
             self._folder = Path(
                 self._data_dir or resources.enter_context(tempfile.TemporaryDirectory())
             )
+            self._claim_port()
+            if self._wants_relay:
+                self._relay = await resources.enter_async_context(self._new_relay())
             resources.push_async_callback(self._kill)
             await self._launch()
             self._resources = resources.pop_all()
@@ -115,13 +145,22 @@ class LocalConductor:
     async def restart(self) -> None:
         """Kill the server as a crash would, and start it again on the same port and data."""
         await self._kill()
+        self._claim_port()
         await self._launch()
 
-    async def _launch(self) -> None:
+    def _new_relay(self) -> Relay:
+        env = self._environment()
+        providers = [f"{name}={env[_base_url_variable(name)]}" for name in PUBLIC_ADDRESSES]
+        upstreams = [*providers, *self._base_urls]
+        return Relay(upstreams, conductor=self.url, port=self._relay_port, shutdown_grace=0)
+
+    def _claim_port(self) -> None:
         try:
             self._port = _loopback.claim_port(self._port)
         except OSError as error:
             raise ServerStartError(f"cannot listen on port {self._port}: {error}") from error
+
+    async def _launch(self) -> None:
         address = [f"--server.address={_loopback.HOST}", f"--server.port={self._port}"]
         self._folder.mkdir(parents=True, exist_ok=True)
         storage = f"--conductor.file-storage.parentDir={self._folder / 'files'}"  # else it is ~
@@ -148,7 +187,12 @@ class LocalConductor:
         if self._model is not None:
             inherited = {name: inherited[name] for name in _HARMLESS if name in inherited}
             inherited |= provider_settings(self._model.url)
-        return inherited | _NO_CLOUD_LOOKUPS | self._env
+        env = inherited | _NO_CLOUD_LOOKUPS | self._env
+        if self._wants_relay:
+            # With no address of its own for a provider, the server reuses the last call's.
+            for provider, address in PUBLIC_ADDRESSES.items():
+                env[_base_url_variable(provider)] = env.get(_base_url_variable(provider)) or address
+        return env
 
     async def _answers(self) -> bool:
         options = HttpOptions(retries=0)

@@ -62,11 +62,11 @@ def _response(model: str, reply: Reply) -> Json:
 
 def _response_frames(model: str, reply: Reply) -> Iterator[Json]:
     whole = _response(model, reply)
-    begun = whole | {"status": "in_progress", "output": [], "usage": None, "error": None}
+    begun: Json = whole | {"status": "in_progress", "output": [], "usage": None, "error": None}
     yield {"type": "response.created", "response": begun}
     for index, item in enumerate(whole["output"]):
         at = {"output_index": index, "item_id": item["id"]}
-        empty = {"content": []} if item["type"] == "message" else {"arguments": ""}
+        empty: Json = {"content": []} if item["type"] == "message" else {"arguments": ""}
         yield {"type": "response.output_item.added", "output_index": index, "item": item | empty}
         for part in item.get("content", ()):
             yield from _part_frames(part, at | {"content_index": 0})

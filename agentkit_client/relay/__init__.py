@@ -1,0 +1,5 @@
+"""The model relay, which lets a run's readers see its text while the model writes it."""
+
+from agentkit_client.relay._service import Relay
+
+__all__ = ["Relay"]
