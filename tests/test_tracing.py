@@ -85,7 +85,6 @@ async def test_a_run_is_one_trace_without_content(runtime, agent, spans):
     assert "private" not in "".join(span.to_json() for span in spans().values())
 
 
-@pytest.mark.live_only
 async def test_a_members_tool_belongs_to_the_teams_run(runtime, make_agent, agent, spans):
     team = make_agent(say("first"), name="first") >> agent
     await runtime.run(team, "go", on_pause=approve)

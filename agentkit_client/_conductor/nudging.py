@@ -12,7 +12,7 @@ from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._conductor.workers.lease import requeue
 from agentkit_client.errors import AgentError
 
-logger = logging.getLogger("agentkit_client")
+logger = logging.getLogger("agentkit_client.watch")
 
 
 async def nudge(engine: EngineApi, execution_id: str) -> None:

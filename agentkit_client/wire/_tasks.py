@@ -1,5 +1,6 @@
-"""Messages of the task routes, which only the workers use."""
+"""Messages of the engine's routes, which only workers and watchers use."""
 
+from datetime import datetime
 from typing import Any, Literal
 
 from agentkit_client.wire._base import Wire
@@ -21,6 +22,7 @@ class Task(Wire, kw_only=True):
     status: str = "IN_PROGRESS"
     worker_id: str | None = None
     poll_count: int = 0
+    queue_wait_time: int = 0
     input_data: dict[str, Any] = {}
     workflow_task: TaskTemplate | None = None
     runtime_metadata: dict[str, str] | None = None
@@ -40,3 +42,24 @@ class TaskUpdate(Wire, kw_only=True):
     callback_after_seconds: int | None = None
 
     _printable = ("task_id", "status")
+
+
+class TaskHit(Wire, kw_only=True, gc=False):
+    """A task as the search index has it. `end_time` is in 1970 while the task is open."""
+
+    task_id: str
+    workflow_id: str = ""
+    update_time: datetime | None = None
+    end_time: datetime | None = None
+
+    _printable = ("task_id",)
+
+
+class WorkflowHit(Wire, kw_only=True, gc=False):
+    """An execution as the search index, or its status route, has it."""
+
+    workflow_id: str
+    status: str = ""
+    parent_workflow_id: str | None = None
+
+    _printable = ("workflow_id", "status")

@@ -1,12 +1,22 @@
 """Fetching a run's tree from the server."""
 
 import contextlib
+from typing import Protocol
 
 from agentkit_client._compiler.execution import Execution
-from agentkit_client._conductor.client import AgentClient
 from agentkit_client.errors import AgentNotFoundError
 from agentkit_client.results import Status
-from agentkit_client.wire import AgentStatusResponse, ExecutionRecord
+from agentkit_client.wire import AgentStatusResponse, ExecutionRecord, FullExecution
+
+
+class RecordSource(Protocol):
+    """The public client, which retries, or the engine's, which does not."""
+
+    async def get_execution(self, execution_id: str) -> ExecutionRecord: ...
+
+    async def get_agent_status(self, execution_id: str) -> AgentStatusResponse: ...
+
+    async def get_full_execution(self, execution_id: str) -> FullExecution: ...
 
 
 class TreeReader:
@@ -15,8 +25,8 @@ class TreeReader:
     Without `pauses`, a running execution costs one request rather than two.
     """
 
-    def __init__(self, client: AgentClient, root_id: str, *, pauses: bool = True) -> None:
-        self._client = client
+    def __init__(self, source: RecordSource, root_id: str, *, pauses: bool = True) -> None:
+        self._source = source
         self._root_id = root_id
         self._pauses = pauses
         self._ended_children: dict[str, Execution] = {}
@@ -28,7 +38,7 @@ class TreeReader:
         execution = await self._read_alone(execution_id)
         execution.parent_name = parent.name if parent else None
         if _needs_details(execution):
-            execution.tasks = (await self._client.get_full_execution(execution_id)).tasks
+            execution.tasks = (await self._source.get_full_execution(execution_id)).tasks
         for task in execution.tasks:
             if child_id := task.sub_workflow_id:
                 # While the parent runs, a child's id can be on record before the child is.
@@ -44,12 +54,12 @@ class TreeReader:
 
     async def _read_alone(self, execution_id: str) -> Execution:
         """The record says all of a completed execution; pauses and reasons are in the status."""
-        record = await self._client.get_execution(execution_id)
+        record = await self._source.get_execution(execution_id)
         state = None
         if record.status is not Status.COMPLETED and (self._pauses or record.status.ended):
-            state = await self._client.get_agent_status(execution_id)
+            state = await self._source.get_agent_status(execution_id)
             if _is_behind(record, state):
-                record = await self._client.get_execution(execution_id)
+                record = await self._source.get_execution(execution_id)
         return Execution(
             id=execution_id,
             name=record.agent_name,

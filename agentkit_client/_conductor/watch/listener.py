@@ -2,14 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+import time
 
 import anyio
 import anyio.lowlevel
 
-from agentkit_client._conductor import event_stream
-from agentkit_client._conductor.client import transport_of
-from agentkit_client._conductor.watch.alarm import Alarm
+from agentkit_client._conductor import event_stream, metrics
+from agentkit_client._conductor.watch.budget import Callback
 from agentkit_client._conductor.watch.context import WatchContext
 from agentkit_client._conductor.watch.state import WatchState
 from agentkit_client._transport.retry import backoff
@@ -21,7 +20,7 @@ from agentkit_client.errors import (
     MessageTooLargeError,
 )
 
-logger = logging.getLogger("agentkit_client")
+logger = logging.getLogger("agentkit_client.watch")
 
 _LONG_PAUSE = 30.0
 _AFTER_REFUSAL = 30.0
@@ -30,95 +29,169 @@ _RESUMED_SILENCE = 1.0
 
 
 class Listener:
-    """Feeds the state machine from the stream. Its failures cost speed and nothing else."""
+    """Feeds the state machine from the stream. Its failures cost speed and nothing else.
 
-    def __init__(self, context: WatchContext, state: WatchState, ring: Callable[[], None]) -> None:
+    It has a task only while it has a connection.
+
+    Attributes:
+        heard_at: When the stream last brought something.
+    """
+
+    def __init__(self, context: WatchContext, state: WatchState, check_now: Callback) -> None:
+        self.heard_at = 0.0
         self._context = context
         self._state = state
-        self._ring = ring
-        self._slot: asyncio.Timeout | None = None
-        self._rest_at: float | None = None
-        self._resumed: anyio.Event | None = None
-        self._is_connected = False
-        self._heard = Alarm()
-        self._recorded = Alarm()
+        self._check_now = check_now
+        self._is_wanted = False
+        self._is_paused = False
+        self._has_fallen_back = False
+        self._awaits_record = False
+        self._failures = 0
+        self._connection: asyncio.Task[Exception | None] | None = None
+        self._retry_timer: asyncio.TimerHandle | None = None
+        self._pause_timer: asyncio.TimerHandle | None = None
+        self._heard: asyncio.Event | None = None
+        self._recorded: asyncio.Event | None = None
 
-    async def listen(self) -> None:
-        failures = 0
-        while True:
-            error = await self._hold_stream()
-            if self._state.heard_end:  # the next record says whether that is so
-                await self._recorded.next_ring()
-            if self._state.feed.result is not None:
-                return
-            if self._state.on_stream_lost():
-                failures = 0
-                self._ring()
-            failures += 1
-            if isinstance(error, MessageTooLargeError):
-                self._state.feed.fail(error)
-                return  # another connection would bring the same event
-            if error is None or isinstance(error, AgentConnectionError):
-                await anyio.sleep(backoff(failures))
-            else:
-                await anyio.sleep(_after_refusal(error, failures))
-            if self._resumed is not None:
-                await self._resumed.wait()
+    @property
+    def is_connected(self) -> bool:
+        return self._connection is not None
+
+    def start(self) -> None:
+        self._is_wanted, self._failures = True, 0
+        self._ask_for_slot()
+
+    def stop(self) -> None:
+        self._is_wanted = self._is_paused = self._awaits_record = False
+        if self._retry_timer:
+            self._retry_timer.cancel()
+            self._retry_timer = None
+        self._context.budget.withdraw(self._ask_for_slot)
+        self._context.streams.withdraw(self._connect)
+        self._hang_up()
 
     def set_paused(self, paused: bool) -> None:
-        """A run that waits long for a person leaves its stream to others until it moves again."""
-        if paused and self._resumed is None:
-            self._resumed = anyio.Event()
-            self._rest_at = anyio.current_time() + _LONG_PAUSE
-        elif not paused and self._resumed is not None:
-            self._resumed.set()
-            self._resumed, self._rest_at = None, None
-        if self._slot and not self._slot.expired():
-            self._slot.reschedule(self._rest_at)
+        """A run that waits for a person keeps its stream for a while, if no other run needs it."""
+        if paused == self._is_paused:
+            return
+        self._is_paused = paused
+        if not paused:
+            self._withdraw_offer()
+            self._ask_for_slot()
+        elif self._connection:
+            self._pause_timer = asyncio.get_running_loop().call_later(_LONG_PAUSE, self._hang_up)
+            self._context.streams.offer(self._hang_up)
+        else:
+            self._context.streams.withdraw(self._connect)
 
     def on_record(self) -> None:
-        self._recorded.ring()
+        if self._recorded:
+            self._recorded.set()
+        if self._awaits_record and self._state.feed.result is None:
+            self._awaits_record = False
+            self._reconnect_after(None)
 
     async def drain(self) -> None:
         """The record has ended: let the stream deliver what only it has, while it keeps coming."""
-        self.on_record()
-        while self._is_connected and not self._state.heard_end:
-            if not await self._heard.next_ring(_QUIET):
+        if self._recorded:
+            self._recorded.set()
+        while self._connection and not self._state.heard_end:
+            heard = self._heard = asyncio.Event()
+            with anyio.move_on_after(_QUIET):
+                await heard.wait()
+            if not heard.is_set():
                 return
 
-    async def _hold_stream(self) -> AgentError | None:
+    def _ask_for_slot(self) -> bool:
+        is_busy = self._connection or self._retry_timer or self._awaits_record
+        if is_busy or self._is_paused or not self._is_wanted:
+            return False
+        if not self._context.streams.request(self._connect):
+            self._note_fallback("limit")
+        return True
+
+    def _connect(self) -> None:
+        if self._context.supervisor.takes_work:
+            self._connection = self._context.supervisor.spawn_bare(self._listen)
+            self._connection.add_done_callback(self._on_closed)
+
+    def _hang_up(self) -> None:
+        self._withdraw_offer()
+        if self._connection:
+            self._connection.cancel()
+
+    def _withdraw_offer(self) -> None:
+        if self._pause_timer:
+            self._pause_timer.cancel()
+            self._pause_timer = None
+            self._context.streams.withdraw(self._hang_up)
+
+    def _on_closed(self, connection: asyncio.Task[Exception | None]) -> None:
+        self._connection = None
+        self._withdraw_offer()
+        self._context.streams.release()
+        if self._heard:
+            self._heard.set()
+        if connection.cancelled():
+            self._state.on_stream_lost()
+            self._ask_for_slot()  # if it is wanted again already
+        elif isinstance(error := connection.result(), MessageTooLargeError):
+            self._is_wanted = False  # another connection would bring the same event
+            self._state.on_stream_lost()
+            self._state.feed.fail(error)
+        elif self._state.heard_end and error is None:
+            self._awaits_record = self._is_wanted  # which says whether that is so
+        elif self._is_wanted:
+            self._note_fallback("failure")
+            self._reconnect_after(error)
+
+    def _reconnect_after(self, error: Exception | None) -> None:
+        if self._state.on_stream_lost():
+            self._failures = 0
+            self._check_now()
+        self._failures += 1
+        delay = _retry_delay(error, self._failures)
+        self._retry_timer = asyncio.get_running_loop().call_later(delay, self._retry)
+
+    def _retry(self) -> None:
+        self._retry_timer = None
+        if self._context.is_free_retry(self._failures):
+            self._ask_for_slot()
+        else:
+            self._context.budget.request(self._ask_for_slot)
+
+    def _note_fallback(self, reason: str) -> None:
+        if not self._has_fallen_back:
+            self._has_fallen_back = True
+            metrics.on_fallback(reason)
+
+    async def _listen(self) -> Exception | None:
         try:
-            async with asyncio.timeout_at(self._rest_at) as self._slot, self._context.streams:
-                self._is_connected = True
-                await self._read_stream()
-        except AgentError as error:
-            logger.debug("no stream for run %s: %s", self._state.feed.execution_id, error)
+            await self._read_stream()
+        except Exception as error:
+            why = error if isinstance(error, AgentError) else type(error).__name__
+            logger.debug("no stream for run %s: %s", self._state.feed.execution_id, why)
             return error
-        except TimeoutError:
-            return None  # it is time to rest
-        finally:
-            self._slot, self._is_connected = None, False
-            self._heard.ring()
         return None
 
     async def _read_stream(self) -> None:
-        state = self._state
-        transport, execution_id = transport_of(self._context.client), state.feed.execution_id
-        with await event_stream.connect(
-            transport, execution_id, state.cursor.resume_after
-        ) as reply:
+        state, resume_after = self._state, self._state.cursor.resume_after
+        transport, execution_id = self._context.engine.transport, state.feed.execution_id
+        with await event_stream.connect(transport, execution_id, resume_after) as reply:
             stream = reply.events()
-            frames = await (_unless_silent(stream) if state.cursor.resume_after else stream.read())
+            frames = await (_unless_silent(stream) if resume_after else stream.read())
             while frames:
-                had_ended = state.heard_end
+                had_ended, self.heard_at = state.heard_end, time.monotonic()
                 if state.on_frames(frames):
-                    self._ring()
+                    self._check_now()
                 if state.heard_end and not had_ended:
                     return  # the server would leave the connection open
-                self._heard.ring()
+                if self._heard:
+                    self._heard.set()
                 while state.timeline.is_full:
-                    await self._recorded.next_ring()
-                await anyio.lowlevel.checkpoint()  # a flood must leave consumers their turn
+                    self._recorded = asyncio.Event()
+                    await self._recorded.wait()
+                await asyncio.sleep(0)  # a flood must leave consumers their turn
                 frames = await stream.read()
 
 
@@ -129,7 +202,9 @@ async def _unless_silent(stream: EventStream) -> list[Frame]:
     return []
 
 
-def _after_refusal(error: AgentError, failures: int) -> float:
+def _retry_delay(error: Exception | None, failures: int) -> float:
+    if error is None or isinstance(error, AgentConnectionError):
+        return backoff(failures)
     cause = error.__cause__
     if isinstance(cause, AgentAPIError) and cause.status in (429, 502, 503, 504):
         return backoff(failures, cause, ceiling=_AFTER_REFUSAL)

@@ -1,8 +1,22 @@
 """Noticing tasks and runs that make no progress. No I/O."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from agentkit_client._compiler.execution import OPEN, Execution, is_idle
+
+# The task types that the server runs by itself. Any other is a worker's name, even `SQL`.
+SERVER_TASKS = frozenset(
+    """
+    AGENT CALL_MCP_TOOL CANCEL_AGENT DECISION DO_WHILE EVENT EXCLUSIVE_JOIN FORK FORK_JOIN
+    FORK_JOIN_DYNAMIC GENERATE_AUDIO GENERATE_IMAGE GENERATE_PDF GENERATE_VIDEO GET_AGENT_CARD HTTP
+    HUMAN INLINE JDBC JOIN JSON_JQ_TRANSFORM KAFKA_PUBLISH LAMBDA LIST_API_TOOLS LIST_MCP_TOOLS
+    LLM_CHAT_COMPLETE LLM_GENERATE_EMBEDDINGS LLM_GET_EMBEDDINGS LLM_INDEX_TEXT
+    LLM_SEARCH_EMBEDDINGS LLM_SEARCH_INDEX LLM_STORE_EMBEDDINGS LLM_TEXT_COMPLETE NOOP
+    PLANNER_CONTEXT_FETCH PLAN_AND_COMPILE PULL_WORKFLOW_MESSAGES SET_VARIABLE START_WORKFLOW
+    SUB_WORKFLOW SWITCH TERMINATE WAIT
+    """.split()  # noqa: SIM905 (a list would take a page)
+)
 
 
 class OpenTask(NamedTuple):
@@ -16,42 +30,44 @@ class OpenTask(NamedTuple):
 
 
 class Stalls:
-    """Compares one record with the next."""
+    """Compares one record with the next.
+
+    Attributes:
+        overdue: The executions that have been idle too long. A busy server can miss a step.
+    """
 
     def __init__(self, patience: float) -> None:
+        self.overdue: Sequence[str] = ()
         self._patience = patience
         self._unchanged_since: dict[OpenTask, float] = {}
-        self._stalled: set[OpenTask] = set()
         self._idle_since: dict[tuple[str, int], float] = {}
+        self._stalled: tuple[OpenTask, ...] = ()
+        self._reported: tuple[OpenTask, ...] = ()
 
-    def on_record(self, root: Execution, now: float) -> list[OpenTask]:
-        """The tasks that have not changed for too long."""
-        tasks = [
-            OpenTask(
-                execution.id,
-                task.reference_task_name,
-                task.task_type,
-                task.status,
-                str(task.output_data),
-            )
-            for execution, task in root.steps()
-            # The server's own task types are all upper case.
-            if task.status in OPEN and not task.task_type.isupper()
-        ]
+    def on_record(self, root: Execution, now: float) -> None:
+        tasks, idle = [], []
+        if not root.status.ended:
+            tasks = _open_tasks(root)
+            idle = [(each.id, len(each.tasks)) for each in root.walk() if is_idle(each)]
         self._unchanged_since = {task: self._unchanged_since.get(task, now) for task in tasks}
-        stalled = [task for task in tasks if now - self._unchanged_since[task] >= self._patience]
-        self._stalled = set(stalled)
-        return stalled
+        self._idle_since = {key: self._idle_since.get(key, now) for key in idle}
+        long_ago = now - self._patience
+        self._stalled = tuple(task for task in tasks if self._unchanged_since[task] <= long_ago)
+        self.overdue = tuple(key[0] for key in idle if self._idle_since[key] <= long_ago)
 
-    def overdue(self, root: Execution, now: float) -> list[str]:
-        """The executions that have been idle too long. A busy server can miss their next step."""
-        idle = [(each.id, len(each.tasks)) for each in root.walk() if is_idle(each)]
-        since = self._idle_since = {key: self._idle_since.get(key, now) for key in idle}
-        return [key[0] for key in idle if now - since[key] >= self._patience]
+    def unreported(self) -> list[OpenTask]:
+        """The tasks that have not changed for too long, and that nothing was done about."""
+        return [task for task in self._stalled if task not in self._reported]
+
+    def mark_reported(self, task: OpenTask) -> None:
+        self._reported = (*(each for each in self._reported if each in self._stalled), task)
 
     def forget(self, task: OpenTask) -> None:
         """It was handed back, so the next claim of it starts with a clean slate."""
         self._unchanged_since.pop(task, None)
+
+    def missing_workers(self) -> set[str]:
+        return {task.name for task in self._stalled if task.status == "SCHEDULED"}
 
     def holdup(self) -> str | None:
         unserved: set[str] = set()
@@ -62,6 +78,20 @@ class Stalls:
         if unserved:
             return f"no worker has taken {_listed(unserved)}; is its agent being served?"
         return f"{_listed(running)} is still running" if running else None
+
+
+def _open_tasks(root: Execution) -> list[OpenTask]:
+    return [
+        OpenTask(
+            execution.id,
+            task.reference_task_name,
+            task.task_type,
+            task.status,
+            str(task.output_data),
+        )
+        for execution, task in root.steps()
+        if task.status in OPEN and task.task_type not in SERVER_TASKS
+    ]
 
 
 def _listed(names: set[str]) -> str:

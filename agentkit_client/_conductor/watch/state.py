@@ -6,7 +6,7 @@ It does no I/O and reads no clock.
 from collections.abc import Sequence
 
 from agentkit_client._compiler.calls import call_id
-from agentkit_client._compiler.execution import Execution
+from agentkit_client._compiler.execution import HUMAN, OPEN, Execution
 from agentkit_client._conductor.event_stream import StreamCursor, is_final
 from agentkit_client._conductor.record.pauses import open_pauses
 from agentkit_client._conductor.record.result import build_result
@@ -20,11 +20,19 @@ _FIRST_RECHECK = 0.01  # the stream can run ahead of the record
 _FIRST_POLL = 0.25
 _SLOWEST_POLL = 2.0
 _SAFETY_CHECK = 5.0  # while a working stream would announce any change
+_STEPS_PER_CHECK = 50  # a record of several times this many is read that much less often
+_SLOWEST_CHECK = 30.0
+_WAITING_ONLY = frozenset({HUMAN, "DO_WHILE", "JOIN", "SUB_WORKFLOW"})
 _TURNING_POINTS = frozenset({"done", "error", "waiting", "handoff"})
 
 
 class WatchState:
-    """Writes one run's feed. Only a record ever opens a pause or ends the run."""
+    """Writes one run's feed. Only a record ever opens a pause or ends the run.
+
+    Attributes:
+        paused_in: The executions that had a pause open in the last record.
+        waits_for_people: Whether nothing else was under way in it.
+    """
 
     def __init__(self, feed: Feed) -> None:
         self.feed = feed
@@ -32,6 +40,9 @@ class WatchState:
         self.timeline = Timeline(feed)
         self.wants_events = 0
         self.heard_end = False
+        self.paused_in: tuple[str, ...] = ()
+        self.waits_for_people = False
+        self._safety_check = _SAFETY_CHECK
         self._stream_works = False
         self._beyond_stream = False
         self._delay = _FIRST_POLL
@@ -72,22 +83,27 @@ class WatchState:
 
     def on_answered(self, pause_id: str) -> None:
         self.feed.set_pauses([pause for pause in self.feed.pauses if pause.id != pause_id])
+        self.waits_for_people = False
         self._delay = _FIRST_POLL
 
-    def on_record(self, root: Execution, held_before: int) -> None:
-        """Take in a record that was asked for when the timeline held `held_before` events."""
+    def on_record(self, root: Execution, held_before: int) -> bool:
+        """Take in a record that was asked for after `held_before` events. True if it has news."""
         if self.feed.result is not None:
-            return
+            return False
         has_news = self.timeline.on_record(root, held_before)
         if root.status.ended:
             self._finish(root)
-            return
+            return True
         pauses = open_pauses(root)
         for pause in pauses:
             self._pause_order.setdefault(pause.id, len(self._pause_order))
         if self._announced in self._pause_order:
             self._announced = None
         self.feed.set_pauses(sorted(pauses, key=lambda pause: self._pause_order[pause.id]))
+        self.paused_in = tuple(pause.execution_id for pause in pauses)
+        self.waits_for_people = bool(pauses) and _only_waits(root, self.paused_in)
+        steps = len(root.tasks) / _STEPS_PER_CHECK
+        self._safety_check = min(_SAFETY_CHECK * max(steps, 1), _SLOWEST_CHECK)
         # The server forwards events by one level only.
         self._beyond_stream = any(
             child.has_members and not child.status.ended for child in root.children.values()
@@ -95,13 +111,23 @@ class WatchState:
         self._delay = min(self._delay * 1.5, _FIRST_POLL if has_news else _SAFETY_CHECK)
         if self._delay == _SAFETY_CHECK:  # what the stream announced was old news
             self.heard_end, self._announced = False, None
+        return has_news
 
-    def next_check_in(self) -> float:
-        """Seconds until the next routine look at the record."""
-        if self.heard_end or self._announced:
+    @property
+    def expects_news(self) -> bool:
+        """Whether the stream has announced something that the record has yet to show."""
+        return self.heard_end or self._announced is not None
+
+    @property
+    def relies_on_stream(self) -> bool:
+        return self._stream_works and not (self._beyond_stream or self.expects_news)
+
+    def next_check_in(self, *, trusts_stream: bool = True) -> float:
+        """Seconds from the last look at the record until the next routine one."""
+        if self.expects_news:
             return self._delay
-        if self._stream_works and not self._beyond_stream:
-            return _SAFETY_CHECK
+        if self.relies_on_stream and (trusts_stream or not self.wants_events):
+            return self._safety_check
         return min(max(self._delay, _FIRST_POLL), _SLOWEST_POLL)
 
     def _expect_pause(self, event: ServerEvent) -> None:
@@ -114,6 +140,19 @@ class WatchState:
         result = build_result(root)
         if result.text:
             self.feed.publish(
-                TextEvent(execution_id=root.id, agent_name=root.agent_name, text=result.text)
+                TextEvent(execution_id=root.id, agent_name=root.agent_name, text=result.text),
+                len(result.text),
             )
         self.feed.finish(result)
+
+
+def _only_waits(root: Execution, paused_in: Sequence[str]) -> bool:
+    """Whether each execution under way waits for a person, or for a child that does."""
+    for execution in root.walk():
+        under_way = [task for task in execution.tasks if task.status in OPEN]
+        if any(task.task_type not in _WAITING_ONLY for task in under_way):
+            return False
+        has_child = any(not child.status.ended for child in execution.children.values())
+        if not (execution.status.ended or has_child or execution.id in paused_in):
+            return False
+    return True

@@ -7,6 +7,8 @@ model's passing error or an event that a worker pushed.
 
 import re
 
+import msgspec
+
 from agentkit_client import _codec
 from agentkit_client._compiler.calls import invocations
 from agentkit_client._compiler.execution import OPEN, Execution
@@ -66,7 +68,7 @@ class Timeline:
         for key, event in recorded_events(root):
             if key not in self._published:
                 self._published.add(key)
-                self._feed.publish(event)
+                self._feed.publish(event, _size_of(event))
         coverage = _Coverage(root)
         if root.status.ended:
             self._final, held_before = coverage, len(self._held)
@@ -125,6 +127,12 @@ class _Coverage:
                 found += [call.get("name", "") for call in task.output_data.get("toolCalls") or ()]
             self._names[execution.id] = {name.lower() for name in found}
         return self._names[execution.id]
+
+
+def _size_of(event: Event) -> int:
+    """Only a call's arguments and its outcome can be large."""
+    is_of_call = isinstance(event, ToolCallEvent | ToolResultEvent)
+    return len(msgspec.json.encode(event)) if is_of_call else 0
 
 
 def _is_told_otherwise(execution: Execution, reference: str) -> bool:

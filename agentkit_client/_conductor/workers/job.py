@@ -53,24 +53,45 @@ class TaskJob:
         self._unfinished: dict[Callable[[], Any], BackgroundCall[Future[Any]]] = {}
         self._on_thread = False
         self._interrupted = False
+        self._is_over = False
+        self.was_told_to_stop = False
+        self.user_error: BaseException | None = None
 
     async def call(self, function: Callable[[], Any], *, timeout: float | None = None) -> Any:
         if self._interrupted:
             self.scope.cancel()
             await anyio.sleep_forever()
-        if inspect.iscoroutinefunction(function):
-            return await _within(timeout, function())
-        if function not in self._unfinished:  # a retry waits on for a thread that timed out
-            self._unfinished[function] = await self._threads.start(function)
-        return await _within(timeout, self._call_on_thread(function))
+        is_async = inspect.iscoroutinefunction(function)
+        try:
+            with anyio.move_on_after(timeout):
+                return await (function() if is_async else self._call_on_thread(function))
+            why = "" if is_async or function in self._unfinished else ": no thread was free"
+            raise TimeoutError(f"no result after {timeout:g} s{why}")
+        except BaseException as error:
+            self.user_error = error
+            raise
+
+    def should_stop(self) -> bool:
+        """Called from the tool's thread.
+
+        A timeout alone is no reason yet: a retry waits on for the same thread.
+        """
+        self.was_told_to_stop = self._interrupted or self._is_over
+        return self.was_told_to_stop
 
     def interrupt(self) -> None:
-        """Cancel the job, unless it is on a thread, which cannot be stopped."""
+        """Cancel the job. A thread cannot be cancelled, and is asked to stop."""
         self._interrupted = True
         if not self._on_thread:
             self.scope.cancel()
 
+    def end(self) -> None:
+        """Nobody waits any more for a thread that is still at it."""
+        self._is_over = True
+
     async def _call_on_thread(self, function: Callable[[], Any]) -> Any:
+        if function not in self._unfinished:
+            self._unfinished[function] = await self._threads.start(function)
         self._on_thread = True
         try:
             outcome = await self._unfinished[function].result()
@@ -87,12 +108,6 @@ def _awaiting(pending: Awaitable[Any]) -> Callable[[], Any]:
         return await pending
 
     return wait
-
-
-async def _within(timeout: float | None, step: Awaitable[Any]) -> Any:
-    with anyio.move_on_after(timeout):
-        return await step
-    raise TimeoutError(f"no result after {timeout:g} s")
 
 
 def _literal_input(task: Task) -> dict[str, Any]:

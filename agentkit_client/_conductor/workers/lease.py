@@ -8,7 +8,6 @@ outcome can thus reopen the task, and the model, shown no result, calls the tool
 """
 
 import logging
-import math
 import uuid
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -17,17 +16,15 @@ from typing import Any, TypeVar
 import anyio
 
 from agentkit_client._conductor.engine_api import EngineApi
+from agentkit_client._conductor.workers.lease_state import LEASE_SECONDS, RENEW_EVERY, LeaseState
 from agentkit_client._transport import retry
 from agentkit_client.errors import AgentAuthError, AgentError
 from agentkit_client.wire._tasks import Task, TaskUpdate
 
-logger = logging.getLogger("agentkit_client")
+logger = logging.getLogger("agentkit_client.workers")
 
 WORKER_PREFIX = "agentkit-client-"
-LEASE_SECONDS = 10
-_RENEW_EVERY = 2.0
 _RENEWAL_TIMEOUT = 3.0  # so that one which gets no reply leaves time for the next
-_QUIET = 4.0  # how long renewals keep out of an outcome's way
 _POLL_PATIENCE = 3.0  # how long an outcome keeps out of a poll's way
 
 T = TypeVar("T")
@@ -50,7 +47,7 @@ def requeue(execution_id: str, task_id: str, worker_id: str) -> TaskUpdate:
 
 
 class Lease:
-    """Updates for one task. `keep` runs beside the other methods, until `end`."""
+    """The I/O around a `LeaseState`. `renew_when_due` is awaited beside the other methods."""
 
     def __init__(
         self,
@@ -63,40 +60,38 @@ class Lease:
         self._task = task
         self._worker_id = worker_id
         self._poll_returned = poll_returned
-        self._renewals = 0
-        self._renewal_is_unanswered = False
         self._renewing = anyio.Lock(fast_acquire=True)
         self._ended = anyio.Event()
-        self._expires = anyio.current_time() + LEASE_SECONDS
-        self._quiet_until = -math.inf
-        self._was_claimed_again = False
-        self.has_lapsed = False
+        self.state = LeaseState(anyio.current_time())
         self.outcome: TaskUpdate | None = None
 
-    def on_claimed_again(self) -> None:
-        self._was_claimed_again = True
+    @property
+    def has_ended(self) -> bool:
+        return self._ended.is_set()
 
     async def take(self) -> None:
         await self._persist(self._renew)
 
-    async def keep(self) -> None:
-        while not self._ended.is_set():
-            with anyio.move_on_after(_RENEW_EVERY):
-                await self._ended.wait()
-            async with self._renewing:
-                if self._ended.is_set() or anyio.current_time() < self._quiet_until:
-                    continue
-                try:
-                    await self._renew(timeout=_RENEWAL_TIMEOUT)
-                except AgentError as error:
-                    logger.debug("cannot renew the lease of %r: %s", self._task.task_type, error)
+    async def renew_when_due(self) -> bool:
+        """True if the server accepted a renewal."""
+        with anyio.move_on_after(RENEW_EVERY):
+            await self._ended.wait()
+        async with self._renewing:
+            if self.has_ended or not self.state.may_renew(anyio.current_time()):
+                return False
+            try:
+                await self._renew(timeout=_RENEWAL_TIMEOUT)
+            except AgentError as error:
+                logger.debug("cannot renew the lease of %r: %s", self._task.task_type, error)
+                return False
+        return True
 
     def end(self) -> None:
         self._ended.set()
 
     async def hand_back(self) -> None:
         self.end()
-        await self._renewals_so_far()
+        await self._renewal_returned()
         update = requeue(self._task.workflow_instance_id, self._task.task_id, self._worker_id)
         await self._persist(partial(self._send, update))
 
@@ -116,40 +111,35 @@ class Lease:
     async def conclude(self, outcome: TaskUpdate) -> None:
         """The lease is kept until the server has the outcome, however long that takes."""
         self.outcome = outcome
-        renewals = await self._persist(partial(self._send_alone, outcome))
+        await self._persist(partial(self._send_alone, outcome))
         self.end()
-        # A renewal or a claim that crossed it all the same may have undone it.
-        if await self._renewals_so_far() > renewals or self._was_claimed_again:
+        await self._renewal_returned()
+        if self.state.outcome_may_be_undone:
             await self._persist(partial(self._send, outcome))
 
-    async def _send_alone(self, outcome: TaskUpdate) -> int:
-        """Send it clear of our own renewals and polls. Returns how many renewals came before."""
+    async def _send_alone(self, outcome: TaskUpdate) -> None:
+        """Send it clear of our own renewals and polls."""
         async with self._renewing:
-            time_left = self._expires - anyio.current_time()
-            if self._renewal_is_unanswered or time_left < _QUIET + _RENEW_EVERY:
+            if self.state.must_renew_before_outcome(anyio.current_time()):
                 await self._renew()  # no poll that begins after this can find the task
-            if self.has_lapsed:
+            if self.state.has_lapsed:
                 with anyio.move_on_after(_POLL_PATIENCE):
                     await self._poll_returned()
-            renewals, self._quiet_until = self._renewals, anyio.current_time() + _QUIET
+            self.state.on_outcome_sent(anyio.current_time())
         await self._send(outcome)
-        return renewals
 
-    async def _renewals_so_far(self) -> int:
-        """Counted once the one under way has ended."""
+    async def _renewal_returned(self) -> None:
         async with self._renewing:
-            return self._renewals
+            pass
 
     async def _renew(self, timeout: float | None = None) -> None:
-        self._renewals += 1  # shows in the record, where it tells a live worker from a dead one
+        # The count shows in the record, where it tells a live worker from a dead one.
         renewal = self._update(
             status="IN_PROGRESS",
-            output_data={"lease": self._renewals},
+            output_data={"lease": self.state.on_renewal_sent()},
             callback_after_seconds=LEASE_SECONDS,
         )
-        self._renewal_is_unanswered = True
         await self._send(renewal, timeout)
-        self._renewal_is_unanswered = False
 
     def _update(self, **fields: Any) -> TaskUpdate:
         return TaskUpdate(
@@ -161,9 +151,13 @@ class Lease:
 
     async def _send(self, update: TaskUpdate, timeout: float | None = None) -> None:
         sent_at = anyio.current_time()
-        await self._engine.update(update, timeout=timeout)
-        self.has_lapsed |= anyio.current_time() > self._expires
-        self._expires = sent_at + LEASE_SECONDS
+        try:
+            await self._engine.update(update, timeout=timeout)
+        except AgentError as error:
+            self._engine.outages.on_failure("report on tool calls", error)
+            raise
+        self._engine.outages.on_success("report on tool calls")
+        self.state.on_accepted(sent_at, anyio.current_time())
 
     async def _persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """Outlasts any outage, since giving up would run the tool again."""
@@ -175,7 +169,8 @@ class Lease:
                 if not (retry.if_transient(error) or isinstance(error, AgentAuthError)):
                     raise
                 failures += 1
-                level = logging.WARNING if failures == 5 else logging.DEBUG
+                is_refused = failures == 5 and isinstance(error, AgentAuthError)
+                level = logging.WARNING if is_refused else logging.DEBUG
                 logger.log(level, "cannot report on %r yet: %s", self._task.task_type, error)
-                delay = retry.backoff(failures, error, ceiling=_RENEW_EVERY)
+                delay = retry.backoff(failures, error, ceiling=RENEW_EVERY)
             await anyio.sleep(delay)

@@ -16,7 +16,7 @@ from agentkit_client.errors import AgentError
 from agentkit_client.wire import TaskRecord
 from agentkit_client.wire._tasks import Task
 
-logger = logging.getLogger("agentkit_client")
+logger = logging.getLogger("agentkit_client.workers")
 
 
 class Orphans:
@@ -41,8 +41,7 @@ class Orphans:
         while True:
             await anyio.sleep(self._patience)
             try:
-                names = served_names()
-                claimed = set(await self._engine.claimed_task_ids(names) if names else ())
+                claimed = await self._engine.claimed_task_ids(served_names())
                 for task_id in claimed & suspects:
                     task = await self._engine.task(task_id)
                     await self._rescue(task.workflow_instance_id, task)

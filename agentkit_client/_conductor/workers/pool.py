@@ -10,24 +10,26 @@ import anyio
 from agentkit_client._compiler.blueprint import name_clash
 from agentkit_client._compiler.worker import Worker
 from agentkit_client._conductor.engine_api import EngineApi
+from agentkit_client._conductor.workers.idle_queues import IdleQueues
 from agentkit_client._conductor.workers.runner import Runner
 from agentkit_client._run.supervisor import Supervisor
 from agentkit_client._transport import retry
 from agentkit_client.errors import AgentAPIError, AgentAuthError, AgentError, RuntimeClosedError
 from agentkit_client.wire._tasks import Task
 
-logger = logging.getLogger("agentkit_client")
+logger = logging.getLogger("agentkit_client.workers")
 
 _LONG_POLL = 0.5  # closing has to wait this long
 _CROWDED_POLL = 0.1  # with more queues than polls allowed, each gets a short turn
 _LAST_POLL = 5.0  # what closing waits for a server that has fallen silent
 _SHORTEST_ROUND = 0.05  # for a server that answers at once however long it was asked to wait
 _BATCH = 100
+_FEW_QUEUES = 8  # up to this many are polled even when idle, which finds a call soonest
 
 Route = tuple[Worker, str | None]  # a worker, and the domain that its tasks go to
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Claim:
     """Somebody's need for some queues to be served, and where to tell them that it fails."""
 
@@ -36,15 +38,26 @@ class Claim:
 
     def release(self) -> None:
         while self.queues:
-            self.queues.pop().claims.discard(self)
+            self.queues.pop().release(self)
 
 
 @dataclass(eq=False)
 class _Queue:
     worker: Worker
     domain: str | None
+    idle_queues: IdleQueues
+    refusal: AgentError | None = None
     claims: set[Claim] = field(default_factory=set)
     polling: anyio.Lock = field(default_factory=partial(anyio.Lock, fast_acquire=True))
+
+    @property
+    def server_name(self) -> str:
+        return f"{self.domain}:{self.worker.name}" if self.domain else self.worker.name
+
+    def release(self, claim: Claim) -> None:
+        self.claims.discard(claim)
+        if not self.claims:
+            self.idle_queues.wake(self.server_name)
 
     async def poll_returned(self) -> None:
         """Wait for the poll that is under way, if there is one."""
@@ -56,7 +69,12 @@ class WorkerPool:
     """Polls each queue for as long as it is claimed."""
 
     def __init__(
-        self, engine: EngineApi, supervisor: Supervisor, runner: Runner, max_polls: int
+        self,
+        engine: EngineApi,
+        supervisor: Supervisor,
+        runner: Runner,
+        max_polls: int,
+        expects_calls: Callable[[], bool] = lambda: True,
     ) -> None:
         self._engine = engine
         self._supervisor = supervisor
@@ -64,6 +82,7 @@ class WorkerPool:
         self._max_polls = max_polls
         self._poll_slots = anyio.Semaphore(max_polls, fast_acquire=True)
         self._queues: dict[tuple[str, str | None], _Queue] = {}
+        self._idle_queues = IdleQueues(engine, supervisor, expects_calls)
         self._waits: set[anyio.CancelScope] = set()
         self._closing = False
         self._stopped = anyio.Event()
@@ -75,7 +94,8 @@ class WorkerPool:
         for worker, domain in routes:
             queue = self._queues.get((worker.name, domain))
             if queue is None:
-                queue = self._queues[worker.name, domain] = _Queue(worker, domain)
+                queue = _Queue(worker, domain, self._idle_queues)
+                self._queues[worker.name, domain] = queue
                 self._supervisor.spawn(partial(self._serve, queue))
             elif not queue.claims:
                 queue.worker = worker
@@ -89,6 +109,12 @@ class WorkerPool:
     def shared_names(self) -> list[str]:
         return [name for name, domain in self._queues if domain is None]
 
+    def refusals(self) -> dict[str, str]:
+        """Why the server refuses to be polled, by worker name."""
+        return {
+            each.worker.name: str(each.refusal) for each in self._queues.values() if each.refusal
+        }
+
     async def stop_polling(self) -> None:
         """Let the polls in flight return; what they bring is handed back."""
         self._closing = True
@@ -100,37 +126,45 @@ class WorkerPool:
 
     @property
     def _is_crowded(self) -> bool:
-        return len(self._queues) > self._max_polls
+        return len(self._queues) - len(self._idle_queues) > self._max_polls
 
     async def _serve(self, queue: _Queue) -> None:
         failures, busy, delay = 0, False, 0.0
+        is_empty = False
         try:
-            while queue.claims and await self._wait_for_turn(delay):
-                began = anyio.current_time()
+            while queue.claims and await self._wait_for_turn(queue, delay, is_empty=is_empty):
+                began, is_empty = anyio.current_time(), False
                 try:
                     was_busy, busy, failures = busy, await self._poll(queue, busy), 0
+                    self._engine.outages.on_success("poll for tool calls")
+                    queue.refusal, is_empty = None, not (busy or was_busy)
                     # An idle queue is asked no more often for being one of many.
                     round_ends = began + (_LONG_POLL if self._is_crowded else _SHORTEST_ROUND)
-                    delay = 0.0 if busy or was_busy else round_ends - anyio.current_time()
+                    delay = round_ends - anyio.current_time() if is_empty else 0.0
                 except AgentError as error:
                     failures += 1
                     delay = retry.backoff(failures, error, ceiling=2.0)
+                    self._engine.outages.on_failure("poll for tool calls", error)
                     _report(queue, error, failures)
                 finally:
                     self._poll_slots.release()
         finally:
             del self._queues[queue.worker.name, queue.domain]
+            if len(self._queues) == _FEW_QUEUES:
+                self._idle_queues.wake_all()
             if self._closing and not self._queues:
                 self._stopped.set()
 
-    async def _wait_for_turn(self, delay: float) -> bool:
+    async def _wait_for_turn(self, queue: _Queue, delay: float, *, is_empty: bool) -> bool:
         """Take a poll slot, or return False if the runtime closes first."""
         if self._closing:
             return False
         with anyio.CancelScope() as wait:
             self._waits.add(wait)
             try:
-                if delay > 0:
+                if is_empty and len(self._queues) > _FEW_QUEUES and self._idle_queues.is_available:
+                    await self._idle_queues.wait_for_task(queue.server_name)
+                elif delay > 0:
                     await anyio.sleep(delay)
                 await self._runner.wait_for_room()
                 await self._poll_slots.acquire()
@@ -144,6 +178,8 @@ class WorkerPool:
 
         A poll for several tasks waits until it has them all, so we wait for one and then drain.
         """
+        if not queue.claims:  # it was woken only to end
+            return False
         count, wait = 1, _CROWDED_POLL if self._is_crowded else _LONG_POLL
         if busy:
             count, wait = max(1, min(_BATCH, self._runner.room)), 0.0
@@ -159,8 +195,11 @@ class WorkerPool:
 
 def _report(queue: _Queue, error: AgentError, failures: int) -> None:
     message = f"the worker for {queue.worker.name!r} cannot poll: {error}"
-    logger.log(logging.WARNING if failures == 3 else logging.DEBUG, "%s", message)
-    if failures >= 3 and isinstance(error, AgentAPIError) and not retry.if_transient(error):
-        kind = AgentAuthError if isinstance(error, AgentAuthError) else AgentAPIError
-        for claim in list(queue.claims):
-            claim.on_failure(kind(message, status=error.status, code=error.code))
+    if failures < 3 or not isinstance(error, AgentAPIError) or retry.if_transient(error):
+        logger.debug("%s", message)
+        return
+    logger.log(logging.DEBUG if queue.refusal else logging.WARNING, "%s", message)
+    queue.refusal = error
+    kind = AgentAuthError if isinstance(error, AgentAuthError) else AgentAPIError
+    for claim in list(queue.claims):
+        claim.on_failure(kind(message, status=error.status, code=error.code))

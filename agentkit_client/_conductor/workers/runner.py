@@ -8,21 +8,26 @@ from functools import partial
 
 import anyio
 
+from agentkit_client import _codec
 from agentkit_client._compiler.worker import Job, Record, Worker
+from agentkit_client._conductor import metrics
 from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._conductor.limits import Limits
 from agentkit_client._conductor.workers.job import TaskJob, Threads
 from agentkit_client._conductor.workers.lease import Lease, new_worker_id
-from agentkit_client._conductor.workers.spans import handle_traced
+from agentkit_client._conductor.workers.telemetry import causes, handle_observed, log_failure
+from agentkit_client._definition import names
 from agentkit_client._run.supervisor import Supervisor, as_exception, describe
-from agentkit_client.errors import AgentAPIError, AgentError
+from agentkit_client.errors import AgentAPIError, AgentError, RuntimeClosedError
 from agentkit_client.wire._tasks import Task, TaskUpdate
 
-logger = logging.getLogger("agentkit_client")
+logger = logging.getLogger("agentkit_client.workers")
 
-_LAST_WORDS = 5.0  # for reporting to a server that is down while we close
+_FINAL_REPORT_TIMEOUT = 5.0  # for reporting to a server that is down while we close
 _KEEP_OUTCOME = 15.0  # ample for the polls that are under way to return
 _KEEP_LATE_OUTCOME = 600.0  # ample for a lost claim to be found and offered again
+_CANCELLED = ("TERMINATED", "TIMED_OUT")
+_STATUS_TIMEOUT = 3.0  # leaves time for the next renewal
 
 
 class Runner:
@@ -50,6 +55,10 @@ class Runner:
         self._job_ended = anyio.Event()
 
     @property
+    def running(self) -> int:
+        return len(self._jobs)
+
+    @property
     def room(self) -> int:
         return self._capacity - len(self._jobs)
 
@@ -69,12 +78,12 @@ class Runner:
         """
         if self.holds(task.task_id):
             _, lease = self._jobs[task.task_id]
-            lease.on_claimed_again()
+            lease.state.on_claimed_again()
             return
         job = TaskJob(task, self._threads)
         lease = Lease(self._engine, task, self.worker_id, poll_returned)
         self._jobs[task.task_id] = job, lease
-        self._supervisor.spawn(partial(self._see_through, task, job, lease, worker))
+        self._supervisor.spawn(partial(self._run_and_report, task, job, lease, worker))
 
     async def drain(self, grace: anyio.CancelScope) -> None:
         """Wait for the jobs; those that outlast the grace are cancelled and handed back."""
@@ -84,7 +93,7 @@ class Runner:
         for job, _ in self._jobs.values():
             job.interrupt()
         for report in self._reports:
-            report.deadline = anyio.current_time() + _LAST_WORDS
+            report.deadline = anyio.current_time() + _FINAL_REPORT_TIMEOUT
         await self._wait_until_idle()
         self._outcomes.clear()
 
@@ -92,7 +101,7 @@ class Runner:
         while self._jobs:
             await self._job_ended.wait()
 
-    async def _see_through(
+    async def _run_and_report(
         self, task: Task, job: TaskJob, lease: Lease, worker: Worker | None
     ) -> None:
         try:
@@ -100,19 +109,22 @@ class Runner:
             if outcome := self._outcomes.get(task.task_id):
                 report = partial(lease.conclude, outcome)
             elif worker is not None:
-                self._supervisor.spawn(lease.keep)
+                self._supervisor.spawn(partial(self._keep, job, lease))
                 await self._report(lease.take)
                 self._on_begin(job.execution_id)
-                report = await self._work(worker, job, lease)
+                report = await self._work(worker, task, job, lease)
             await self._report(report)
         except AgentError as error:
             logger.warning("cannot report on %r: %s", task.task_type, error)
             if isinstance(error, AgentAPIError) and error.status != 404:
                 # Refused, perhaps for its size. Left alone, the tool would run again and again.
                 with contextlib.suppress(AgentError):
-                    await self._report(partial(lease.fail, f"its result was refused: {error}"))
+                    await self._report(partial(_report_refusal, lease, task.task_type, error))
         finally:
+            job.end()
             lease.end()
+            if lease.state.has_lapsed:
+                metrics.on_lease_lost(task.task_type)
             self._remember(lease)
             del self._jobs[task.task_id]
             self._job_ended.set()
@@ -122,27 +134,58 @@ class Runner:
         """A poll that crossed the outcome brings the task back, and must not run it again."""
         if outcome := lease.outcome:
             self._outcomes[outcome.task_id] = outcome
-            keep = _KEEP_LATE_OUTCOME if lease.has_lapsed else _KEEP_OUTCOME
+            keep = _KEEP_LATE_OUTCOME if lease.state.has_lapsed else _KEEP_OUTCOME
             asyncio.get_running_loop().call_later(keep, self._outcomes.pop, outcome.task_id, None)
 
+    async def _keep(self, job: TaskJob, lease: Lease) -> None:
+        """Renew the lease, and interrupt the job if its run is cancelled.
+
+        The reply to a renewal does not say so, and one that crosses the cancellation even puts the
+        task back as it was. Only the execution's own status is sure to show it.
+        """
+        while not lease.has_ended:
+            if await lease.renew_when_due() and lease.outcome is None:
+                with contextlib.suppress(AgentError), anyio.move_on_after(_STATUS_TIMEOUT):
+                    if await self._engine.bare_status(job.execution_id) in _CANCELLED:
+                        job.interrupt()
+
     async def _work(
-        self, worker: Worker, job: TaskJob, lease: Lease
+        self, worker: Worker, task: Task, job: TaskJob, lease: Lease
     ) -> Callable[[], Awaitable[None]]:
-        """Run the worker, and say what to report."""
+        """Run the worker, and say what to report. A call that we cut short has no outcome."""
         try:
             with job.scope:
-                output = await handle_traced(worker, job, self._record_of(job), self._engine)
-                return partial(lease.complete, output)
+                record = self._record_of(job)
+                output = await handle_observed(worker, task, job, record, self._engine)
+                if not job.was_told_to_stop:
+                    return partial(lease.complete, output)
             return lease.hand_back
         except BaseException as error:
             await as_exception(error)
-            logger.info("%r raised %s", worker.name, type(error).__name__)
+            if job.was_told_to_stop or (self._supervisor.is_closing and _is_from_closing(error)):
+                return lease.hand_back
+            log_failure(worker.name, job.call_id, error, in_user_code=error is job.user_error)
             return partial(lease.fail, describe(error))
 
     async def _report(self, send: Callable[[], Awaitable[None]]) -> None:
-        with anyio.move_on_after(_LAST_WORDS if self._out_of_grace else None) as scope:
+        with anyio.move_on_after(_FINAL_REPORT_TIMEOUT if self._out_of_grace else None) as scope:
             self._reports.add(scope)
             try:
                 await send()
             finally:
                 self._reports.remove(scope)
+
+
+async def _report_refusal(lease: Lease, name: str, error: AgentError) -> None:
+    """A model that is told that an action failed may ask for it again."""
+    if lease.outcome and lease.outcome.status == "COMPLETED" and not names.is_added(name):
+        await lease.complete({"result": _codec.unsent(f"the server refused it: {error}")})
+    else:
+        await lease.fail(f"its result was refused: {error}")
+
+
+def _is_from_closing(error: BaseException) -> bool:
+    """A tool that waits for a run of its own gets `RuntimeClosedError`, and may wrap it."""
+    if isinstance(error, BaseExceptionGroup):
+        return any(map(_is_from_closing, error.exceptions))
+    return any(isinstance(each, RuntimeClosedError) for each in causes(error))

@@ -1,5 +1,0 @@
-"""The former name of `WatchContext`."""
-
-from agentkit_client._conductor.watch.context import WatchContext as Shared
-
-__all__ = ["Shared"]
