@@ -11,6 +11,7 @@ from agentkit_client._bridges.passthrough import Passthrough
 from agentkit_client._bridges.raw import RawConfig
 from agentkit_client._bridges.skills.agent import load_skill
 from agentkit_client._bridges.skills.registry import RegisteredSkill
+from agentkit_client._public import publish
 
 __all__ = ["FrameworkAgent", "Passthrough", "RawConfig", "RegisteredSkill", "load_skill"]
 
@@ -46,3 +47,5 @@ FrameworkAgent: TypeAlias = (
     | os.PathLike[str]
 )
 """Whatever a runtime takes in place of an `Agent`. A path is a skill folder."""
+
+publish(__name__)

@@ -118,7 +118,8 @@ class _Connection:
         listing: asyncio.Future[dict[str, Any]] = self._loop.create_future()
         holder = asyncio.create_task(self._hold(client, listing))
         try:
-            await asyncio.wait([listing, holder], timeout=timeout, return_when="FIRST_COMPLETED")
+            either: list[asyncio.Future[Any]] = [listing, holder]
+            await asyncio.wait(either, timeout=timeout, return_when="FIRST_COMPLETED")
             if not listing.done():
                 why = holder.result() if holder.done() else f"no answer in {timeout:g} s"
                 raise AgentConnectionError(f"cannot use {self}: {why}", maybe_applied=False)
@@ -161,7 +162,9 @@ def _command_line(command: str, args: Sequence[str | os.PathLike[str]]) -> list[
     """Servers' manuals give the whole line as one string, so that is taken too."""
     if not args and not shutil.which(command):
         return shlex.split(command)
-    return [command, *(shlex.split(args) if isinstance(args, str) else map(os.fspath, args))]
+    if isinstance(args, str):
+        return [command, *shlex.split(args)]
+    return [command, *(os.fspath(each) for each in args)]
 
 
 def _over_stdio(
