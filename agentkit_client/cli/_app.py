@@ -17,6 +17,7 @@ from agentkit_client.cli._commands import (
     dev,
     inspection,
     plan,
+    relay,
     run_and_watch,
     schedules,
     steering,
@@ -47,7 +48,7 @@ _PANELS: dict[str, dict[str, Callable[..., Any]]] = {
         "deploy": deployment.deploy,
         "serve": deployment.serve,
     },
-    "The server": {"dev": dev.dev},
+    "The server": {"dev": dev.dev, "relay": relay.relay},
     "AgentKit": {"invoke": agentkit.invoke, "host": agentkit.host},
 }
 _SCHEDULE_COMMANDS: dict[str, Callable[..., Any]] = {
@@ -57,7 +58,7 @@ _SCHEDULE_COMMANDS: dict[str, Callable[..., Any]] = {
     "resume": schedules.resume,
     "remove": schedules.remove,
 }
-_SERVERS = ("serve", "dev")
+_SERVERS = ("serve", "dev", "relay")
 
 
 def run_app() -> None:
