@@ -122,7 +122,6 @@ async def test_an_answer_that_did_not_arrive_can_be_sent_again(server, adk_clien
     assert calls == ["42"]
 
 
-@pytest.mark.live_only
 async def test_a_question_is_answered_by_the_payload(adk_client, make_agent):
     steps = call("ask_human", question="Which city?"), lambda request: say(request.tool_results[0])
     send = await adk_client(make_agent(*steps, tools=[human_tool()]))
@@ -186,7 +185,6 @@ async def test_a_rejected_run_is_not_ok(serve, connect, refunds):
     assert (result.ok, result.rejected, result.text, calls) == (False, True, "", [])
 
 
-@pytest.mark.live_only
 async def test_a_member_of_a_team_asks(serve, connect, make_agent, refunds):
     clerk, calls = refunds(*REFUND)
     reader = make_agent(say("Order 42"))
