@@ -6,6 +6,8 @@ import re
 import pytest
 
 from agentkit_client import (
+    AgentRuntime,
+    Limits,
     NotWaitingError,
     Status,
     TokenUsage,
@@ -20,6 +22,7 @@ from tests.agentkit.support import (
     status_at_end,
     verdict,
 )
+from tests.support.canned import spy
 from tests.support.tools import approve, collect, recorder
 
 REFUND = (call("refund", order_id="42"), say("Refunded"))
@@ -195,3 +198,29 @@ async def test_a_member_of_a_team_asks(serve, connect, make_agent, refunds):
     assert [e.target for e in events if e.type == "handoff"] == [reader.name, clerk.name]
     assert [e.agent_name for e in events if e.type in ("tool_call", "waiting")] == [clerk.name] * 2
     assert (events[-1].result.ok, events[-1].result.text, calls) == (True, "Refunded", ["42"])
+
+
+@pytest.mark.stub_only
+async def test_a_prompt_does_not_check_each_paused_run(server, host, connect, refunds):
+    agent, _ = refunds(*REFUND)
+    seen = []
+    async with AgentRuntime(server.url, limits=Limits(checks_per_second=0.01)) as runtime:
+        client = await connect(await host(agent, runtime=runtime))
+        paused = [(await client.run("go", session_id="s")).text.split()[1] for _ in range(12)]
+        server.inject("*", spy(seen), times=None)
+        await client.run("go", session_id="s")
+        checked = {each for each in paused if any(each in request.path for request, _ in seen)}
+        assert len(checked) <= 3  # the latest, and any that were still being read
+
+
+async def test_an_older_run_that_is_approved_elsewhere_joins_the_history(
+    server, runtime, host, connect, refunds
+):
+    agent, _ = refunds(lambda r: say("Yes") if "Done?" in r.prompt else REFUND[0], REFUND[1])
+    client = await connect(await host(agent, runtime=runtime))
+    older, _ = [await client.run("go", session_id="s") for _ in range(2)]
+    handle = await runtime.attach(older.text.split()[1])
+    await handle.approve()
+    await handle.wait_for_result()
+    await client.run("Done?", session_id="s")
+    assert "Refunded" in server.model.requests_to(agent.model)[-1].text

@@ -15,7 +15,7 @@ from agentkit_client import (
     TokenUsage,
     ToolContext,
 )
-from agentkit_client.agentkit import create_app
+from agentkit_client.agentkit import HostLimits, create_app
 from agentkit_client.testing import call, faults, say
 from tests.agentkit.support import (
     invoke,
@@ -145,3 +145,24 @@ async def test_a_tools_exception_is_redacted(serve, connect, make_agent):
     agent = make_agent(call("leaky"), say("Sorry"), tools=[leaky])
     result = await (await connect(await serve(agent, "stream"))).run("go")
     assert (result.text, result.tool_calls[0].error) == ("Sorry", "The tool failed.")
+
+
+@pytest.mark.stub_only
+async def test_a_shutdown_does_not_wait_for_a_silent_server(
+    server, serve, connect, stuck, exits, caplog
+):
+    agent, reached = stuck
+    await (await connect(await serve(agent, limits=HostLimits(shutdown_grace=0.2)))).start("go")
+    await reached.get()
+    server.inject("*", faults.mute(), times=None)
+    await exits.aclose()
+    assert "grace ended before the agent had closed" in caplog.text
+
+
+async def test_a_shutdown_cancels_a_run_and_its_tool(runtime, serve, http, stuck, exits):
+    agent, reached = stuck
+    reply = await invoke(http, await serve(agent, limits=HostLimits(shutdown_grace=4)))
+    execution_id = await reached.get()
+    await exits.aclose()
+    assert "shutting down" in await reply.text()
+    assert await status_at_end(runtime, execution_id) is Status.TERMINATED

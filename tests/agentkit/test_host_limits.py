@@ -2,7 +2,9 @@
 
 import asyncio
 
+import aiohttp
 import pytest
+from aiohttp.test_utils import TestServer
 
 from agentkit_client import AgentRunError
 from agentkit_client.agentkit import HostLimits, create_app
@@ -137,7 +139,7 @@ async def test_an_agent_that_never_awaits_holds_up_nobody(host, http):
     await ended.wait()
 
 
-async def test_a_caller_that_stops_reading_loses_its_worker(host, http):
+async def test_a_caller_that_stops_reading_loses_its_worker(host, http, caplog):
     ended = asyncio.Event()
 
     async def flood(invocation):
@@ -147,10 +149,65 @@ async def test_a_caller_that_stops_reading_loses_its_worker(host, http):
         finally:
             ended.set()
 
-    url = await host(flood, "stream", limits=HostLimits(idle_timeout=0.1, max_invocations=1))
-    async with invoke(http, url, "flood"):
+    limits = HostLimits(idle_timeout=1, caller_timeout=1.5, max_invocations=1)
+    url = await host(flood, "stream", limits=limits)
+    async with invoke(http, url, "flood") as stalled:
         await ended.wait()
         assert (await invoke(http, url)).status == 200
+        with pytest.raises(aiohttp.ClientPayloadError):
+            await stalled.read()
+    assert caplog.messages == ["a caller read nothing for 1.5 s, and was dropped"]
+
+
+async def test_a_caller_that_does_not_read_a_whole_reply_is_dropped(host, http, caplog):
+    async def large(invocation):
+        return "x" * 20_000_000
+
+    async with invoke(http, await host(large, limits=HostLimits(caller_timeout=0.1))) as stalled:
+        while "was dropped" not in caplog.text:  # noqa: ASYNC110 (a log has no event)
+            await asyncio.sleep(0.05)
+        with pytest.raises(aiohttp.ClientPayloadError):
+            await stalled.read()
+
+
+async def test_a_quiet_agent_is_no_stalled_caller(host, held, hold):
+    handle = await hold(await host(held, "stream", limits=HostLimits(caller_timeout=0.3)))
+    await asyncio.sleep(0.8)  # a slow agent, not a wait
+    held.release.set()
+    assert (await handle.wait_for_result()).text == "first second"
+
+
+@pytest.mark.parametrize("path", ["/invoke", "/run", "/apps/echo/users/u/sessions"])
+async def test_half_a_body_is_408(host, http, path):
+    async def half():
+        yield b'{"prompt": '
+        await asyncio.Future()
+
+    url = await host(echo, "server", limits=HostLimits(caller_timeout=0.05))
+    reply = await http.post(url + path, data=half())
+    assert await refusal(reply) == (408, "RequestTimeout")
+    assert reply.headers["Connection"] == "close"
+
+
+async def test_under_another_runner_a_shutdown_closes_idle_connections(held, hold):
+    async with TestServer(create_app(held, "stream")) as server:
+        handle = await hold(str(server.make_url("/")))
+        reader, writer = await asyncio.open_connection(server.host, server.port)
+        writer.write(b"GET /ping HTTP/1.1\r\nHost: here\r\n\r\n")
+        await reader.readuntil(b"}")
+        stopping = asyncio.create_task(server.close())
+        assert await reader.read() == b""
+        writer.close()
+        held.release.set()
+        assert (await handle.wait_for_result()).text == "first second"
+        await stopping
+
+
+async def test_the_grace_bounds_an_agent_that_never_closes(host, exits, held, caplog):
+    held.aclose = asyncio.Event().wait
+    await host(held, limits=HostLimits(shutdown_grace=0.05))
+    await exits.aclose()
+    assert "grace ended before the agent had closed" in caplog.text
 
 
 async def test_the_session_unused_for_longest_is_evicted(host, connect):

@@ -13,7 +13,7 @@ from tests.agentkit.programs import HOST, running
 from tests.agentkit.support import invoke, refusal
 
 AGENT = """
-import asyncio, signal
+import asyncio, signal, time
 
 class Slow:
     async def __call__(self, invocation):
@@ -22,6 +22,8 @@ class Slow:
         yield "first "
         if invocation.prompt == "hold":
             await released.wait()
+        if invocation.prompt == "block":
+            time.sleep(600)
         yield "second"
 
     async def aclose(self):
@@ -89,7 +91,43 @@ async def test_a_run_that_outlasts_the_grace_is_told_why(start, connect):
     program.process.terminate()
     with pytest.raises(AgentRunError, match="shutting down"):
         await handle.wait_for_result()
-    assert await program.ended() == 0
+    await program.until("agent closed")
+
+
+async def test_an_open_connection_gets_503_during_the_drain(start, connect, http):
+    program = await start(AGENTKIT_MODE="stream")
+    url = await program.url()
+    handle = await (await connect(url)).start("hold")
+    await anext(handle.stream())
+    await (await http.get(f"{url}/ping")).read()
+
+    program.process.terminate()
+    await program.until("Stopping")
+    assert await (await http.get(f"{url}/liveness")).json() == {"status": "alive"}
+    assert await refusal(await invoke(http, url)) == (503, "ServiceUnavailable")
+    program.process.send_signal(signal.SIGUSR1)
+    assert (await handle.wait_for_result()).ok
+
+
+async def test_a_second_ctrl_c_cancels_the_runs(start, connect):
+    program = await start(AGENTKIT_MODE="stream", AGENTKIT_SHUTDOWN_GRACE="600")
+    handle = await (await connect(await program.url())).start("hold")
+    await anext(handle.stream())
+    program.process.send_signal(signal.SIGINT)
+    await program.until("Stopping")
+    program.process.send_signal(signal.SIGINT)
+    with pytest.raises(AgentRunError, match="shutting down"):
+        await handle.wait_for_result()
+    await program.until("agent closed")
+
+
+async def test_the_grace_holds_while_the_agent_blocks_the_loop(start, connect):
+    program = await start(AGENTKIT_MODE="stream", AGENTKIT_SHUTDOWN_GRACE="0.05")
+    handle = await (await connect(await program.url())).start("block")
+    await anext(handle.stream())
+    program.process.terminate()
+    assert await program.ended() == 1
+    assert "the agent was still busy" in program.output
 
 
 async def test_a_failed_start_up_is_one_line(start):

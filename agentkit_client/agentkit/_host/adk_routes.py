@@ -76,12 +76,12 @@ class AdkRoutes:
         return json_reply([self._shown(session, events=[]) for session in sessions])
 
     async def _create_session(self, request: web.Request) -> web.Response:
-        body = inputs.convert(inputs.camel_keys(await inputs.read_object(request)), _NewSession)
+        body = inputs.convert(inputs.camel_keys(await self._read_object(request)), _NewSession)
         return await self._create(request, body.session_id or str(uuid.uuid4()), body.state or {})
 
     async def _create_named_session(self, request: web.Request) -> web.Response:
         """Python's clients send the state as the body; Java's wrap it."""
-        body = await inputs.read_object(request)
+        body = await self._read_object(request)
         is_wrapped = body.keys() == {"state"} and isinstance(body["state"], dict)
         state = body["state"] if is_wrapped else body
         return await self._create(request, request.match_info["session"], state)
@@ -103,7 +103,7 @@ class AdkRoutes:
         return json_reply(self._shown(session, events=[]))
 
     async def _read_turn(self, request: web.Request, *, can_stream: bool) -> Turn:
-        body = inputs.convert(inputs.camel_keys(await inputs.read_object(request)), _RunBody)
+        body = inputs.convert(inputs.camel_keys(await self._read_object(request)), _RunBody)
         self._require_app(body.app_name)
         parts = [inputs.camel_keys(part) for part in body.new_message.parts]
         if not parts:
@@ -116,6 +116,9 @@ class AdkRoutes:
             state_delta=self._valid_state(body.state_delta or {}),
             invocation_id=body.invocation_id,
         )
+
+    async def _read_object(self, request: web.Request) -> dict[str, Any]:
+        return await inputs.read_object(request, self._host.limits.caller_timeout)
 
     def _valid_state(self, state: dict[str, Any]) -> dict[str, Any]:
         if not self._host.sessions.has_room_for(inputs.within_depth("state", state)):

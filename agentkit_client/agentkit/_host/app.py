@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Iterable
 from typing import Any, get_args
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from agentkit_client._conductor.runtime import AgentRuntime
 from agentkit_client._definition.agent import Agent
@@ -11,12 +12,15 @@ from agentkit_client.agentkit._host.adk_routes import AdkRoutes
 from agentkit_client.agentkit._host.agents.base import HostedAgent
 from agentkit_client.agentkit._host.agents.conductor import ConductorAgent
 from agentkit_client.agentkit._host.agents.function import FunctionAgent, is_async_function
+from agentkit_client.agentkit._host.connections import Connections
 from agentkit_client.agentkit._host.cors import Cors
 from agentkit_client.agentkit._host.host import Host
 from agentkit_client.agentkit._host.invoke_routes import InvokeRoutes
 from agentkit_client.agentkit._host.replies import reply_to_errors
 from agentkit_client.agentkit._host.settings import HostLimits, Mode
 from agentkit_client.errors import DefinitionError
+
+HOST = web.AppKey("host", Host)
 
 _ADK_BASES = {"BaseAgent", "BaseNode", "App"}
 
@@ -41,7 +45,7 @@ def create_app(
         runtime: An open runtime for an `Agent`. By default the application has its own, which
             reads `CONDUCTOR_SERVER_URL`.
         cors_origins: The web pages that may call it, such as `https://example.com`, or `*`.
-        limits: Bounds on invocations, silence and session memory.
+        limits: Bounds on invocations, silence, slow callers, session memory and shutdown.
 
     Raises:
         DefinitionError: The agent, the mode or an origin cannot be used.
@@ -54,15 +58,23 @@ def create_app(
     async def lifetime(app: web.Application) -> AsyncIterator[None]:
         await host.agent.open()
         yield
-        await host.agent.close()
+        await host.stop()  # a start-up that fails further on has no shutdown
 
-    app = web.Application(middlewares=[reply_to_errors])
+    @web.middleware
+    async def refuse_while_stopping(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if request.path != "/liveness":
+            host.require_running()
+        return await handler(request)
+
+    app = web.Application(middlewares=[reply_to_errors, refuse_while_stopping])
+    app[HOST] = host
     app.cleanup_ctx.append(lifetime)
-    app.on_shutdown.append(lambda app: host.drain())
+    app.on_shutdown.append(lambda app: host.stop())
     app.add_routes(InvokeRoutes(host, mode).table())
     if mode == "server":
         app.add_routes(AdkRoutes(host).table())
     cors.install(app)
+    Connections(host.limits.caller_timeout, host.grace).install(app)
     return app
 
 

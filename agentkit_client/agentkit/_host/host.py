@@ -1,9 +1,8 @@
 """One agent and its sessions: who may take a turn, and what is kept of it."""
 
 import asyncio
-import contextlib
 import uuid
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from typing import Any, Protocol
 
 import msgspec
@@ -11,13 +10,15 @@ from aiohttp import web
 
 from agentkit_client.agentkit._client.transcript import Transcript
 from agentkit_client.agentkit._host.agents.base import EventWriter, HostedAgent, Turn
+from agentkit_client.agentkit._host.deadlines import Grace, Watchdog
 from agentkit_client.agentkit._host.redaction import without_secrets
-from agentkit_client.agentkit._host.replies import RefusalError
+from agentkit_client.agentkit._host.replies import RefusalError, logger
 from agentkit_client.agentkit._host.sessions import HostedSession, SessionStore, without_temporary
 from agentkit_client.agentkit._host.settings import HostLimits
-from agentkit_client.agentkit._host.watchdog import Watchdog
 from agentkit_client.agentkit._protocol import Actions, AdkEvent
 from agentkit_client.results import Message
+
+_SHUTTING_DOWN = "the runtime is shutting down"
 
 
 class TurnReply(Protocol):
@@ -37,14 +38,20 @@ class Host:
     def __init__(self, agent: HostedAgent, limits: HostLimits) -> None:
         self.agent = agent
         self.sessions = SessionStore(limits)
-        self._limits = limits
+        self.limits = limits
+        self.grace = Grace()
+        self.is_stopping = False
         self._turns: dict[Watchdog, HostedSession] = {}
+
+    def require_running(self) -> None:
+        if self.is_stopping:
+            raise RefusalError(503, _SHUTTING_DOWN)
 
     def require_room(self, user_id: str, session_id: str | None) -> None:
         session = self.sessions.get(user_id, session_id or "")
         if session and session.turns:
             raise RefusalError(409, "this session is in the middle of a turn", "SessionBusy")
-        if len(self._turns) >= self._limits.max_invocations:
+        if len(self._turns) >= self.limits.max_invocations:
             raise RefusalError(503, "every invocation worker is busy")
 
     def session_for(self, user_id: str, session_id: str | None) -> HostedSession:
@@ -53,26 +60,16 @@ class Host:
         return known or self.sessions.create(user_id, session_id, {})
 
     async def run_turn(self, turn: Turn, reply: TurnReply) -> Transcript:
+        self.require_running()  # the body may have been on its way when the shutdown began
         session = turn.session
-        watchdog = Watchdog(self._limits.idle_timeout, reply.is_connected)
+        watchdog = Watchdog(self.limits.idle_timeout, reply.is_connected)
         self._turns[watchdog] = session
         session.turns += 1
         try:
             async with watchdog.watching(), self.agent.run_turn(turn) as events:
                 self._record_message(turn)
                 await reply.begin()
-                transcript = Transcript("")
-                async for encoded in events:
-                    watchdog.on_event()
-                    event = msgspec.json.decode(encoded, type=AdkEvent)
-                    transcript.add(event)
-                    shown = without_secrets(encoded)
-                    if not event.partial:
-                        changes = (event.actions or Actions()).state_delta or {}
-                        self.sessions.record(session, shown, changes)
-                    if turn.streaming or not event.partial:
-                        await reply.send(shown)
-                    await asyncio.sleep(0)  # neither the agent nor a write need ever suspend
+                transcript = await self._pass_on(events, turn, reply, watchdog)
             if transcript.failure is None:
                 said = (Message("user", turn.prompt), Message("assistant", transcript.text))
                 session.history += [message for message in said if message.content]
@@ -92,10 +89,6 @@ class Host:
         await self._evict(spare=session)
         return session
 
-    async def _evict(self, *, spare: HostedSession | None = None) -> None:
-        while session := self.sessions.evict_one(spare=spare):
-            await self.agent.forget(session)
-
     async def delete(self, user_id: str, session_id: str) -> None:
         while (session := self.sessions.get(user_id, session_id)) and session.turns:
             turns = [watchdog for watchdog, owner in self._turns.items() if owner is session]
@@ -104,18 +97,49 @@ class Host:
             self.sessions.remove(session)
             await self.agent.forget(session)
 
-    async def drain(self) -> None:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(self._limits.shutdown_grace):
-                while self._turns:
-                    await next(iter(self._turns)).ended.wait()
-        await _abort(list(self._turns), "the runtime is shutting down")
+    async def stop(self) -> None:
+        """Refuse new turns, let the others end and close the agent, all within the grace."""
+        if self.is_stopping:
+            return
+        self.is_stopping = True
+        self.grace.limit_to(self.limits.shutdown_grace)
+        with self.grace.bounding(turns=True):
+            while self._turns:
+                await next(iter(self._turns)).ended.wait()
+        with self.grace.bounding() as closing:
+            try:
+                await _abort(list(self._turns), _SHUTTING_DOWN)
+            finally:
+                await self.agent.close()
+        if closing.cancelled_caught:
+            logger.warning("the shutdown's grace ended before the agent had closed")
+
+    async def _pass_on(
+        self, events: AsyncIterator[bytes], turn: Turn, reply: TurnReply, watchdog: Watchdog
+    ) -> Transcript:
+        transcript = Transcript("")
+        async for encoded in events:
+            watchdog.on_waiting_for_caller()
+            event = msgspec.json.decode(encoded, type=AdkEvent)
+            transcript.add(event)
+            shown = without_secrets(encoded)
+            if not event.partial:
+                changes = (event.actions or Actions()).state_delta or {}
+                self.sessions.record(turn.session, shown, changes)
+            if turn.streaming or not event.partial:
+                await reply.send(shown)
+            await asyncio.sleep(0)  # neither the agent nor a write need ever suspend
+            watchdog.on_waiting_for_agent()
+        return transcript
+
+    async def _evict(self, *, spare: HostedSession | None = None) -> None:
+        while session := self.sessions.evict_one(spare=spare):
+            await self.agent.forget(session)
 
     def _record_message(self, turn: Turn) -> None:
         lasting = without_temporary(turn.state_delta)
-        event = EventWriter("user").event(
-            content=turn.content, actions=Actions(state_delta=lasting)
-        )
+        actions = Actions(state_delta=lasting)
+        event = EventWriter("user").event(content=turn.content, actions=actions)
         self.sessions.record(turn.session, without_secrets(event), lasting)
 
 

@@ -1,5 +1,6 @@
 """Bodies and ids from callers, checked."""
 
+import asyncio
 import codecs
 import re
 from typing import Any, TypeVar
@@ -17,16 +18,19 @@ T = TypeVar("T")
 MAX_BODY_BYTES = 1024 * 1024
 
 
-async def read_object(request: web.Request) -> dict[str, Any]:
+async def read_object(request: web.Request, timeout: float) -> dict[str, Any]:
     """The JSON object in the body; an empty body is an empty object."""
     body = bytearray()
     try:
-        async for chunk in request.content.iter_any():
-            body += chunk
-            if len(body) > MAX_BODY_BYTES:
-                raise RefusalError(413, f"the body is over {MAX_BODY_BYTES} bytes")
+        async with asyncio.timeout(timeout):
+            async for chunk in request.content.iter_any():
+                body += chunk
+                if len(body) > MAX_BODY_BYTES:
+                    raise RefusalError(413, f"the body is over {MAX_BODY_BYTES} bytes")
         text = body.removeprefix(codecs.BOM_UTF8).strip() or b"{}"
         return msgspec.json.decode(text, type=dict[str, Any] | None) or {}
+    except TimeoutError:
+        raise RefusalError(408, f"the body did not arrive within {timeout:g} s") from None
     except RecursionError:
         raise RefusalError(400, f"the body is nested more than {MAX_DEPTH} levels deep") from None
     except (ValueError, msgspec.MsgspecError) as error:

@@ -37,7 +37,8 @@ class InvokeRoutes:
     async def _invoke(self, request: web.Request) -> web.StreamResponse:
         user_id = inputs.id_header(request, "user_id") or DEFAULT_USER
         session_id = inputs.id_header(request, "session_id")
-        prompt = inputs.convert(await inputs.read_object(request), _Body).prompt
+        body = await inputs.read_object(request, self._host.limits.caller_timeout)
+        prompt = inputs.convert(body, _Body).prompt
         if not prompt.strip():
             raise RefusalError(400, "the prompt is blank")
         if self._mode != "server":

@@ -44,7 +44,10 @@ def as_refusal(error: Exception) -> RefusalError:
 
 
 def error_reply(refusal: RefusalError) -> web.Response:
-    return web.Response(status=refusal.status, body=refusal.body, content_type="application/json")
+    reply = web.Response(status=refusal.status, body=refusal.body, content_type="application/json")
+    if refusal.status in (408, 503):  # a new connection may also reach another replica
+        reply.force_close()
+    return reply
 
 
 @web.middleware

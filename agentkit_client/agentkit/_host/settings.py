@@ -12,6 +12,7 @@ _TRUE, _FALSE = ("true", "1", "yes", "on"), ("false", "0", "no", "off")
 _LIMITS = {
     "max_invocations": int,
     "idle_timeout": float,
+    "caller_timeout": float,
     "max_sessions": int,
     "max_session_bytes": int,
     "shutdown_grace": float,
@@ -25,16 +26,19 @@ class HostLimits:
     Attributes:
         max_invocations: Runs at once in basic and stream mode; the next request gets 503.
         idle_timeout: Seconds without an event after which a run is cancelled.
+        caller_timeout: Seconds that a caller may take to send a body, or go without reading.
         max_sessions: Sessions kept. The one unused for longest is evicted first.
         max_session_bytes: The size of all sessions' events and state together, as JSON.
-        shutdown_grace: Seconds that runs get to end when the host stops.
+        shutdown_grace: Seconds that stopping may take. Runs get all but the last five, or half
+            of a grace under ten; the rest is for cancelling them and closing the agent.
     """
 
     max_invocations: int = 4
     idle_timeout: float = 120.0
+    caller_timeout: float = 20.0
     max_sessions: int = 10_000
     max_session_bytes: int = 64 * 1024 * 1024
-    shutdown_grace: float = 20.0
+    shutdown_grace: float = 25.0
 
     def __post_init__(self) -> None:
         for limit in fields(self):

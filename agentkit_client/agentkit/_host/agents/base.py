@@ -66,7 +66,8 @@ class HostedAgent(Protocol):
     async def forget(self, session: HostedSession) -> None:
         """Let go of what belongs to a session that is gone, without waiting for any server."""
 
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        """It is cancelled when the shutdown's grace ends."""
 
 
 class EventWriter:

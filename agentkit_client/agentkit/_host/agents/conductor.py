@@ -2,20 +2,19 @@
 
 import asyncio
 import contextlib
-import logging
 from collections.abc import AsyncGenerator, Coroutine
 from typing import Any
+
+import anyio
 
 from agentkit_client._conductor.runtime import AgentRuntime
 from agentkit_client._definition.agent import Agent
 from agentkit_client.agentkit._host.agents.base import Turn
 from agentkit_client.agentkit._host.agents.hosted_run import HostedRun
-from agentkit_client.agentkit._host.replies import RefusalError
+from agentkit_client.agentkit._host.replies import RefusalError, logger
 from agentkit_client.agentkit._host.sessions import HostedSession
 from agentkit_client.errors import AgentError
 from agentkit_client.results import Message
-
-logger = logging.getLogger("agentkit_client")
 
 
 class ConductorAgent:
@@ -24,11 +23,12 @@ class ConductorAgent:
     def __init__(self, agent: Agent[Any], runtime: AgentRuntime | None) -> None:
         self.name = agent.name
         self._agent = agent
-        self._runtime = runtime or AgentRuntime()
+        self._runtime = runtime or AgentRuntime(shutdown_grace=0)  # its runs are cancelled first
         self._owns_runtime = runtime is None
         self._exits = contextlib.AsyncExitStack()
         self._runs: dict[HostedSession, list[HostedRun]] = {}
-        self._cancelling: set[asyncio.Task[None]] = set()
+        self._awaited: dict[HostedRun, asyncio.Task[None]] = {}
+        self._background: set[asyncio.Task[None]] = set()
 
     async def open(self) -> None:
         async with contextlib.AsyncExitStack() as exits:
@@ -44,30 +44,45 @@ class ConductorAgent:
     async def run_turn(self, turn: Turn) -> AsyncGenerator[AsyncGenerator[bytes, None], None]:
         run = self._asking_run(turn) if turn.responses else await self._start(turn)
         run.turns += 1
+        self._stop_awaiting(run)
         try:
             goes_on = not turn.responses or await run.answer(turn.responses)
             async with contextlib.aclosing(run.events(follow=goes_on)) as events:
                 yield events
         finally:
             run.turns -= 1
-            if not (run.turns or run.pause):
+            if run.pause and not run.turns:
+                self._leave_paused(turn.session, run)
+            elif not run.turns:
                 self._runs[turn.session].remove(run)
                 if not run.ended:
                     self._in_background(_cancel(run, "its AgentKit invocation ended"))
 
     async def forget(self, session: HostedSession) -> None:
         for run in self._runs.pop(session, ()):
+            self._stop_awaiting(run)
             self._in_background(_cancel(run, "its session is gone"))
 
     async def close(self) -> None:
-        async with self._exits:
-            for session in list(self._runs):
-                await self.forget(session)
-            await asyncio.gather(*self._cancelling)
+        async with anyio.create_task_group() as group:
+            if self._owns_runtime:
+                group.start_soon(self._disconnect_when_cancelled)
+            async with self._exits:
+                for session in list(self._runs):
+                    await self.forget(session)
+                await asyncio.gather(*self._background, return_exceptions=True)
+            group.cancel_scope.cancel()
+
+    async def _disconnect_when_cancelled(self) -> None:
+        """A closing runtime outlasts cancellation, and would wait on for a silent server."""
+        try:
+            await anyio.sleep_forever()
+        finally:
+            await self._runtime.client.aclose()
 
     async def _start(self, turn: Turn) -> HostedRun:
         prompt, session = turn.require_text(), turn.session
-        await self._collect_answered_elsewhere(session)
+        await self._check_latest_pause(session)
         # Shielded, because a start that is abandoned halfway leaves a run that nobody knows of.
         starting = asyncio.create_task(self._start_run(prompt, session))
         try:
@@ -92,22 +107,36 @@ class ConductorAgent:
                 return run
         raise RefusalError(400, "no run in this session is waiting for these confirmations")
 
-    async def _collect_answered_elsewhere(self, session: HostedSession) -> None:
-        """A run that was approved on Conductor itself still belongs to the conversation."""
+    def _leave_paused(self, session: HostedSession, run: HostedRun) -> None:
+        """A run that is approved on Conductor itself still belongs to the conversation."""
+        self._awaited[run] = self._in_background(self._collect(session, run))
+
+    def _stop_awaiting(self, run: HostedRun) -> None:
+        if waiting := self._awaited.pop(run, None):
+            waiting.cancel()
+
+    async def _collect(self, session: HostedSession, run: HostedRun) -> None:
+        with contextlib.suppress(AgentError):
+            result = await run.handle.wait_for_result(check=False)
+            del self._awaited[run]
+            self._runs[session].remove(run)
+            if result.text:
+                session.history.append(Message("assistant", result.text))
+
+    async def _check_latest_pause(self, session: HostedSession) -> None:
+        """Its answer may be seconds old. Checking every paused run would make prompts dearer."""
         runs = self._runs.setdefault(session, [])
-        for run in [each for each in runs if not each.turns]:
+        if run := next((each for each in reversed(runs) if each in self._awaited), None):
+            collecting = self._awaited[run]
             with contextlib.suppress(AgentError):  # an old run must not block a new prompt
                 if (await run.handle.status()).is_complete:
-                    result = await run.handle.wait_for_result(check=False)
-                    if run in runs and not run.turns:  # else an overlapping turn was quicker
-                        runs.remove(run)
-                        if result.text:
-                            session.history.append(Message("assistant", result.text))
+                    await asyncio.wait([collecting])
 
-    def _in_background(self, work: Coroutine[None, None, None]) -> None:
+    def _in_background(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
-        self._cancelling.add(task)
-        task.add_done_callback(self._cancelling.discard)
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
+        return task
 
 
 async def _cancel(run: HostedRun, reason: str) -> None:
