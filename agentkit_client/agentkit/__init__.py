@@ -1,5 +1,6 @@
 """The AgentKit runtime contract from both sides: a client, and a host."""
 
+from agentkit_client._public import publish
 from agentkit_client.agentkit._client.arguments import InvokeOptions
 from agentkit_client.agentkit._client.runtime import AgentKitRuntime
 from agentkit_client.agentkit._client.sessions import Sessions
@@ -19,3 +20,5 @@ __all__ = [
     "create_app",
     "run_host",
 ]
+
+publish(__name__)
