@@ -15,6 +15,7 @@ from agentkit_client.cli._commands import (
     answers,
     deployment,
     dev,
+    doctor,
     inspection,
     plan,
     relay,
@@ -48,7 +49,7 @@ _PANELS: dict[str, dict[str, Callable[..., Any]]] = {
         "deploy": deployment.deploy,
         "serve": deployment.serve,
     },
-    "The server": {"dev": dev.dev, "relay": relay.relay},
+    "The server": {"dev": dev.dev, "relay": relay.relay, "doctor": doctor.doctor},
     "AgentKit": {"invoke": agentkit.invoke, "host": agentkit.host},
 }
 _SCHEDULE_COMMANDS: dict[str, Callable[..., Any]] = {

@@ -61,6 +61,15 @@ Url = Annotated[
         help="The server. By default CONDUCTOR_SERVER_URL, then localhost:8080.",
     ),
 ]
+RelayUrl = Annotated[
+    str | None,
+    typer.Option(
+        "--relay",
+        metavar="URL",
+        envvar="AGENTKIT_RELAY_URL",
+        help="The relay, through which an answer arrives as it is written.",
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="Write JSON, one value a line.")]
 Timeout = Annotated[
     float | None,
