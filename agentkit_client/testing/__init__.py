@@ -1,5 +1,6 @@
 """Servers for testing agents: a scripted model, a stub of Conductor, and the real one."""
 
+from agentkit_client._public import publish
 from agentkit_client.testing import faults
 from agentkit_client.testing._java import ServerStartError
 from agentkit_client.testing._local_conductor import LocalConductor
@@ -22,3 +23,5 @@ __all__ = [
     "reply",
     "say",
 ]
+
+publish(__name__)
