@@ -6,10 +6,12 @@ from collections.abc import Sequence
 
 import anyio
 
+from agentkit_client._run.drafts import Drafts
 from agentkit_client._tracing import RunTrace
 from agentkit_client.errors import AgentError, RuntimeClosedError
 from agentkit_client.events import Event, GapEvent
 from agentkit_client.results import AgentResult, Pause
+from agentkit_client.wire._relay import Piece
 
 MAX_EVENTS = 10_000
 MAX_BYTES = 32 * 1024 * 1024
@@ -26,6 +28,7 @@ class Feed:
         self.execution_id = execution_id
         self.pauses: Sequence[Pause] = ()
         self.result: AgentResult | None = None
+        self.drafts = Drafts()
         self.answering = anyio.Lock(fast_acquire=True)
         self.failures = 0
         self.trace: RunTrace | None = None
@@ -49,6 +52,10 @@ class Feed:
             self._first += 1
         if self._changed:
             self._notify()
+
+    def add_to_draft(self, piece: Piece) -> None:
+        self.drafts.add(piece, position=self._first + len(self._events))
+        self._notify()
 
     def set_pauses(self, pauses: Sequence[Pause]) -> None:
         """Replace the open pauses, oldest first."""
