@@ -1,17 +1,16 @@
 """One typed method for each of Conductor's agent routes."""
 
 import os
-import re
 from collections.abc import AsyncGenerator, Mapping
-from typing import Any, Self, TypedDict, TypeVar, Unpack
+from typing import Any, Self, TypeVar, Unpack
 
-from agentkit_client._conductor import event_stream
+from agentkit_client._conductor import event_stream, resuming, search
+from agentkit_client._conductor.search import ExecutionFilter
 from agentkit_client._transport import retry
 from agentkit_client._transport.http import Request, Transport
 from agentkit_client._transport.options import HttpOptions
 from agentkit_client._transport.urls import parse_base_url, segment
 from agentkit_client.errors import AgentAPIError, AgentError, DefinitionError
-from agentkit_client.results import Status
 from agentkit_client.wire import (
     AgentConfig,
     AgentRequest,
@@ -32,16 +31,6 @@ from agentkit_client.wire._requests import InspectPlanRequest, SignalBody
 T = TypeVar("T")
 
 _DEFAULT_URL = "http://localhost:8080/api"
-_SEARCHABLE_NAME = re.compile(r"[\w.-]+")
-
-
-class ExecutionFilter(TypedDict, total=False):
-    """What a search for executions can select by."""
-
-    agent_name: str | None
-    status: Status | str | None
-    free_text: str | None
-    sort: str | None
 
 
 class AgentClient:
@@ -132,7 +121,14 @@ class AgentClient:
         self, *, start: int = 0, size: int = 20, **filters: Unpack[ExecutionFilter]
     ) -> ExecutionPage:
         """One page of executions, newest first unless `sort` is like `startTime:ASC`."""
-        query = {"start": start, "size": size, **_search_query(**filters)}
+        query: dict[str, Any] = {"start": start, "size": size, **search.search_query(**filters)}
+        call = Request("GET", "/agent/executions", query=query)
+        try:
+            return await self._transport.fetch(call, ExecutionPage, retry=_unless_text_refused)
+        except AgentAPIError as error:
+            if not (query["freeText"] and search.is_refused_text(error)):
+                raise
+        query["freeText"] = search.as_phrase(query["freeText"])
         return await self._get("/agent/executions", ExecutionPage, query)
 
     async def iter_executions(
@@ -182,9 +178,23 @@ class AgentClient:
         """Resume a suspended run."""
         await self._act("PUT", f"/agent/{segment(execution_id)}/resume")
 
-    async def retry_execution(self, execution_id: str) -> None:
-        """Take a failed run up again at the step that failed."""
-        await self._act("POST", f"/agent/executions/{segment(execution_id)}/retry")
+    async def retry_execution(self, execution_id: str, *, may_repeat: bool = False) -> None:
+        """Take a failed or cancelled run up again at the step where it stopped, at any depth.
+
+        Raises:
+            UnsupportedError: The server would start an agent afresh that has called a tool, and
+                `may_repeat` is false. Nothing was retried.
+        """
+
+        async def read(each_id: str) -> resuming.Workflow:
+            return await self._get(f"/agent/executions/{segment(each_id)}/full", resuming.Workflow)
+
+        target = await resuming.choose_target(execution_id, read, may_repeat=may_repeat)
+        path = f"/agent/executions/{segment(target.execution_id)}"
+        if target.rerun_from:
+            await self._act("POST", f"{path}/rerun", body={"reRunFromTaskId": target.rerun_from})
+        else:
+            await self._act("POST", f"{path}/retry")
 
     async def restart_execution(self, execution_id: str) -> None:
         """Run an ended execution again from its beginning, under the same id."""
@@ -264,23 +274,10 @@ def _if_nothing_started(error: AgentError) -> bool:
     return _lost_race(error) or retry.if_not_applied(error)
 
 
+def _unless_text_refused(error: AgentError) -> bool:
+    return retry.if_transient(error) and not search.is_refused_text(error)
+
+
 def _lost_race(error: AgentError) -> bool:
     """First starts of one name race to store its definition; the losers fail before starting."""
     return isinstance(error, AgentAPIError) and "already exists" in str(error)
-
-
-def _search_query(
-    *,
-    agent_name: str | None = None,
-    status: Status | str | None = None,
-    free_text: str | None = None,
-    sort: str | None = None,
-) -> dict[str, str | None]:
-    """The server pastes these into a query of its own, so only plain values may pass."""
-    if agent_name is not None and not _SEARCHABLE_NAME.fullmatch(agent_name := agent_name.strip()):
-        raise DefinitionError(f"{agent_name!r} is not an agent's name")
-    if status is not None and (status := status.strip().upper()) not in list(Status):
-        raise DefinitionError(f"status {status!r} is none of {', '.join(Status)}")
-    if sort is not None and not re.fullmatch(r"\w+(:(ASC|DESC))?", sort, re.IGNORECASE):
-        raise DefinitionError(f"sort {sort!r} must look like 'startTime:DESC'")
-    return {"agentName": agent_name, "status": status, "freeText": free_text, "sort": sort}

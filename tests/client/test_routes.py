@@ -15,6 +15,7 @@ from agentkit_client import (
 )
 from agentkit_client.testing import call, say
 from agentkit_client.wire import AgentConfig, ServerEvent, ToolConfig
+from tests.support import canned
 from tests.support.database import until_pause_settles
 from tests.support.tools import Gate, approve, collect, recorder
 
@@ -114,6 +115,39 @@ async def test_paging_over_executions(runtime, client, make_agent):
     assert (await client.list_executions(agent_name=agent.name, status="failed")).results == []
 
 
+@pytest.mark.live_only
+async def test_sorting_and_searching(runtime, client, make_agent):
+    agent = make_agent(say("ok"))
+    prompts = ["refund order 1", "order a refund", "O'Brien's refund order"]
+    first, second, third = [(await runtime.run(agent, each)).execution_id for each in prompts]
+
+    async def found(**filters):
+        pages = client.iter_executions(agent_name=agent.name, page_size=2, **filters)
+        return [each.execution_id for each in await collect(pages)]
+
+    assert await found(sort="startTime") == [first, second, third]
+    assert await found(sort=" end_time: desc") == [third, second, first]
+    assert await found(sort="status:DESC") == [third, second, first]
+    assert await found(sort="execution_id") == sorted([first, second, third])
+    assert await found(free_text=" refund order\n") == [third, first]
+
+
+@pytest.mark.stub_only
+@pytest.mark.parametrize("sort", ["started", "executionTime:ASC", "startTime:up", ""])
+async def test_an_order_that_the_server_would_ignore(client, sort):
+    with pytest.raises(DefinitionError, match="startTime, endTime"):
+        await client.list_executions(sort=sort)
+
+
+@pytest.mark.stub_only
+async def test_text_that_postgresql_refuses_is_sent_again_as_a_phrase(server, client):
+    refusal = {"message": 'ERROR: syntax error in tsquery: "O\'Brien in C:\\"'}
+    server.inject("*", canned.json_reply(refusal, 500))
+    server.inject("*", canned.spy(seen := []))
+    await client.list_executions(free_text="O'Brien in C:\\")
+    assert [request.query["freeText"] for request, _ in seen] == [r"'O''Brien in C:\\'"]
+
+
 @pytest.mark.stub_only
 @pytest.mark.parametrize("field", ["agent_name", "status", "sort"])
 async def test_a_filter_cannot_extend_the_servers_query(client, field):
@@ -133,7 +167,6 @@ async def test_payloads_are_about_the_same_size(server, runtime, make_agent, rou
         assert real_size / 2.5 < len(await reply.read()) < real_size * 1.5
 
 
-@pytest.mark.live_only
 @pytest.mark.parametrize("method", ["retry_execution", "restart_execution"])
 @pytest.mark.parametrize("by_key", [False, True])
 async def test_an_ended_run_is_taken_up_again(runtime, client, make_agent, method, by_key):
