@@ -8,7 +8,7 @@ import pydantic
 import pytest
 
 from agentkit_client import ToolContext, tool
-from agentkit_client.testing import call, say
+from agentkit_client.testing import call, faults, say
 
 
 @pytest.fixture
@@ -146,3 +146,33 @@ def test_a_decorated_tool_is_still_its_function():
 
     assert whose("42", ToolContext(execution_id="run")) == "42 in run"
     assert (whose.__name__, whose.__doc__) == ("whose", "Says whose.")
+
+
+@pytest.mark.stub_only
+async def test_an_exception_is_logged_with_its_traceback_and_no_content(use, caplog):
+    def look_up(card):
+        return {}[card]
+
+    def charge(card: str):
+        try:
+            look_up(card)
+        except KeyError as error:
+            raise ValueError(card) from error
+
+    recorded, _ = await use(charge, card="card-4111")
+    [logged] = caplog.records
+    assert logged.levelname == "WARNING"
+    for part in (recorded.id, "in look_up", "KeyError", "in charge", "ValueError"):
+        assert part in logged.message
+    assert "card-4111" not in caplog.text
+
+
+@pytest.mark.stub_only
+async def test_a_result_that_the_server_refuses_is_no_failure(server, use):
+    async def refuse_large(request, handler):
+        is_large = len(await request.read()) > 1000
+        return await (faults.status(413)(request, handler) if is_large else handler(request))
+
+    server.inject("update", refuse_large, times=None)
+    recorded, told = await use(tool(lambda: "x" * 1000, name="export"))
+    assert (recorded.error, "succeeded" in told, "413" in told) == (None, True, True)
