@@ -1,6 +1,7 @@
 """Replies that the servers of the live tests do not give: Java's, and older or odd ones."""
 
 import json
+import sys
 
 import pytest
 
@@ -168,6 +169,14 @@ async def test_a_reply_without_an_answer_is_a_failure(play, reply):
 async def test_a_basic_reply_is_any_json_value(play, value, text):
     result = await (await play(json_reply(value))).wait_for_result()
     assert (result.ok, result.text, result.raw_output) == (True, text, value)
+
+
+async def test_a_reply_that_is_nested_too_deep_ends_its_own_run_only(canned, connect, caplog):
+    depths = range(sys.getrecursionlimit() - 60, sys.getrecursionlimit())
+    url, _ = await canned(*(sse(b'data: {"error":%s}\n\n' % (b"[" * n + b"]" * n)) for n in depths))
+    client = await connect(url)
+    assert not any([(await client.run("hi", check=False)).ok for _ in depths])
+    assert caplog.text == ""
 
 
 async def test_a_web_page_is_not_an_answer(play):

@@ -37,6 +37,8 @@ class ReplyReader:
                 failure = self._read_value(await _whole(reply, path, Any))
         except msgspec.ValidationError as error:
             return f"the server sent a malformed tool confirmation: {error}"
+        except RecursionError:  # or it would fail every run of the runtime
+            return "the reply is nested too deep to be read"
         return failure or self._transcript.failure
 
     async def _read_stream(self, reply: Reply, path: str) -> str | None:
