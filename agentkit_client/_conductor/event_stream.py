@@ -1,11 +1,13 @@
 """Conductor's event stream: opening it, decoding it and dropping what it repeats."""
 
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Sequence
+from operator import xor
 
 import anyio
 import msgspec
 
 from agentkit_client._transport import retry
+from agentkit_client._transport.failures import DECODING_ERRORS
 from agentkit_client._transport.http import Reply, Request, Transport
 from agentkit_client._transport.sse import Frame
 from agentkit_client._transport.urls import segment
@@ -21,6 +23,7 @@ from agentkit_client.wire import ServerEvent
 
 _IDLE_TIMEOUT = 50.0  # three missed heartbeats
 _REMEMBERED = 10_000  # fifty times what the server can replay
+_WORTH_TAKING_IN_BULK = 8
 
 _decode = msgspec.json.Decoder(ServerEvent).decode
 
@@ -37,13 +40,15 @@ class StreamCursor:
         self._seen_before: set[int] = set()
         self._ahead: set[int] = set()
 
-    def fresh(self, frames: Iterable[Frame]) -> list[tuple[ServerEvent, int]]:
+    def fresh(self, frames: Sequence[Frame]) -> list[tuple[ServerEvent, int]]:
         """The events not seen before, each with its size."""
+        if len(frames) >= _WORTH_TAKING_IN_BULK and (series := self._next_series(frames)):
+            return series
         events = []
         for frame in frames:
             try:
                 event = _decode(data := frame.data)
-            except msgspec.MsgspecError:
+            except DECODING_ERRORS:
                 continue  # not an event of this API; what matters is in the record too
             event.type = event.type or frame.event or ""
             if event.id is None and frame.id.isdecimal():
@@ -57,13 +62,34 @@ class StreamCursor:
         self.resume_after = 0
         self._ahead.clear()
 
+    def _next_series(self, frames: Sequence[Frame]) -> list[tuple[ServerEvent, int]] | None:
+        """All of `frames`, if they are new, complete, and just what follows `resume_after`."""
+        texts = [frame.data for frame in frames]
+        try:
+            events = list(map(_decode, texts))
+        except DECODING_ERRORS:
+            return None
+        ids = range(self.resume_after + 1, self.resume_after + 1 + len(frames))
+        if self._ahead or [event.id for event in events if event.type] != list(ids):
+            return None
+        fingerprints = list(map(xor, map(hash, texts), ids))
+        if not (self._seen.isdisjoint(fingerprints) and self._seen_before.isdisjoint(fingerprints)):
+            return None
+        self._seen.update(fingerprints)
+        self._forget_the_oldest()
+        self.resume_after = ids[-1]
+        return list(zip(events, map(len, texts), strict=True))
+
+    def _forget_the_oldest(self) -> None:
+        if len(self._seen) > _REMEMBERED:
+            self._seen, self._seen_before = set(), self._seen
+
     def _is_new(self, event_id: int, data: str) -> bool:
         fingerprint = hash(data) ^ event_id
         is_new = fingerprint not in self._seen and fingerprint not in self._seen_before
         if is_new:
             self._seen.add(fingerprint)
-            if len(self._seen) > _REMEMBERED:
-                self._seen, self._seen_before = set(), self._seen
+            self._forget_the_oldest()
             if event_id <= self.resume_after:
                 self.rewind()
         # Resume only past an unbroken series, so that an overtaken event is not skipped.

@@ -4,9 +4,9 @@ import asyncio
 import io
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Self, TypeVar
 
 import aiohttp
@@ -59,7 +59,7 @@ class Request:
             self.body = None if body is None else msgspec.json.encode(body)
         except (TypeError, UnicodeEncodeError, RecursionError) as error:
             raise DefinitionError(f"the request cannot be sent as JSON: {error}") from error
-        self.headers = {**(headers or {}), **(_JSON if self.body else {})}
+        self.headers = {**(headers or {}), **_JSON} if self.body else headers
 
     def payload(self) -> bytes | io.BytesIO | None:
         """A large body goes in pieces, so that it does not hold up the loop."""
@@ -105,9 +105,9 @@ class Reply:
         announced = self._response.content_length or 0
         try:
             while max(size, announced) <= self._limit:
-                if not (chunk := await content.readany()):
+                if content.at_eof() and not content.exception():
                     return b"".join(chunks)
-                chunks.append(chunk)
+                chunks.append(chunk := await content.readany())
                 size += len(chunk)
         except failures.NETWORK_ERRORS as error:
             raise failures.connection_error(self._what, error) from None
@@ -149,13 +149,14 @@ class Transport:
         options, proxy = self.options, proxy_for(URL(self.url))
         if proxy and self.url.startswith("https:") and PROXY_LOGIN in self._headers:
             self._proxy_headers = {PROXY_LOGIN: self._headers.pop(PROXY_LOGIN)}
-        self._limits = partial(
+        limits = partial(
             aiohttp.ClientTimeout,
             sock_connect=options.connect_timeout,
             # Only this covers the wait for a proxy's tunnel. It covers a slow DNS look-up too,
             # which is better waited for where there is no proxy.
             connect=options.connect_timeout if proxy else None,
         )
+        self._limits = lru_cache(maxsize=16)(limits)
         self._timeout = self._limits(total=options.timeout)
         # The pool is unbounded so that held connections never make a call wait; `_slots` bounds
         # the calls, and whoever holds connections bounds those.
@@ -184,7 +185,7 @@ class Transport:
             with anyio.CancelScope(shield=True):
                 await session.close()
 
-    async def fetch(self, request: Request, reply_type: type[T], *, retry: RetryRule) -> T:
+    def fetch(self, request: Request, reply_type: type[T], *, retry: RetryRule) -> Awaitable[T]:
         """Send `request` and decode its reply."""
 
         async def attempt() -> T:
@@ -193,7 +194,7 @@ class Transport:
                 with await self._send_authorized(request, self._timeout) as reply:
                     return await reply.decode(reply_type)
 
-        return await retrying(attempt, retry, self.options.retries)
+        return retrying(attempt, retry, self.options.retries)
 
     async def send(
         self, request: Request, *, retry: RetryRule, timeout: float | None = None
@@ -231,23 +232,32 @@ class Transport:
             raise RuntimeClosedError("not open: make this call inside the `async with` block")
         return self._session
 
-    async def _send_authorized(self, request: Request, timeout: aiohttp.ClientTimeout) -> Reply:
+    def _send_authorized(
+        self, request: Request, timeout: aiohttp.ClientTimeout
+    ) -> Awaitable[Reply]:
         if self._auth is None:
-            return await self._send(request, timeout, {})
-        token = await self._auth.headers()
+            return self._send(request, timeout, {})
+        return self._send_with_token(request, timeout, self._auth)
+
+    async def _send_with_token(
+        self, request: Request, timeout: aiohttp.ClientTimeout, auth: TokenAuth
+    ) -> Reply:
+        token = await auth.headers()
         try:
             return await self._send(request, timeout, token)
         except AgentAuthError as error:
-            if not self._auth.should_replay(token, error):
+            if not auth.should_replay(token, error):
                 raise
-        return await self._send(request, timeout, await self._auth.headers())
+        return await self._send(request, timeout, await auth.headers())
 
     async def _send(
         self, request: Request, timeout: aiohttp.ClientTimeout, token: dict[str, str]
     ) -> Reply:
         what, began = self._describe(request), time.monotonic()
-        headers = self._headers.copy()
-        headers.update(request.headers | token)
+        headers = request.headers
+        if self._headers or token:
+            headers = self._headers.copy()
+            headers.update({**(request.headers or {}), **token})
         try:
             response = await self._require_session().request(
                 request.method,
@@ -262,16 +272,15 @@ class Transport:
         except failures.NETWORK_ERRORS as error:
             self._require_session()
             failure = failures.connection_error(what, error)
-            logger.debug("%s, after %.0f ms", failure, (time.monotonic() - began) * 1000)
+            logger.debug("%s, after %.0f ms", failure, _ms_since(began))
             # Not chained: aiohttp's errors hold the request, and their repr shows its headers.
             raise failure from None
-        logger.debug(
-            "%s gave %d in %.0f ms", what, response.status, (time.monotonic() - began) * 1000
-        )
+        if logger.isEnabledFor(logging.DEBUG):
+            logger.debug("%s gave %d in %.0f ms", what, response.status, _ms_since(began))
         reply = Reply(response, what, self.options.max_message_bytes)
         if response.status < 300:
             return reply
-        secrets = [*self._secrets, *secrets_in(headers), *token.values()]
+        secrets = [*self._secrets, *secrets_in(headers or {}), *token.values()]
         with reply:
             raise failures.status_error(what, response, await _error_body(reply), secrets)
 
@@ -299,6 +308,10 @@ async def _only_once(
         raise  # nothing was sent, and the error's type says so
     except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
         raise aiohttp.ClientConnectionError(str(error)) from None
+
+
+def _ms_since(moment: float) -> float:
+    return (time.monotonic() - moment) * 1000
 
 
 async def _error_body(reply: Reply) -> bytes:

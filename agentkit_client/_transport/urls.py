@@ -10,6 +10,8 @@ from yarl import URL
 
 from agentkit_client.errors import DefinitionError
 
+_NEEDS_NO_QUOTING = re.compile(r"[A-Za-z0-9_.-]*")
+
 
 def parse_base_url(text: str) -> URL:
     """A server's address as a person would type it, without its trailing slash."""
@@ -48,6 +50,8 @@ def without_secrets(location: str) -> str:
 
 
 def _quoted(text: str) -> str:
+    if _NEEDS_NO_QUOTING.fullmatch(text):  # nearly every id, and quicker than `quote`
+        return text
     try:
         return quote(text, safe="")
     except UnicodeEncodeError as error:

@@ -8,7 +8,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from agentkit_client import MessageTooLargeError
-from agentkit_client._transport.sse import FrameParser
+from agentkit_client._conductor.event_stream import StreamCursor
+from agentkit_client._transport.sse import Frame, FrameParser
 from agentkit_client._transport.sse_library import LibraryParser
 
 LINE = st.text(st.sampled_from('ab {}":|é\u2028\x85\x0b\t'), max_size=6)
@@ -74,3 +75,24 @@ def test_the_size_limit_is_for_one_event(cuts):
     assert len(parse("data: small\n\n" * 20, cuts, limit=20)) == 20
     with pytest.raises(MessageTooLargeError):
         parse("data: small\ndata: small\n\n", cuts, limit=20)
+
+
+SERIES = st.builds(
+    lambda first, text: [f'{{"id":{first + n},"type":"{text}"}}' for n in range(8)],
+    st.sampled_from([1, 1, 9, 9, 17]),
+    st.sampled_from(["a", "a", "b", ""]),
+)
+STRAYS = st.lists(st.sampled_from(["junk", "{}", '{"id":9}', '{"id":12}']), max_size=1)
+
+
+@patient
+@given(st.lists(st.tuples(SERIES, STRAYS, st.booleans()), max_size=6))
+def test_events_taken_in_bulk_are_those_taken_one_by_one(batches):
+    bulk, single = StreamCursor(), StreamCursor()
+    for series, strays, rewinds in batches:
+        frames = [Frame("named", data, "") for data in series + strays]
+        assert bulk.fresh(frames) == [each for one in frames for each in single.fresh([one])]
+        assert bulk.resume_after == single.resume_after
+        if rewinds:
+            bulk.rewind()
+            single.rewind()
