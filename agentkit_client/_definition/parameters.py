@@ -73,7 +73,27 @@ class Annotations:
             )
 
 
+def is_alias(annotation: Any) -> bool:
+    """Whether it was made by a `type` statement, whose class is in `typing` only since 3.12."""
+    return type(get_origin(annotation) or annotation).__name__ == "TypeAliasType"
+
+
+def aliased(alias: Any) -> Any:
+    variables = zip(alias.__type_params__, get_args(alias), strict=False)
+    return filled_in(alias.__value__, dict(variables))
+
+
+def filled_in(hint: Any, variables: Mapping[Any, Any]) -> Any:
+    """With the arguments of a generic in place of its type variables."""
+    if isinstance(hint, typing.TypeVar):
+        return variables.get(hint, hint)
+    free = () if isinstance(hint, type) else getattr(hint, "__parameters__", ())
+    return hint[tuple(variables.get(each, each) for each in free)] if free else hint
+
+
 def _is_context(annotation: Any) -> bool:
+    if is_alias(annotation):
+        return _is_context(aliased(annotation))
     origin = get_origin(annotation)
     if origin in (Annotated, typing.Union, UnionType):
         return any(map(_is_context, get_args(annotation)))

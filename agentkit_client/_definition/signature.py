@@ -12,14 +12,16 @@ from agentkit_client import _codec
 from agentkit_client._definition import docstrings
 from agentkit_client._definition.context import ToolContext
 from agentkit_client._definition.escaping import wire_parameter
+from agentkit_client._definition.metadata import is_pydantic_field
 from agentkit_client._definition.parameters import Annotations, docstring_of, signature_of
 from agentkit_client._definition.repairs import as_meant
-from agentkit_client._definition.stand_ins import adapted, is_pydantic_field
+from agentkit_client._definition.stand_ins import adapted
 from agentkit_client.errors import DefinitionError
 
 R = TypeVar("R")
 Schema = dict[str, Any]
 
+_NO_SCHEMA = (TypeError, NameError, RecursionError)
 _EMPTY = inspect.Parameter.empty
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
@@ -64,7 +66,7 @@ class Signature:
         self.names = list(self._parameters)
         self._own = _object({name: (p.schema, p.required) for name, p in self._parameters.items()})
         self.output_schema: Schema | None = None
-        with contextlib.suppress(TypeError, NameError):  # what is returned may still be JSON
+        with contextlib.suppress(*_NO_SCHEMA):  # what is returned may still be JSON
             returned = annotations.evaluate(signature.return_annotation)
             self.output_schema = _codec.schema_of(returned) or None
 
@@ -80,7 +82,7 @@ class Signature:
                 name: (_with_default(_codec.schema_of(kind), given), given is _EMPTY)
                 for name, (kind, given) in self._written.items()
             }
-        except (TypeError, NameError):
+        except _NO_SCHEMA:
             return self.schema
         return _on_the_wire(_object(parameters))
 

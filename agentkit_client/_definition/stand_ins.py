@@ -8,20 +8,26 @@ import contextlib
 import dataclasses
 import functools
 import os
-import sys
 import typing
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path, PurePath
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import msgspec
 
 from agentkit_client import _codec
+from agentkit_client._definition import records
+from agentkit_client._definition.metadata import (
+    as_meta,
+    is_pydantic_type,
+    notes_of,
+    pydantic_rules_of,
+)
+from agentkit_client._definition.parameters import aliased, is_alias
 
 Schema = dict[str, Any]
 
-_CONSTRAINTS = ("gt", "ge", "lt", "le", "multiple_of", "pattern", "min_length", "max_length")
 _UNIONS = (typing.Union, UnionType)
 _NEAREST_KNOWN: dict[Any, Any] = {object: Any, os.PathLike: Path, Iterable: list}
 
@@ -33,11 +39,6 @@ def adapted(annotation: Any, scope: Mapping[str, Any]) -> Any:
         scope: Local names that the annotations of a class's fields may use.
     """
     return _Adapter(scope).adapt(annotation)
-
-
-def is_pydantic_field(value: object) -> bool:
-    """Whether `value` came from pydantic's `Field()`."""
-    return isinstance(value, getattr(sys.modules.get("pydantic.fields"), "FieldInfo", ()))
 
 
 class _StandIn(type):
@@ -57,71 +58,63 @@ class _Adapter:
         self._named: dict[Any, type] = {}
 
     def adapt(self, annotation: Any) -> Any:
-        if annotation is ... or (_is_known(annotation) and not _hides_rules(annotation, set())):
+        if annotation is ... or (not _hides_rules(annotation, set()) and _is_known(annotation)):
             return annotation
         origin, arguments = get_origin(annotation), get_args(annotation)
+        if is_alias(annotation):
+            return self._alias(annotation)
         if origin is Annotated:
             return self._annotated(arguments[0], arguments[1:])
         if origin in _UNIONS:
             return self._union(arguments)
         if origin is os.PathLike:
             return self.adapt(Path)
+        if records.is_record(origin) and not is_pydantic_type(origin):
+            return self._once(annotation, lambda: self._record(annotation))
         if origin is not None and origin is not Literal and arguments:
             return _NEAREST_KNOWN.get(origin, origin)[tuple(map(self.adapt, arguments))]
         if isinstance(annotation, typing.NewType):
             return self.adapt(annotation.__supertype__)
-        if _is_alias(annotation):
-            return self._once(annotation, lambda: (self.adapt(annotation.__value__), _as_it_is))
         return self._class(annotation) if isinstance(annotation, type) else annotation
 
     def _class(self, kind: Any) -> Any:
         if kind in _NEAREST_KNOWN:
             return self.adapt(_NEAREST_KNOWN[kind])
-        if _is_pydantic_type(kind):
+        if is_pydantic_type(kind):
             return _through_pydantic(kind)
         if issubclass(kind, PurePath) or kind.__module__ == "ipaddress":
             return _stand_in(lambda: {"type": "string"}, lambda v: kind(msgspec.convert(v, str)))
-        return self._once(kind, lambda: self._record(kind)) if _is_record(kind) else kind
+        return self._once(kind, lambda: self._record(kind)) if records.is_record(kind) else kind
 
     def _annotated(self, base: Any, metadata: Sequence[Any]) -> Any:
-        notes = {key: value for item in metadata for key, value in _notes_of(item).items()}
+        notes = {key: value for item in metadata for key, value in notes_of(item).items()}
         metas = [item for item in metadata if isinstance(item, msgspec.Meta)]
-        if rules := [rule for item in metadata for rule in _pydantic_rules_of(item)]:
+        if rules := [rule for item in metadata for rule in pydantic_rules_of(item)]:
             try:
                 base = _through_pydantic(Annotated[base, *rules])
             except TypeError:  # pydantic does not know every type; a Struct, for one
-                metas += map(_as_meta, rules)
+                metas += map(as_meta, rules)
         kind = _constrained(self.adapt(base), metas)
         return Annotated[kind, msgspec.Meta(extra_json_schema=notes)] if notes else kind
 
     def _union(self, given: Sequence[Any]) -> Any:
+        given = [option for option in given if option is not msgspec.UnsetType]
         options = [self.adapt(option) for option in given]
-        if len(options) == 2 and NoneType in options:
+        if sum(option is not NoneType for option in options) == 1:
             return typing.Union[*options]
         # Any string would do for these, so a date or an enum beside them is tried first.
         ranks = [(kind is str) + 2 * (kind in (bytes, Path)) for kind in given]
         union = _Union(options, ranks)
         return _stand_in(union.schema, union.load)
 
-    def _record(self, kind: Any) -> tuple[Any, Callable[[Any], Any]]:
-        """A Struct with the same fields, and what turns one into a `kind`."""
-        scope = {**self._scope, kind.__name__: kind} if "<locals>" in kind.__qualname__ else None
-        fields = _fields_of(kind, typing.get_type_hints(kind, None, scope, include_extras=True))
-        config = getattr(kind, "__struct_config__", None)
-        copied = ("tag", "tag_field", "array_like", "forbid_unknown_fields") if config else ()
-        twin = msgspec.defstruct(
-            kind.__name__,
-            [(each.name, self.adapt(each.annotation), each.twin()) for each in fields],
-            namespace={"__doc__": _codec.own_docstring(kind)},
-            kw_only=True,
-            **{option: getattr(config, option) for option in copied},
-        )
+    def _alias(self, alias: Any) -> Any:
+        value = aliased(alias)
+        if not _mentions(value, get_origin(alias) or alias, set()):
+            return self.adapt(value)
+        return self._once(alias, lambda: (self.adapt(value), lambda loaded: loaded))
 
-        def build(parsed: msgspec.Struct) -> Any:
-            values = msgspec.structs.asdict(parsed).items()
-            return kind(**{name: value for name, value in values if value is not msgspec.UNSET})
-
-        return twin, build
+    def _record(self, annotation: Any) -> tuple[Any, Callable[[Any], Any]]:
+        return records.twin_of(annotation, self._scope, self.adapt)
 
     def _once(self, named: Any, read: Callable[[], tuple[Any, Callable[[Any], Any]]]) -> type:
         if named not in self._named:
@@ -142,15 +135,16 @@ class _Named:
         self._entries = 0
 
     def schema(self) -> Schema:
+        reference: Schema = {"$ref": f"#/$defs/{self._name}"}
         self._entries += 1
         if self._entries > 1:
-            return {"$ref": f"#/$defs/{self._name}"}
+            return reference
         schema = _codec.schema_of(self.annotation)
         holds_itself, self._entries = self._entries > 1, 0
         if not holds_itself:
             return schema
         definitions = schema.pop("$defs", {})
-        return schema | {"$defs": definitions | {self._name: schema}}
+        return reference | {"$defs": definitions | {self._name: schema}}
 
     def load(self, value: object) -> Any:
         return self.build(_codec.from_json(value, self.annotation))
@@ -190,56 +184,6 @@ class _Union:
         return list(self.schema()["anyOf"])
 
 
-class _Field(NamedTuple):
-    name: str
-    key: str
-    annotation: Any
-    default: Any
-
-    def twin(self) -> Any:
-        """A default that the schema cannot show is left to the real class."""
-        is_plain = self.default is msgspec.NODEFAULT or isinstance(self.default, str | int | float)
-        return msgspec.field(name=self.key, default=self.default if is_plain else msgspec.UNSET)
-
-
-def _fields_of(kind: Any, hints: Mapping[str, Any]) -> list[_Field]:
-    none = msgspec.NODEFAULT
-    if dataclasses.is_dataclass(kind):
-        return [
-            _Field(f.name, f.name, hints[f.name], none if _is_required(f) else f.default)
-            for f in dataclasses.fields(kind)
-            if f.init
-        ]
-    if issubclass(kind, msgspec.Struct):
-        names, defaults = kind.__struct_fields__, kind.__struct_defaults__
-        padded = (none,) * (len(names) - len(defaults)) + defaults
-        listed = zip(names, kind.__struct_encode_fields__, padded, strict=True)
-        return [_Field(name, key, hints[name], default) for name, key, default in listed]
-    fields = []
-    for name, hint in hints.items():
-        mark = (
-            get_origin(hint) if get_origin(hint) in (typing.Required, typing.NotRequired) else None
-        )
-        required = mark is typing.Required if mark else name in kind.__required_keys__
-        bare = get_args(hint)[0] if mark else hint
-        fields.append(_Field(name, name, bare, none if required else None))
-    return fields
-
-
-def _is_required(field: dataclasses.Field[Any]) -> bool:
-    return field.default is field.default_factory is dataclasses.MISSING
-
-
-def _is_record(kind: Any) -> bool:
-    """Whether `kind` is a dataclass, a Struct or a TypedDict."""
-    marks = ("__dataclass_fields__", "__struct_fields__", "__required_keys__")
-    return isinstance(kind, type) and any(hasattr(kind, mark) for mark in marks)
-
-
-def _is_alias(annotation: Any) -> bool:
-    return type(annotation).__name__ == "TypeAliasType"  # in typing only since Python 3.12
-
-
 def _is_known(annotation: Any) -> bool:
     try:
         _codec.schema_of(annotation)
@@ -254,42 +198,22 @@ def _hides_rules(annotation: Any, seen: set[int]) -> bool:
         return False
     parts = get_args(annotation)
     if get_origin(annotation) is Annotated:
-        if any(_notes_of(item) or _pydantic_rules_of(item) for item in parts[1:]):
+        if any(notes_of(item) or pydantic_rules_of(item) for item in parts[1:]):
             return True
         parts = parts[:1]
     elif isinstance(annotation, typing.NewType):
         parts = (annotation.__supertype__,)
-    elif _is_alias(annotation):
-        parts, seen = (annotation.__value__,), seen | {id(annotation)}
-    elif _is_record(annotation):
-        if _is_pydantic_type(annotation):
+    elif is_alias(annotation):
+        return True  # it may hold itself, which msgspec does not survive
+    elif records.is_record(kind := get_origin(annotation) or annotation) and id(kind) not in seen:
+        if is_pydantic_type(kind):
             return True
-        seen.add(id(annotation))
+        seen.add(id(kind))
         with contextlib.suppress(NameError):
-            parts = tuple(typing.get_type_hints(annotation, include_extras=True).values())
+            parts += tuple(typing.get_type_hints(kind, include_extras=True).values())
+    elif isinstance(annotation, type) and issubclass(annotation, PurePath):
+        return True  # as a dict's key, it passes for known
     return any(_hides_rules(part, seen) for part in parts)
-
-
-def _notes_of(item: Any) -> Schema:
-    """What one item of `Annotated` tells the model, apart from constraints."""
-    if isinstance(text := getattr(item, "documentation", item), str):
-        return {"description": text}
-    if not is_pydantic_field(item):
-        return {}
-    extra = item.json_schema_extra if isinstance(item.json_schema_extra, dict) else {}
-    notes = {key: getattr(item, key) for key in ("title", "description", "examples")} | extra
-    return {key: _codec.to_json(value) for key, value in notes.items() if value is not None}
-
-
-def _pydantic_rules_of(item: Any) -> list[Any]:
-    if is_pydantic_field(item):
-        return list(item.metadata)
-    is_theirs = type(item).__module__.startswith(("pydantic", "annotated_types"))
-    return [item] if is_theirs or _is_pydantic_type(item) else []
-
-
-def _is_pydantic_type(kind: object) -> bool:
-    return hasattr(kind, "__pydantic_validator__") or hasattr(kind, "__get_pydantic_core_schema__")
 
 
 def _through_pydantic(annotation: Any) -> type:
@@ -307,13 +231,6 @@ def _through_pydantic(annotation: Any) -> type:
     )
 
 
-def _as_meta(rule: object) -> msgspec.Meta:
-    limits = {key: limit for key in _CONSTRAINTS if (limit := getattr(rule, key, None)) is not None}
-    if not limits:
-        raise TypeError(f"pydantic cannot apply {type(rule).__name__} to this type")
-    return msgspec.Meta(**limits)
-
-
 def _constrained(kind: Any, metas: Sequence[msgspec.Meta]) -> Any:
     """msgspec takes no limit on `int | None`, so the limit moves to the `int`."""
     if not metas:
@@ -325,5 +242,9 @@ def _constrained(kind: Any, metas: Sequence[msgspec.Meta]) -> Any:
     return typing.Union[*options]
 
 
-def _as_it_is(value: Any) -> Any:
-    return value
+def _mentions(annotation: Any, alias: Any, seen: set[Any]) -> bool:
+    parts = get_args(annotation)
+    if is_alias(annotation) and (other := get_origin(annotation) or annotation) not in seen:
+        seen.add(other)
+        parts += (other.__value__,)
+    return alias in seen or any(_mentions(part, alias, seen) for part in parts)

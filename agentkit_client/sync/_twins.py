@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from types import GenericAlias
 from typing import Any, ClassVar, Self
 
+from agentkit_client._definition.parameters import signature_of
 from agentkit_client.sync._portal import Caller, Portal
 
 _TWINS: dict[type, type["Twin"]] = {}
@@ -41,7 +42,7 @@ class Twin:
 
     @staticmethod
     def _blocking(method: Callable[..., Any]) -> Callable[..., Any]:
-        signature = inspect.signature(method)
+        signature = signature_of(method)
 
         @functools.wraps(method)
         def blocking(self: Twin, /, *args: Any, **kwargs: Any) -> Any:

@@ -7,8 +7,18 @@ import threading
 from collections.abc import Iterable
 from datetime import date, datetime
 from pathlib import Path
-from typing import Annotated, NewType, NotRequired, TypedDict
+from typing import (
+    Annotated,
+    Generic,
+    NamedTuple,
+    NewType,
+    NotRequired,
+    Required,
+    TypedDict,
+    TypeVar,
+)
 
+import attrs
 import msgspec
 import pydantic
 import pytest
@@ -16,6 +26,8 @@ from pydantic import Field
 from typing_extensions import TypeAliasType
 
 from agentkit_client import DefinitionError, Tool, ToolContext, tool
+
+T = TypeVar("T")
 
 
 @dataclasses.dataclass
@@ -59,11 +71,35 @@ class Page:
     size: int = Field(10, le=50)
 
 
+@dataclasses.dataclass
+class Box(Generic[T]):
+    items: list[T]
+
+
+class Place(NamedTuple):
+    file: Path
+    line: Annotated[int, Field(gt=0)] = 1
+
+
+@attrs.define
+class Backup:
+    _to: Path
+
+
+class Patch(msgspec.Struct):
+    title: Annotated[str, "The new one"] | msgspec.UnsetType = msgspec.UNSET
+
+
+class Query(TypedDict, total=False):
+    words: Annotated[Required[str], "What to look for"]
+
+
 class Speed(enum.Enum):
     FAST = "fast"
 
 
 Pet = TypeAliasType("Pet", Cat | Dog)
+Several = TypeAliasType("Several", list[T], type_params=(T,))
 Folder = NewType("Folder", Path)
 NO_DEFAULT = object()
 
@@ -113,6 +149,13 @@ def result(made, **arguments):
         (Upload, {"file": "a"}, {"file": Path("a")}),
         (Sum, {"terms": [1, {"terms": [{"name": "Tom"}]}]}, Sum([1, Sum([Cat("Tom")])])),
         (Page, {}, Page(10)),
+        (Several[Path], ["a"], [Path("a")]),
+        (Box[Path], {"items": ["a"]}, Box([Path("a")])),
+        (Place, ["a"], Place(Path("a"), 1)),
+        (Backup, {"_to": "a"}, Backup(Path("a"))),
+        (Patch, {}, Patch()),
+        (Query, {"words": "a"}, {"words": "a"}),
+        (dict[Path, int], {"a": 1}, {Path("a"): 1}),
         (Annotated[str, pydantic.AfterValidator(str.upper)], "a", "A"),
         (pydantic.HttpUrl, "https://a.example", pydantic.HttpUrl("https://a.example")),
         (list[Cat], [{"name": "Tom", "lives": None}], [Cat("Tom", 9)]),
@@ -134,6 +177,7 @@ def test_a_value_arrives_as_its_type(annotation, sent, expected):
         (list[pydantic.PositiveInt], (), '"exclusiveMinimum":0', [1, 0], "[1]"),
         (list[Home], Field(min_length=1), '"minItems":1', [], "length >= 1"),
         (Upload, None, '"exclusiveMinimum":0', {"file": "a", "size": 0}, "size"),
+        (Annotated[Several[int], msgspec.Meta(max_length=1)], (), '"maxItems":1', [1, 2], "<= 1"),
         (Page, None, '"maximum":50', {"size": 51}, "size: Input should be less"),
         (Card | Transfer, None, '"anyOf"', {}, "Card: number: Field required; Transfer: iban"),
         (Path, None, '"string"', 1, "Expected `str`"),
