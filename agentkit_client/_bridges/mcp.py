@@ -86,8 +86,10 @@ async def mcp_server(
                 **rules,
                 **(per_tool or {}).get(name, {}),
             }
-            call = partial(connection.call, name)
-            tools.append(Tool.from_schema(call, offered[name].input_schema, **options))
+            schema, call = offered[name].input_schema, partial(connection.call, name)
+            if callable(options.get("approval_required")):
+                call = partial(_strictly, call, schema)
+            tools.append(Tool.from_schema(call, schema, **options))
         yield tools
 
 
@@ -156,6 +158,18 @@ class _Connection:
         finally:
             self._client = None
         return "it was closed"
+
+
+async def _strictly(call: Callable[..., Any], schema: Any, arguments: dict[str, Any]) -> Any:
+    """A server may read "true" as true, where an approval rule saw only text and let it pass."""
+    import jsonschema  # type: ignore[import-untyped]
+    import referencing  # type: ignore[import-not-found, unused-ignore]
+
+    kind = jsonschema.validators.validator_for(schema)
+    validator = kind(schema, registry=referencing.Registry())  # which fetches no `$ref`
+    if problems := [f"{e.json_path}: {e.message}" for e in validator.iter_errors(arguments)]:
+        raise ValueError("; ".join(problems))
+    return await call(arguments)
 
 
 def _command_line(command: str, args: Sequence[str | os.PathLike[str]]) -> list[str]:
