@@ -46,8 +46,13 @@ class Twin:
 
         @functools.wraps(method)
         def blocking(self: Twin, /, *args: Any, **kwargs: Any) -> Any:
-            caller, bound = Caller(), signature.bind(self._target, *args, **kwargs)
-            self._leave_to(caller, bound.arguments)
+            caller = Caller()
+            if (on_pause := kwargs.get("on_pause")) and not inspect.iscoroutinefunction(on_pause):
+                kwargs["on_pause"] = functools.partial(self._hand_over, caller, on_pause)
+            bound = signature.bind(self._target, *args, **kwargs)
+            prompts = bound.arguments.get("prompts")
+            if isinstance(prompts, Iterable) and not isinstance(prompts, str | list | tuple):
+                bound.arguments["prompts"] = caller.each(prompts)  # reading them may block
             call = functools.partial(method, *bound.args, **bound.kwargs)
             result = self._portal.call(call, caller)
             if isinstance(result, AsyncIterator):
@@ -56,15 +61,10 @@ class Twin:
 
         return blocking
 
-    def _leave_to(self, caller: Caller, arguments: dict[str, Any]) -> None:
-        """The arguments that hold code of the user's which may block."""
-        on_pause, prompts = arguments.get("on_pause"), arguments.get("prompts")
-        if on_pause and not inspect.iscoroutinefunction(on_pause):
-            arguments["on_pause"] = lambda handle, pause: caller.run(
-                on_pause, self._twin_of(handle), pause
-            )
-        if isinstance(prompts, Iterable) and not isinstance(prompts, str | list | tuple):
-            arguments["prompts"] = caller.each(prompts)
+    async def _hand_over(
+        self, caller: Caller, on_pause: Callable[..., object], handle: object, pause: object
+    ) -> None:
+        await caller.run(on_pause, self._twin_of(handle), pause)
 
     def _twin_of(self, value: Any) -> Any:
         if (kind := _TWINS.get(type(value))) is None:
