@@ -2,12 +2,12 @@
 
 import copy
 import enum
-import re
 from typing import TYPE_CHECKING, Any, Generic, Literal, cast
 
 import msgspec
 
 from agentkit_client import _codec
+from agentkit_client._answer import find_answer
 from agentkit_client._base_errors import OutputError
 from agentkit_client._redacted import Redacted
 
@@ -20,8 +20,12 @@ else:
 
     OutputT = TypeVar("OutputT")  # defaults need Python 3.13, and only type checkers read them
 
-_CUT_SHORT = frozenset({"TOOL_CALLS", "MAX_TOKENS", "LENGTH", "CONTENT_FILTER"})
-_FENCED = re.compile(r"\s*```(?:json)?(.*)```\s*", re.DOTALL)
+_FINISHED = frozenset({"STOP", "STOP_SEQUENCE", "END_TURN", "EOS_TOKEN", "COMPLETE", "COMPLETED"})
+
+
+def is_finished(finish_reason: str | None) -> bool:
+    """Providers keep inventing ways to stop early, so the good reasons are the ones listed."""
+    return not finish_reason or finish_reason.upper() in _FINISHED
 
 
 class Status(enum.StrEnum):
@@ -55,6 +59,20 @@ class TokenUsage(msgspec.Struct, frozen=True):
         )
 
 
+class ModelUsage(msgspec.Struct, frozen=True):
+    """What one agent spent on one model, which is what a run is priced by.
+
+    Attributes:
+        model: `provider/model`; empty where the server's record does not show it.
+        calls: How many calls the model answered.
+    """
+
+    agent_name: str
+    model: str
+    calls: int
+    tokens: TokenUsage
+
+
 class ToolCall(msgspec.Struct, frozen=True):
     """One call of a tool. Its repr shows the arguments, since approvers need to see them.
 
@@ -74,11 +92,16 @@ class ToolCall(msgspec.Struct, frozen=True):
         return f"ToolCall(name={self.name!r}, args={self.args!r})"
 
 
-class Message(Redacted, msgspec.Struct, frozen=True):
-    """One turn of a conversation."""
+class Message(Redacted, msgspec.Struct, frozen=True, omit_defaults=True):
+    """One message of a conversation.
 
-    role: Literal["user", "assistant"]
+    Attributes:
+        tool_calls: The calls that the assistant made, each with its result and the model's own id.
+    """
+
+    role: Literal["user", "assistant", "system"]
     content: str
+    tool_calls: list[ToolCall] = []
 
     _printable = ("role",)
 
@@ -137,10 +160,12 @@ class AgentResult(Redacted, msgspec.Struct, Generic[OutputT], kw_only=True, dict
         raw_output: The answer before validation: text, or JSON data if the server parsed it.
         finish_reason: Why the model stopped, such as `STOP` or `MAX_TOKENS`. `TOOL_CALLS` means
             that the run was ended while the model still wanted tools.
-        reason: Why the run failed, or why a person rejected it.
+        reason: Why the run failed or has no whole answer, or why a person rejected it.
         rejected: Whether a person rejected an approval, at any depth.
         sub_results: The last answer of each member of a team, by name.
-        history: The conversation including this run; pass it to the next start.
+        model_usage: `token_usage`, split by agent and model.
+        history: The prompts and answers so far, including this run's; pass it to the next start.
+        messages: The same with the tool calls and their results, which the next start takes too.
     """
 
     execution_id: str
@@ -154,17 +179,23 @@ class AgentResult(Redacted, msgspec.Struct, Generic[OutputT], kw_only=True, dict
     token_usage: TokenUsage = TokenUsage()
     tool_calls: list[ToolCall] = []
     history: list[Message] = []
+    messages: list[Message] = []
+    model_usage: list[ModelUsage] = []
 
     _printable = ("execution_id", "status", "ok", "token_usage")
 
     @property
     def ok(self) -> bool:
-        """Whether the run completed, was not rejected and was not cut short."""
-        return (
-            self.status is Status.COMPLETED
-            and not self.rejected
-            and self.finish_reason not in _CUT_SHORT
-        )
+        """Whether the run completed, was not rejected or cut short, and fits any `output_type`."""
+        if self.status is not Status.COMPLETED or self.rejected:
+            return False
+        if not is_finished(self.finish_reason):
+            return False
+        try:
+            _ = self.__dict__.get("output_type") is None or self.output
+        except OutputError:
+            return False
+        return True
 
     @property
     def output(self) -> OutputT:
@@ -190,22 +221,16 @@ class AgentResult(Redacted, msgspec.Struct, Generic[OutputT], kw_only=True, dict
     def _convert(self, output_type: Any) -> Any:
         if output_type is str:
             return self.text
-        if not isinstance(self.raw_output, str):
-            return _codec.from_json(self.raw_output, output_type)
-        fenced = _FENCED.fullmatch(self.raw_output)
-        try:
-            data = msgspec.json.decode(fenced[1] if fenced else self.raw_output)
-        except msgspec.DecodeError:
-            data = self.raw_output.strip()  # a bare word can still be a Literal or an enum
-        return _codec.from_json(data, output_type)
+        return _codec.from_json(find_answer(self.raw_output, output_type), output_type)
 
-    def _typed(self, output_type: Any) -> "AgentResult[Any]":
-        """A copy that reads its answer as `output_type`, which is no field: it has no JSON form."""
-        if output_type is None:
-            return self
-        typed = copy.copy(self)
-        typed.__dict__["output_type"] = output_type
-        return typed
+
+def typed(result: AgentResult[Any], output_type: Any) -> AgentResult[Any]:
+    """A copy that reads its answer as `output_type`, which is no field: it has no JSON form."""
+    if output_type is None:
+        return result
+    copied = copy.copy(result)
+    copied.__dict__["output_type"] = output_type
+    return copied
 
 
 class Outcome(Redacted, msgspec.Struct, Generic[OutputT], frozen=True, kw_only=True):
@@ -231,3 +256,4 @@ class DeploymentInfo(msgspec.Struct, frozen=True):
 
     name: str
     required_workers: list[str] = []
+    version: int = 1

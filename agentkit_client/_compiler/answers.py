@@ -1,16 +1,19 @@
 """Who spoke in a run, and what each answered, seen through the wrappers around them."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 from agentkit_client import _codec
-from agentkit_client._compiler.calls import invocations, requested
-from agentkit_client._compiler.execution import MODEL_CALL, Execution
+from agentkit_client._compiler.calls import invocations
+from agentkit_client._compiler.execution import Execution
+from agentkit_client._compiler.loop.reading import OVER_BUDGET, Reply, is_over_budget, replies_in
 from agentkit_client._compiler.plans import values as plan_values
 from agentkit_client._compiler.rulings import rulings_before, rulings_of
 from agentkit_client._definition.handoffs import Turn
-from agentkit_client.results import Status, TokenUsage, ToolCall
-from agentkit_client.wire import TaskRecord
+from agentkit_client.results import ModelUsage, Status, TokenUsage, ToolCall, is_finished
+
+_NO_ANSWER = ("TOOL_CALLS", "EMPTY", "ERROR", OVER_BUDGET)
 
 
 def answer_of(execution: Execution) -> Any:
@@ -23,7 +26,7 @@ def answer_of(execution: Execution) -> Any:
         turns = map(turn_of, members(execution))
         return "\n\n".join(f"[{turn.agent_name}]: {turn.text}" for turn in turns)
     result = execution.output.get("result")
-    if finish_reason(execution) == "TOOL_CALLS" or _was_refused(execution):
+    if finish_reason(execution) in _NO_ANSWER or _was_refused(execution):
         return None
     if execution.has_task("check_transfer") and isinstance(result, dict) and "direct" in result:
         return result["direct"]
@@ -36,17 +39,36 @@ def text_of(execution: Execution) -> str:
 
 def finish_reason(execution: Execution) -> str | None:
     """A team reports none, so it is that of the member whose answer it passed on."""
+    if is_over_budget(execution):
+        return OVER_BUDGET
     if speaker := _speaker(execution):
         return finish_reason(speaker)
     reason: str | None = execution.output.get("finishReason")
+    if reason is None and (summary := own_replies(execution, "final")):
+        return summary[-1].finish_reason
     if reason is None and execution.children:
         *_, last = execution.children.values()
         if last.output.get("result") == execution.output.get("result"):
             return finish_reason(last)
-    if reason == "STOP" and (replies := model_calls(execution)):  # any fix leaves that there too
-        real: str = replies[-1].output_data.get("finishReason") or reason
+    if reason == "STOP" and (replies := own_replies(execution)):  # any fix leaves that there too
+        real = replies[-1].finish_reason or reason
         return reason if real == reason or model_turns(execution)[-1].transfer_to else real
     return reason
+
+
+def broken_replies(team: Execution) -> Iterator[tuple[str, str]]:
+    """Each agent that gave its team no whole answer, with its finish reason.
+
+    An agent used as a tool is left out: its caller is told, and can do something about it.
+    """
+    called = {each.task.sub_workflow_id for each in invocations(team).values()}
+    for child in team.children.values():
+        if child.id not in called:
+            yield from broken_replies(child)
+    last = {reply.step: reply.finish_reason for reply in replies_in(team)}
+    for reason in last.values():
+        if reason and reason != "TOOL_CALLS" and not is_finished(reason):
+            yield team.agent_name, reason
 
 
 def members(team: Execution) -> Iterator[Execution]:
@@ -69,11 +91,11 @@ def turn_of(execution: Execution) -> Turn:
 def model_turns(execution: Execution) -> list[Turn]:
     """The replies of the agent's own model. The note of a transfer counts as text."""
     turns = []
-    for task in model_calls(execution):
-        said = task.output_data.get("result")
-        text, calls, target = _codec.to_text(said) if said else "", requested(task), None
+    for reply in own_replies(execution):
+        said = reply.checked.get("result")
+        text, calls, target = _codec.to_text(said) if said else "", reply.calls, None
         for call in calls:
-            if target := execution.transfer_target(call.name):
+            if not call.error and (target := execution.transfer_target(call.name)):
                 note = _codec.to_text(call.args.get("message") or "")
                 text = f"{text}\n\nOver to {target}. {note}".strip()
                 break
@@ -90,15 +112,23 @@ def calls_of(root: Execution) -> list[ToolCall]:
 
 
 def usage_of(root: Execution) -> TokenUsage:
-    usage = TokenUsage()
-    for _, task in root.steps():
-        if task.task_type == MODEL_CALL:
-            output = task.output_data
-            prompt, reply = output.get("promptTokens") or 0, output.get("completionTokens") or 0
-            usage += TokenUsage(prompt, reply, output.get("tokenUsed") or prompt + reply)
-        for ruling in rulings_of(task):
-            usage += ruling.usage
-    return usage
+    return sum((each.tokens for each in usage_by_model(root)), TokenUsage())
+
+
+def usage_by_model(root: Execution) -> list[ModelUsage]:
+    """One entry for each pair of an agent and a model. A guardrail's model counts for its agent."""
+    spent: dict[tuple[str, str], list[TokenUsage]] = defaultdict(list)
+    for execution in root.walk():
+        for reply in replies_in(execution):
+            spent[execution.agent_name, reply.model].append(reply.usage)
+        for ruling in (each for task in execution.tasks for each in rulings_of(task)):
+            for model, usage in ruling.judges or [("", ruling.usage)]:
+                if usage.total_tokens:
+                    spent[execution.agent_name, model].append(usage)
+    return [
+        ModelUsage(agent_name, model, len(calls), sum(calls, TokenUsage()))
+        for (agent_name, model), calls in spent.items()
+    ]
 
 
 def _speaker(team: Execution) -> Execution | None:
@@ -129,10 +159,6 @@ def _was_refused(execution: Execution) -> bool:
     return any(each.subject == "answer" and each.action == "retry" for each in latest)
 
 
-def model_calls(execution: Execution) -> list[TaskRecord]:
-    own = f"{execution.name}_llm"  # the server also calls the model for chores of its own
-    return [
-        task
-        for task in execution.tasks
-        if task.status == "COMPLETED" and task.reference_task_name.partition("__")[0] == own
-    ]
+def own_replies(execution: Execution, role: str = "llm") -> list[Reply]:
+    """The server also calls the model for chores of its own, under other references."""
+    return [reply for reply in replies_in(execution) if reply.step == f"{execution.name}_{role}"]

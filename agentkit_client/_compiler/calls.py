@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from agentkit_client import _codec
-from agentkit_client._compiler.execution import MODEL_CALL, OPEN, Execution
+from agentkit_client._compiler.execution import OPEN, Execution
+from agentkit_client._compiler.loop.reading import replies_in
 from agentkit_client._compiler.plans import values as plan_values
 from agentkit_client._compiler.rulings import RULINGS
 from agentkit_client._definition import names
@@ -20,13 +21,14 @@ _NOT_THE_RESULT = frozenset({"_state_updates", "_agent_tool_name", RULINGS})
 class Invocation(NamedTuple):
     """A tool call, the last task that tried it, and whether its outcome is final.
 
-    `place` is the call's position among those of its turn.
+    `place` is the call's position among those of its turn, and `model_id` the model's id for it.
     """
 
     call: ToolCall
     task: TaskRecord
     finished: bool
     place: int = 0
+    model_id: str = ""
 
 
 def call_id(execution_id: str, task_ref: str) -> str:
@@ -42,29 +44,18 @@ def invocations(execution: Execution) -> dict[str, Invocation]:
     return found
 
 
-def requested(model_call: TaskRecord) -> list[ToolCall]:
-    """The calls that a model asked for. Until they are dispatched, the ids are the model's."""
-    return [
-        ToolCall(
-            name=asked.get("name", ""),
-            args=user_arguments(asked.get("inputParameters")),
-            id=asked.get("taskReferenceName") or "",
-        )
-        for asked in model_call.output_data.get("toolCalls") or ()
-    ]
-
-
 def _requests(execution: Execution) -> Iterator[tuple[TaskRecord, ToolCall, int]]:
     """A record has no task inputs, so each task is matched with the model's request for it.
 
     Its reference is `<id>_<index>__<turn>`, without the index for some kinds of tool.
     """
+    replies = {id(reply.task): reply for reply in replies_in(execution)}
     asked: dict[str, tuple[ToolCall, int]] = {}
     for task in execution.tasks:
-        if task.task_type == MODEL_CALL:
-            asked = {}
-            for place, call in enumerate(requested(task)):
-                asked[f"{call.id}_{place}"] = asked[call.id] = call, place
+        if reply := replies.get(id(task)):
+            calls = list(enumerate(zip(reply.call_references, reply.calls, strict=True)))
+            asked = {start: (call, place) for place, (start, call) in calls}
+            asked |= {f"{start}_{place}": (call, place) for place, (start, call) in calls}
         elif asked:
             reference = task.reference_task_name
             if match := asked.get(reference) or asked.get(reference.rpartition("__")[0]):
@@ -92,9 +83,8 @@ def _invocation(execution: Execution, task: TaskRecord, asked: ToolCall, place: 
     finished = task.status not in OPEN and not will_be_retried
     result, error = _outcome(execution, task) if finished else (None, None)
     identity = call_id(execution.id, task.reference_task_name)
-    return Invocation(
-        ToolCall(asked.name, asked.args, result, error, identity), task, finished, place
-    )
+    call = ToolCall(asked.name, asked.args, result, error, identity)
+    return Invocation(call, task, finished, place, asked.id)
 
 
 def _outcome(execution: Execution, task: TaskRecord) -> tuple[Any, str | None]:
@@ -109,5 +99,5 @@ def _outcome(execution: Execution, task: TaskRecord) -> tuple[Any, str | None]:
     else:
         result = plan_values.restored(output)
     if task.task_type == "INLINE" and isinstance(result, dict) and result.get("is_error"):
-        return None, _codec.to_text(result.get("result"))  # the server knew no such tool
+        return None, _codec.to_text(result.get("result"))  # the call was refused
     return result, None

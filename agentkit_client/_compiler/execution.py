@@ -1,5 +1,6 @@
 """A run as a tree of executions, which is what each feature's reader is given."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +16,7 @@ OPEN = frozenset({"SCHEDULED", "IN_PROGRESS"})
 _FATAL = frozenset({"FAILED", "FAILED_WITH_TERMINAL_ERROR", "TIMED_OUT"})
 # An execution with none of these may be one that another SDK writes by hand, just for display.
 _ENGINE_STEPS = frozenset({MODEL_CALL, HUMAN, "INLINE", "JOIN"})
+_THROWN = re.compile(r"^Error evaluating the script `Error: (.*)`( at line \d+)?$", re.DOTALL)
 _WAITS_ON_STEPS = frozenset({"DO_WHILE", "JOIN"})
 
 
@@ -61,12 +63,13 @@ class Execution(msgspec.Struct, kw_only=True):
                 if child and child.cause and (task.status in _FATAL or child.is_plan):
                     return child.cause if child.is_part_of(self) else child._named_cause
                 if task.status in _FATAL and (error := task.output_data.get("error")):
-                    return str(error)
+                    return _THROWN.sub(r"\1", str(error))
         return self.reason and names.in_users_terms(self.reason)
 
     @property
     def _named_cause(self) -> str:
-        return f"agent {self.agent_name!r} ended {self.status}: {self.cause}"
+        cause = str(self.cause).removeprefix(f"agent {self.agent_name!r}: ")
+        return f"agent {self.agent_name!r} ended {self.status}: {cause}"
 
     def is_part_of(self, other: "Execution") -> bool:
         """Whether the user knows the two as one agent."""

@@ -97,7 +97,7 @@ class CallGuard(RuleWorker, frozen=True):
     async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         earlier, rulings = await record.rulings(), []
         for call in (await record.model_turn()).tool_calls:
-            guardrails = dict(self.by_tool).get(call.name, self.discovered)
+            guardrails = () if call.error else dict(self.by_tool).get(call.name, self.discovered)
             screening = Screening(Ruling(subject="call", tool=call.name), job, record)
             rulings.append(await screening.run(guardrails, call.args, earlier))
         gravest = (r for action in ("raise", "human") for r in rulings if r.action == action)

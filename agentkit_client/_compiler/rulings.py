@@ -32,6 +32,7 @@ class Ruling(msgspec.Struct, kw_only=True, omit_defaults=True):
         shown: The text that a reviewer must judge.
         tool: For a call, the name of its tool.
         usage: The tokens that model guardrails spent.
+        judges: The same for each call, with its model. Release 0.1.0 stored none.
     """
 
     subject: Literal["prompt", "answer", "team_answer", "call"]
@@ -42,6 +43,7 @@ class Ruling(msgspec.Struct, kw_only=True, omit_defaults=True):
     shown: str = ""
     tool: str = ""
     usage: TokenUsage = TokenUsage()
+    judges: list[tuple[str, TokenUsage]] = []
 
 
 class GuardrailError(Exception):

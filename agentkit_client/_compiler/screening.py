@@ -106,6 +106,7 @@ class Screening:
         )
         result = await self._record.ask(judge, text)
         self.ruling.usage += result.token_usage
+        self.ruling.judges.append((guardrail.model, result.token_usage))
         reply = result.raw_output
         if not isinstance(reply, dict) or not isinstance(reply.get("passed"), bool):
             return GuardrailResult(False, f"its model gave no verdict: {result.reason or reply}")

@@ -20,7 +20,7 @@ from agentkit_client._compiler.worker import Job, Record, is_module_level
 from agentkit_client._definition import names
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.context import ToolContext
-from agentkit_client._definition.escaping import literal, user_arguments
+from agentkit_client._definition.escaping import inert, literal, user_arguments
 from agentkit_client._definition.server_tools import ServerTool
 from agentkit_client._definition.structure import (
     tools_of,
@@ -165,7 +165,9 @@ class ToolWorker:
         after = {key: _codec.sendable(value) for key, value in context.state.items()}
         if updates := {k: v for k, v in after.items() if k not in state or state[k] != v}:
             output["_state_updates"] = _codec.sendable(updates)
-        return output
+        elif job.input.get("method") == self.name:
+            output["_state_updates"] = {}  # with this key, the join keeps no copy of the result
+        return inert(output)
 
     async def _call(self, job: Job, call: Callable[[], Any]) -> Any:
         delay = _FIRST_RETRY_DELAY

@@ -8,6 +8,7 @@ import msgspec
 from agentkit_client._conductor.answering import deliver
 from agentkit_client._conductor.watch.context import WatchContext
 from agentkit_client._conductor.watch.watcher import Watcher
+from agentkit_client._definition.escaping import inert
 from agentkit_client._run.feed import Feed
 from agentkit_client.errors import AgentAPIError, AgentError, UnsupportedError
 from agentkit_client.results import Pause, RunStatus, Status
@@ -62,7 +63,7 @@ class ConductorRun:
     async def signal(self, message: str) -> None:
         if not await self._is_listening_for("_signal_injection", "signal"):
             raise UnsupportedError(f"run {self._id} has ended, so no model would see a signal")
-        await self._client.signal_agent(self._id, message)
+        await self._client.signal_agent(self._id, inert(message))
 
     async def stop(self) -> None:
         if await self._is_listening_for("_stop_requested", "stop"):

@@ -283,6 +283,11 @@ class AgentRuntime:
     async def _deploy(self, blueprints: Sequence[Blueprint]) -> list[DeploymentInfo]:
         deployed = []
         for blueprint in blueprints:
+            if stored := await self._session.registry.deploy(blueprint):
+                deployed.append(
+                    DeploymentInfo(stored.name, stored.required_workers, stored.version)
+                )
+                continue
             reply = await self.client.deploy_agent(blueprint.request)
             workers = sorted({*reply.required_workers, *blueprint.workers})
             deployed.append(DeploymentInfo(reply.agent_name or blueprint.name, workers))

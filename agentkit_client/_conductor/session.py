@@ -16,6 +16,7 @@ from agentkit_client._conductor.client import AgentClient, transport_of
 from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._conductor.limits import Limits
 from agentkit_client._conductor.record.view import TaskView
+from agentkit_client._conductor.registry import Registry
 from agentkit_client._conductor.run import ConductorRun
 from agentkit_client._conductor.watch.context import WatchContext
 from agentkit_client._conductor.workers.orphans import Orphans
@@ -24,7 +25,13 @@ from agentkit_client._conductor.workers.runner import Runner
 from agentkit_client._definition import names
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.supervisor import BackgroundCall, Supervisor
-from agentkit_client.errors import AgentAPIError, AgentError, DefinitionError, RuntimeClosedError
+from agentkit_client.errors import (
+    AgentAPIError,
+    AgentError,
+    AgentNotFoundError,
+    DefinitionError,
+    RuntimeClosedError,
+)
 from agentkit_client.wire import AgentRequest
 
 
@@ -33,6 +40,7 @@ class Session:
 
     def __init__(self, client: AgentClient, limits: Limits, shutdown_grace: float) -> None:
         self.catalog = Catalog()
+        self.registry = Registry(client)
         self.supervisor = Supervisor(
             on_crash=self._fail_everyone, wind_down=self._wind_down, clean_up=self._clean_up
         )
@@ -61,6 +69,15 @@ class Session:
     ) -> AgentHandle[Any]:
         starts.check_options(prompt, options)
         blueprint, request = await self._request(agent, prompt, options)
+        try:
+            return await self._start(blueprint, request)
+        except AgentNotFoundError:
+            if isinstance(agent, str) or request.name is None or request.version is None:
+                raise
+            self.registry.forget(request.name, request.version)  # it was deleted
+        return await self._start(*await self._request(agent, prompt, options))
+
+    async def _start(self, blueprint: Blueprint | None, request: AgentRequest) -> AgentHandle[Any]:
         request.run_id = self.catalog.domain_for(blueprint) if blueprint else None
         # Claimed first, so that a clash of tool names leaves no run behind.
         workers = blueprint.workers if blueprint else {}
@@ -91,18 +108,12 @@ class Session:
     ) -> dict[str, Any]:
         """The workflow input of a deployed agent's run, for a start that no process will make."""
         starts.check_options(prompt, options)
-        wire = await self._client.get_agent(name, options.get("version"))
+        stored = await self.registry.look_up(name, options.get("version"))
+        wire = stored.definition
         starts.check_against(wire, options, by_name=True)
         starts.check_shareable(name, wire)
-        request = starts.start_request(AgentRequest(name=name), wire, prompt, options)
-        return {
-            "prompt": request.prompt,
-            "media": request.media or [],
-            "context": request.context or {},
-            "session_id": request.session_id or "",
-            "static_plan": request.static_plan,
-            "cwd": wire.get("cwd", "."),
-        }
+        request = starts.start_request(AgentRequest(name=name), stored, wire, prompt, options)
+        return starts.workflow_input(request, wire)
 
     @contextlib.contextmanager
     def serving(
@@ -125,17 +136,18 @@ class Session:
         self, agent: object, prompt: str, options: starts.StartOptions
     ) -> tuple[Blueprint | None, AgentRequest]:
         """The blueprint if this process has one, and the request to send."""
-        version, wire = options.get("version"), {}
+        version, wire, stored = options.get("version"), {}, None
         if isinstance(agent, str):
             if not (name := agent.strip()):
                 raise DefinitionError("the agent's name is blank")
             if starts.depends_on_definition(options):
-                wire = await self._client.get_agent(name, version)
+                stored = await self.registry.look_up(name, version)
+                wire, version = stored.definition, stored.version
                 starts.check_against(wire, options, by_name=True)
             if (served := self.catalog.served_as(name)) is None:
-                await self._check_shareable(name, version)
+                await self._check_shareable(name, options.get("version"))
             request = AgentRequest(name=name, version=version)
-            return served, starts.start_request(request, wire, prompt, options)
+            return served, starts.start_request(request, stored, wire, prompt, options)
         if version is not None:
             raise DefinitionError("version selects a deployed agent: start it by its name")
         variant = self.catalog.blueprint(
@@ -148,7 +160,8 @@ class Session:
         if starts.depends_on_definition(options):
             wire = msgspec.to_builtins(request.agent_config or request.raw_config or {})
             starts.check_against(wire, options, by_name=False)
-        return variant, starts.start_request(request, wire, prompt, options)
+        stored = await self.registry.for_start(variant)
+        return variant, starts.start_request(request, stored, wire, prompt, options)
 
     async def _check_shareable(self, name: str, version: int | None) -> None:
         """Once for each agent, so that later starts cost one request."""

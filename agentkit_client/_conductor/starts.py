@@ -6,11 +6,15 @@ from typing import Any, TypedDict
 
 import msgspec
 
+from agentkit_client._compiler import history
 from agentkit_client._compiler.plans.parsing import read_plan
 from agentkit_client._compiler.plans.steps import wire_plan
 from agentkit_client._compiler.plans.values import VALUE_TOOL
-from agentkit_client._conductor import history
+from agentkit_client._compiler.start_data import StartData, with_start_data
+from agentkit_client._compiler.workflow import Json
+from agentkit_client._conductor.registry import Stored
 from agentkit_client._definition import names
+from agentkit_client._definition.escaping import inert
 from agentkit_client._definition.plan import Plan
 from agentkit_client._run.json_objects import json_object
 from agentkit_client.errors import DefinitionError, UnsupportedError
@@ -23,7 +27,7 @@ class StartOptions(TypedDict, total=False):
 
     Attributes:
         plan: The steps for a plan-execute agent: a `Plan`, or the server's JSON form of one.
-        history: Earlier turns, such as a result's `history`.
+        history: Earlier turns: a result's `history` or `messages`, or OpenAI-style dicts.
         session_id: A label; Conductor keeps no conversation under it.
         context: JSON data that the model sees and tools find in `ToolContext.state`.
         media: URLs that the server downloads and shows to the model.
@@ -35,7 +39,7 @@ class StartOptions(TypedDict, total=False):
     """
 
     plan: Plan | Mapping[str, Any] | None
-    history: Sequence[Message | Mapping[str, str]] | None
+    history: Sequence[Message | Mapping[str, Any]] | None
     session_id: str | None
     context: Mapping[str, Any] | None
     media: Sequence[str] | None
@@ -46,7 +50,7 @@ class StartOptions(TypedDict, total=False):
     model: str | None
 
 
-_DEPEND_ON_DEFINITION = ("plan", "context", "credentials", "max_duration", "model")
+_DEPEND_ON_DEFINITION = ("plan", "context", "credentials", "max_duration", "model", "history")
 
 
 def check_options(prompt: str, options: StartOptions) -> None:
@@ -106,24 +110,52 @@ def check_shareable(name: str, definition: dict[str, Any]) -> None:
 
 
 def start_request(
-    definition: AgentRequest, wire: dict[str, Any], prompt: str, options: StartOptions
+    target: AgentRequest, stored: Stored | None, wire: Json, prompt: str, options: StartOptions
 ) -> AgentRequest:
-    """`wire` is the definition that will run, if the options depend on it."""
+    """The request for one start.
+
+    Args:
+        target: Names the agent, or holds its definition.
+        stored: What the server has under that name, if the options depend on it or it is amended.
+        wire: The definition that will run, if the options depend on it.
+    """
     plan, context, media = options.get("plan"), options.get("context"), options.get("media")
     key = options.get("idempotency_key")
+    earlier = history.read_messages(options.get("history") or ())
+    data = StartData()
+    if stored and stored.has_model:
+        data.history, earlier = inert(history.to_wire(earlier)), []
     request = msgspec.structs.replace(
-        definition,
-        prompt=history.join(options.get("history") or (), prompt),
+        target,
+        prompt=inert(history.in_prompt(earlier, prompt)),
         session_id=options.get("session_id"),
-        static_plan=_static_plan(plan, wire) if plan else None,
-        context=json_object("context", context) if context else None,
+        context=inert(json_object("context", context)) if context else None,
         media=list(names.many(media)) if media else None,
         idempotency_key=None if key is None else str(key),
     )
-    if definition.name is not None:  # otherwise these two are compiled into the definition
-        request.model = options.get("model")
+    if target.name is not None:  # otherwise these two are compiled into the definition
         request.timeout_seconds = math.ceil(options.get("max_duration") or 0) or None
+        if stored and stored.has_model:  # given a model, the server would compile the agent anew
+            data.model = options.get("model")
+        else:
+            request.model = options.get("model")
+    elif stored:
+        request.name, request.version = stored.name, stored.version
+        request.agent_config = request.framework = request.raw_config = request.skill_ref = None
+    request.static_plan = with_start_data(_static_plan(plan, wire) if plan else None, data)
     return request
+
+
+def workflow_input(request: AgentRequest, wire: Json) -> Json:
+    """What the server's start route makes of a request."""
+    return {
+        "prompt": request.prompt,
+        "media": request.media or [],
+        "context": request.context or {},
+        "session_id": request.session_id or "",
+        "static_plan": request.static_plan,
+        "cwd": wire.get("cwd", "."),
+    }
 
 
 def _static_plan(plan: Plan | Mapping[str, Any], definition: dict[str, Any]) -> dict[str, Any]:

@@ -12,13 +12,16 @@ _ADDED_BY_SERVER = frozenset({"method", "_agent_state", "_agent_tool_name", "_al
 
 def literal(value: T) -> T:
     """`value` with each `${` escaped; the server would put its own environment there."""
-    if isinstance(value, str):
-        return cast(T, value.replace("${", "$${"))
-    if isinstance(value, dict):
-        return cast(T, {key: literal(item) for key, item in value.items()})
-    if isinstance(value, list):
-        return cast(T, [literal(item) for item in value])
-    return value
+    return _replaced(value, "${", "$${")
+
+
+def inert(value: T) -> T:
+    """Data for a run, in which nothing asks the server for one of its secrets.
+
+    The server fills `${workflow.secrets.NAME}` into any task's input, and has no escape for it.
+    So an invisible word joiner goes after the dollar sign.
+    """
+    return _replaced(value, "${workflow.secrets.", "$\u2060{workflow.secrets.")
 
 
 def wire_parameter(name: str) -> str:
@@ -33,3 +36,13 @@ def user_arguments(arguments: Mapping[str, Any] | None) -> dict[str, Any]:
         for name, value in (arguments or {}).items()
         if name not in _ADDED_BY_SERVER
     }
+
+
+def _replaced(value: T, old: str, new: str) -> T:
+    if isinstance(value, str):
+        return cast(T, value.replace(old, new))
+    if isinstance(value, dict):
+        return cast(T, {key: _replaced(item, old, new) for key, item in value.items()})
+    if isinstance(value, list):
+        return cast(T, [_replaced(item, old, new) for item in value])
+    return value

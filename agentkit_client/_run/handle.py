@@ -12,7 +12,7 @@ from agentkit_client._run.backend import Run
 from agentkit_client._run.deadline import Deadline
 from agentkit_client.errors import AgentRunError, DefinitionError, UnsupportedError
 from agentkit_client.events import DoneEvent, Event, WaitingEvent
-from agentkit_client.results import AgentResult, OutputT, Pause, RunStatus, Status
+from agentkit_client.results import AgentResult, OutputT, Pause, RunStatus, Status, typed
 
 T = TypeVar("T")
 
@@ -198,7 +198,7 @@ class AgentHandle(Generic[OutputT]):
 
     def _result(self, check: bool) -> AgentResult[OutputT]:
         assert self._feed.result is not None
-        result = self._feed.result._typed(self._output_type)
+        result = typed(self._feed.result, self._output_type)
         if check and result.status is not Status.COMPLETED:
             raise AgentRunError(result)
         return result

@@ -13,7 +13,8 @@ EXPORTS = {
         AgentRunError AgentRuntime AgentTimeoutError CallbackContext Callbacks CliConfig
         CodeExecutionConfig CompileResponse DefinitionError DeploymentInfo DoneEvent ErrorEvent
         Event GapEvent Generate Guardrail GuardrailEvent GuardrailResult HandoffEvent HttpOptions
-        LLMGuardrail Limits MaxMessageTermination Message MessageTooLargeError NotWaitingError
+        LLMGuardrail Limits MaxMessageTermination Message MessageTooLargeError ModelUsage
+        NotWaitingError
         OnCondition OnTextMention OnToolResult Op Outcome OutputError Pause Plan PlannerDocument Ref
         RegexGuardrail RespondBody RunStatus RuntimeClosedError SSEUnavailableError Secret
         ServerTool StartOptions Status Step StopMessageTermination Strategy Termination TextEvent

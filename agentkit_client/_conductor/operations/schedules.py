@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from agentkit_client._conductor import history
+from agentkit_client._compiler import history
 from agentkit_client._definition import names
 from agentkit_client._redacted import Redacted
 from agentkit_client._transport import retry
@@ -75,7 +75,7 @@ class _Stored(msgspec.Struct, rename="camel", kw_only=True):
         return Schedule(
             name=self.name,
             agent_name=start.name,
-            prompt=history.split(start.input.get("prompt") or "")[1],
+            prompt=history.out_of_prompt(start.input.get("prompt") or "")[1],
             cron=self.cron_expression or "",
             timezone=self.zone_id or "UTC",
             paused=self.paused,

@@ -1,0 +1,2 @@
+// A team's first step.
+return entered(given.inherited, given.share, given.budgets);

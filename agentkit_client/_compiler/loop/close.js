@@ -1,0 +1,2 @@
+// Follows the last turn, whose calls no later request gathers.
+return memo.carry;

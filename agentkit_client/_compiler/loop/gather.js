@@ -1,0 +1,27 @@
+// Reads what became of the calls of the last reply.
+const calls = given.reply?.next === "go_on" ? given.reply.toolCalls : [];
+const taskOf = (call, index) =>
+  (given.outcomes ?? []).find((task) =>
+    task.referenceTaskName?.startsWith(`${call.taskReferenceName}_${index}__`),
+  );
+const tasks = calls.map(taskOf);
+
+// Calls of one turn all began with the same state, so what each adds to a list is kept.
+const combined = (updates) => {
+  const merged = {};
+  for (const [key, value] of updates.flatMap((each) => Object.entries(each ?? {}))) {
+    const earlier = merged[key];
+    const isNew = (item) => !earlier.some((each) => asText(each) === asText(item));
+    const areLists = Array.isArray(earlier) && Array.isArray(value);
+    merged[key] = areLists ? [...earlier, ...value.filter(isNew)] : value;
+  }
+  return merged;
+};
+
+const memo = { ...(given.reply?.memo ?? given.opened) };
+const updates = combined(tasks.map((task) => task?.output._state_updates));
+const callees = tasks.filter((task) => task?.taskType === "SUB_WORKFLOW");
+memo.carry = {
+  ...rejoined(memo.carry, callees.map((task) => task.output.carry)),
+  state: { ...memo.carry.state, ...updates },
+};

@@ -1,0 +1,1 @@
+const bytesOf = (data) => unescape(encodeURIComponent(JSON.stringify(data))).length;
