@@ -1,6 +1,8 @@
 """An async SDK for durable AI agents on Conductor."""
 
+from agentkit_client._bridges.mcp import mcp_server
 from agentkit_client._conductor.client import AgentClient
+from agentkit_client._conductor.health import Health
 from agentkit_client._conductor.limits import Limits
 from agentkit_client._conductor.operations.schedules import Schedule
 from agentkit_client._conductor.operations.search import RunFilter, RunSummary
@@ -16,10 +18,11 @@ from agentkit_client._definition.builtin_tools import (
     pdf_tool,
     search_tool,
 )
-from agentkit_client._definition.callbacks import CallbackContext, Callbacks
+from agentkit_client._definition.callbacks import Callback, CallbackContext, Callbacks
 from agentkit_client._definition.commands import CliConfig, CodeExecutionConfig
 from agentkit_client._definition.context import ToolContext
 from agentkit_client._definition.guardrails import (
+    Check,
     Guardrail,
     GuardrailResult,
     LLMGuardrail,
@@ -37,10 +40,12 @@ from agentkit_client._definition.termination import (
     TextMentionTermination,
     TokenUsageTermination,
 )
-from agentkit_client._definition.tool import Tool, tool
+from agentkit_client._definition.tool import ApprovalRule, Tool, ToolOptions, tool
 from agentkit_client._definition.web_tools import http_tool, mcp_tools, openapi_tools
+from agentkit_client._public import publish
+from agentkit_client._run.driving import OnPause
 from agentkit_client._run.handle import AgentHandle
-from agentkit_client._transport.options import HttpOptions
+from agentkit_client._transport.options import HttpOptions, TokenCallback
 from agentkit_client.errors import (
     AgentAPIError,
     AgentAuthError,
@@ -60,6 +65,7 @@ from agentkit_client.errors import (
     UnsupportedError,
 )
 from agentkit_client.events import (
+    DeltaEvent,
     DoneEvent,
     ErrorEvent,
     Event,
@@ -86,6 +92,8 @@ from agentkit_client.results import (
 )
 from agentkit_client.wire import AgentRequest, CompileResponse, RespondBody
 
+__version__ = "0.1.0"
+
 __all__ = [
     "Agent",
     "AgentAPIError",
@@ -102,12 +110,16 @@ __all__ = [
     "AgentRunError",
     "AgentRuntime",
     "AgentTimeoutError",
+    "ApprovalRule",
+    "Callback",
     "CallbackContext",
     "Callbacks",
+    "Check",
     "CliConfig",
     "CodeExecutionConfig",
     "CompileResponse",
     "DefinitionError",
+    "DeltaEvent",
     "DeploymentInfo",
     "DoneEvent",
     "ErrorEvent",
@@ -118,6 +130,7 @@ __all__ = [
     "GuardrailEvent",
     "GuardrailResult",
     "HandoffEvent",
+    "Health",
     "HttpOptions",
     "LLMGuardrail",
     "Limits",
@@ -127,6 +140,7 @@ __all__ = [
     "ModelUsage",
     "NotWaitingError",
     "OnCondition",
+    "OnPause",
     "OnTextMention",
     "OnToolResult",
     "Op",
@@ -155,12 +169,14 @@ __all__ = [
     "TextEvent",
     "TextMentionTermination",
     "ThinkingEvent",
+    "TokenCallback",
     "TokenUsage",
     "TokenUsageTermination",
     "Tool",
     "ToolCall",
     "ToolCallEvent",
     "ToolContext",
+    "ToolOptions",
     "ToolResultEvent",
     "Turn",
     "UnsupportedError",
@@ -171,6 +187,7 @@ __all__ = [
     "human_tool",
     "image_tool",
     "index_tool",
+    "mcp_server",
     "mcp_tools",
     "message_tool",
     "openapi_tools",
@@ -178,3 +195,5 @@ __all__ = [
     "search_tool",
     "tool",
 ]
+
+publish(__name__)

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal, TypeAlias
 import msgspec
 
 from agentkit_client._redacted import Redacted
-from agentkit_client.results import AgentResult, Pause
+from agentkit_client.results import AgentResult, Pause, ToolCall
 
 
 class _Event(Redacted, msgspec.Struct, frozen=True, kw_only=True, tag_field="type", gc=False):
@@ -14,6 +14,13 @@ class _Event(Redacted, msgspec.Struct, frozen=True, kw_only=True, tag_field="typ
 
     _printable: ClassVar[tuple[str, ...]] = ("execution_id", "agent_name")
 
+    def __str__(self) -> str:
+        """For people. Unlike the repr, it may hold what a user or a model wrote."""
+        return f"[{self.__struct_config__.tag}] {self._detail()}".rstrip()
+
+    def _detail(self) -> object:
+        return ""
+
 
 class ThinkingEvent(_Event, frozen=True, kw_only=True, tag="thinking"):
     """A model call began. `text` is empty unless the agent reported its thoughts."""
@@ -21,12 +28,33 @@ class ThinkingEvent(_Event, frozen=True, kw_only=True, tag="thinking"):
     type: ClassVar[Literal["thinking"]] = "thinking"
     text: str = ""
 
+    def _detail(self) -> object:
+        return self.text
+
 
 class TextEvent(_Event, frozen=True, kw_only=True, tag="text"):
     """Answer text: in pieces from an AgentKit stream, whole from Conductor."""
 
     type: ClassVar[Literal["text"]] = "text"
     text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class DeltaEvent(_Event, frozen=True, kw_only=True, tag="delta"):
+    """A piece of what a model is writing, from the relay. It is a preview of `text`.
+
+    Pieces with the same `execution_id`, `turn` and `attempt` make one draft. A higher `attempt`
+    means that the model call was retried, and the draft so far is void.
+    """
+
+    type: ClassVar[Literal["delta"]] = "delta"
+    text: str
+    turn: int = 1
+    attempt: int = 1
+
+    _printable = ("execution_id", "agent_name", "turn", "attempt")
 
 
 class ToolCallEvent(_Event, frozen=True, kw_only=True, tag="tool_call"):
@@ -38,6 +66,9 @@ class ToolCallEvent(_Event, frozen=True, kw_only=True, tag="tool_call"):
     call_id: str = ""
 
     _printable = ("execution_id", "agent_name", "name")
+
+    def _detail(self) -> object:
+        return ToolCall(self.name, self.args)
 
 
 class ToolResultEvent(_Event, frozen=True, kw_only=True, tag="tool_result"):
@@ -51,6 +82,9 @@ class ToolResultEvent(_Event, frozen=True, kw_only=True, tag="tool_result"):
 
     _printable = ("execution_id", "agent_name", "name")
 
+    def _detail(self) -> object:
+        return f"{self.name} failed: {self.error}" if self.error else f"{self.name}: {self.result}"
+
 
 class HandoffEvent(_Event, frozen=True, kw_only=True, tag="handoff"):
     """The agent `target` took a turn."""
@@ -59,6 +93,9 @@ class HandoffEvent(_Event, frozen=True, kw_only=True, tag="handoff"):
     target: str
 
     _printable = ("execution_id", "agent_name", "target")
+
+    def _detail(self) -> object:
+        return self.target
 
 
 class GuardrailEvent(_Event, frozen=True, kw_only=True, tag="guardrail"):
@@ -71,6 +108,9 @@ class GuardrailEvent(_Event, frozen=True, kw_only=True, tag="guardrail"):
 
     _printable = ("execution_id", "agent_name", "name", "passed")
 
+    def _detail(self) -> object:
+        return f"{self.name} passed" if self.passed else f"{self.name} failed: {self.message}"
+
 
 class WaitingEvent(_Event, frozen=True, kw_only=True, tag="waiting"):
     """A pause is open."""
@@ -80,12 +120,18 @@ class WaitingEvent(_Event, frozen=True, kw_only=True, tag="waiting"):
 
     _printable = ("pause",)
 
+    def _detail(self) -> object:
+        return self.pause
+
 
 class ErrorEvent(_Event, frozen=True, kw_only=True, tag="error"):
     """A step failed. This is not the end: the run may retry it or carry on."""
 
     type: ClassVar[Literal["error"]] = "error"
     message: str
+
+    def _detail(self) -> object:
+        return self.message
 
 
 class GapEvent(_Event, frozen=True, kw_only=True, tag="gap"):
@@ -96,6 +142,9 @@ class GapEvent(_Event, frozen=True, kw_only=True, tag="gap"):
 
     _printable = ("execution_id", "missed")
 
+    def _detail(self) -> object:
+        return f"{self.missed} events were missed"
+
 
 class DoneEvent(_Event, frozen=True, kw_only=True, tag="done"):
     """The run ended; always the last event."""
@@ -105,10 +154,14 @@ class DoneEvent(_Event, frozen=True, kw_only=True, tag="done"):
 
     _printable = ("result",)
 
+    def _detail(self) -> object:
+        return self.result.status  # its text has come as an event of its own
+
 
 Event: TypeAlias = (
     ThinkingEvent
     | TextEvent
+    | DeltaEvent
     | ToolCallEvent
     | ToolResultEvent
     | HandoffEvent

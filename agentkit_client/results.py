@@ -91,6 +91,9 @@ class ToolCall(msgspec.Struct, frozen=True):
     def __repr__(self) -> str:
         return f"ToolCall(name={self.name!r}, args={self.args!r})"
 
+    def __str__(self) -> str:
+        return f"{self.name}({', '.join(f'{key}={value!r}' for key, value in self.args.items())})"
+
 
 class Message(Redacted, msgspec.Struct, frozen=True, omit_defaults=True):
     """One message of a conversation.
@@ -130,14 +133,24 @@ class Pause(Redacted, msgspec.Struct, frozen=True, kw_only=True):
 
     _printable = ("id", "kind", "agent_name")
 
+    def __str__(self) -> str:
+        if self.kind == "approval":
+            return f"Approve {', '.join(map(str, self.tool_calls))}?"
+        return self.question or self.kind
+
 
 class RunStatus(Redacted, msgspec.Struct, frozen=True, kw_only=True):
-    """A run at one moment, with the open pauses of all its descendants."""
+    """A run at one moment, with the open pauses of all its descendants.
+
+    Attributes:
+        holdup: The worker that the run waits for, if any, and whether it has taken its call.
+    """
 
     execution_id: str
     status: Status
     pauses: list[Pause] = []
     reason: str | None = None
+    holdup: str | None = None
 
     _printable = ("execution_id", "status", "pauses")
 
@@ -183,6 +196,9 @@ class AgentResult(Redacted, msgspec.Struct, Generic[OutputT], kw_only=True, dict
     model_usage: list[ModelUsage] = []
 
     _printable = ("execution_id", "status", "ok", "token_usage")
+
+    def __str__(self) -> str:
+        return self.text or f"[{self.status}] {self.reason or ''}".strip()
 
     @property
     def ok(self) -> bool:
@@ -249,6 +265,9 @@ class Outcome(Redacted, msgspec.Struct, Generic[OutputT], frozen=True, kw_only=T
     error: Exception | None = None
 
     _printable = ("index", "execution_id", "result", "error")
+
+    def __str__(self) -> str:
+        return str(self.error or self.result)
 
 
 class DeploymentInfo(msgspec.Struct, frozen=True):

@@ -75,6 +75,7 @@ def anyio_backend():
 
 @pytest.fixture(autouse=True)
 def _no_settings_from_outside(monkeypatch):
+    monkeypatch.delenv("AGENTKIT_RELAY_URL", raising=False)
     for name in ("CONDUCTOR_SERVER_URL", "CONDUCTOR_AUTH_KEY", "CONDUCTOR_AUTH_SECRET"):
         monkeypatch.delenv(name, raising=False)
 

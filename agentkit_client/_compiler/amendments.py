@@ -11,6 +11,7 @@ from agentkit_client._compiler.loop.amendment import Turns
 from agentkit_client._compiler.start_data import Place
 from agentkit_client._compiler.workflow import (
     Json,
+    ShapeError,
     agent_of,
     each_task,
     expect,
@@ -27,7 +28,10 @@ from agentkit_client.wire import AgentRequest
 def amended(workflow: Json, *, is_root: bool = True) -> Json:
     """A changed copy, in which each member is amended too. Raises `ShapeError`."""
     copy: Json = msgspec.json.decode(msgspec.json.encode(workflow))
-    _amend(copy, Place(is_root))
+    try:
+        _amend(copy, Place(is_root))
+    except KeyError as error:
+        raise ShapeError(f"expected a key {error}") from error
     return copy
 
 

@@ -158,6 +158,7 @@ class ToolWorker:
             call_id=job.call_id,
             credentials=job.credentials,
             state=copy.deepcopy(state),
+            should_stop=job.should_stop,
         )
         # Always wrapped, so that a returned {"result": ...} is not mistaken for the wrapper.
         returned = await self._call(job, self.tool.prepare(arguments, context))

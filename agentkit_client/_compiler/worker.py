@@ -28,6 +28,9 @@ class Job(Protocol):
     @property
     def credentials(self) -> Mapping[str, str]: ...
 
+    def should_stop(self) -> bool:
+        """Whether nobody waits for the output any more. Any thread may ask."""
+
     async def call(self, function: Callable[[], Any], *, timeout: float | None = None) -> Any:
         """Run the user's code: `async def` on the loop, anything else on a thread."""
 

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from agentkit_client._conductor.answering import deliver
+from agentkit_client._conductor.deltas import DeltaStreams
 from agentkit_client._conductor.watch.context import WatchContext
 from agentkit_client._conductor.watch.watcher import Watcher
 from agentkit_client._definition.escaping import inert
@@ -17,10 +18,13 @@ from agentkit_client.results import Pause, RunStatus, Status
 class ConductorRun:
     """Steers one run, and leaves following it to its watcher."""
 
-    def __init__(self, context: WatchContext, execution_id: str, *, is_new: bool) -> None:
+    def __init__(
+        self, context: WatchContext, deltas: DeltaStreams | None, execution_id: str, *, is_new: bool
+    ) -> None:
         self.feed = Feed(execution_id)
         self.watcher = Watcher(context, self.feed, is_new=is_new)
         self._id = execution_id
+        self._deltas = deltas
         self._client = context.client
         self._engine = context.engine
         self._steps: dict[str, int] = {}
@@ -29,7 +33,8 @@ class ConductorRun:
         self.feed.fail(error)
 
     def followed(self, *, events: bool) -> AbstractContextManager[None]:
-        return self.watcher.followed(events=events)
+        watching = self.watcher.followed(events=events)
+        return self._deltas.added_to(watching, self.feed) if events and self._deltas else watching
 
     def doubt_pauses(self) -> None:
         if self.feed.pauses:
@@ -50,6 +55,7 @@ class ConductorRun:
             status=root.status,
             pauses=list(self.feed.pauses),
             reason=root.reason,
+            holdup=self.holdup(),
         )
 
     async def answer(self, pause: Pause, answer: dict[str, Any]) -> None:

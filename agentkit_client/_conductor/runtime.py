@@ -10,6 +10,8 @@ import anyio
 
 from agentkit_client._compiler.blueprint import Blueprint
 from agentkit_client._conductor.client import AgentClient, transport_of
+from agentkit_client._conductor.deltas import relay_address
+from agentkit_client._conductor.health import Health
 from agentkit_client._conductor.limits import Limits
 from agentkit_client._conductor.operations.schedules import Schedule, Scheduler, check_schedulable
 from agentkit_client._conductor.operations.search import RunFilter, RunSummary, find_runs
@@ -42,6 +44,7 @@ class AgentRuntime:
         agents: Deployed on entry and served until exit, for runs that anybody starts.
         auth_key: Defaults to `CONDUCTOR_AUTH_KEY`.
         auth_secret: Defaults to `CONDUCTOR_AUTH_SECRET`.
+        relay: The model relay, which gives `delta` events. Defaults to `AGENTKIT_RELAY_URL`.
         shutdown_grace: Seconds that running tools get on exit. Async ones are then cancelled
             and handed back to the server; a `def` tool is waited for.
         http: Timeouts, retries, headers and TLS.
@@ -58,12 +61,14 @@ class AgentRuntime:
         agents: "Iterable[Agent[Any] | FrameworkAgent]" = (),
         auth_key: str | None = None,
         auth_secret: str | None = None,
+        relay: str | None = None,
         shutdown_grace: float = 10.0,
         http: HttpOptions | None = None,
         limits: Limits | None = None,
     ) -> None:
         self.client = AgentClient(url, auth_key=auth_key, auth_secret=auth_secret, http=http)
         self._scheduler = Scheduler(transport_of(self.client))
+        self._relay = relay_address(relay)
         self._agents = tuple(agents)
         self._shutdown_grace = shutdown_grace
         self._limits = limits or Limits()
@@ -75,7 +80,9 @@ class AgentRuntime:
 
     async def __aenter__(self) -> Self:
         await self.client.__aenter__()
-        session = self._open_session = Session(self.client, self._limits, self._shutdown_grace)
+        session = self._open_session = Session(
+            self.client, self._limits, self._shutdown_grace, self._relay
+        )
         try:
             await session.open()
             blueprints = self._serving.enter_context(await self._deploying(self._agents))
@@ -271,6 +278,10 @@ class AgentRuntime:
             await self._deploy(blueprints)
             await failed.wait()
         raise failures[0]
+
+    async def health(self, timeout: float = 2.0) -> Health:
+        """What the runtime is doing, and whether the server answers within `timeout` seconds."""
+        return await self._session.health(timeout)
 
     async def _resolve(self, agent: object, model: str | None = None) -> object:
         return await self._session.catalog.resolve(agent, self.client, model)

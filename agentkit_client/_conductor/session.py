@@ -8,12 +8,15 @@ from weakref import WeakValueDictionary
 
 import anyio
 import msgspec
+from yarl import URL
 
 from agentkit_client._compiler.blueprint import Blueprint
 from agentkit_client._conductor import starts
 from agentkit_client._conductor.catalog import Catalog
 from agentkit_client._conductor.client import AgentClient, transport_of
+from agentkit_client._conductor.deltas import DeltaStreams
 from agentkit_client._conductor.engine_api import EngineApi
+from agentkit_client._conductor.health import Health, check_health
 from agentkit_client._conductor.limits import Limits
 from agentkit_client._conductor.record.view import TaskView
 from agentkit_client._conductor.registry import Registry
@@ -38,7 +41,9 @@ from agentkit_client.wire import AgentRequest
 class Session:
     """Starts and attaches runs, giving each its watcher and its workers."""
 
-    def __init__(self, client: AgentClient, limits: Limits, shutdown_grace: float) -> None:
+    def __init__(
+        self, client: AgentClient, limits: Limits, shutdown_grace: float, relay: URL | None
+    ) -> None:
         self.catalog = Catalog()
         self.registry = Registry(client)
         self.supervisor = Supervisor(
@@ -49,9 +54,12 @@ class Session:
         self._engine = EngineApi(transport_of(client))
         record_of = partial(TaskView, client, self._engine)
         self._runner = Runner(self._engine, self.supervisor, limits, record_of, self._on_tool_begun)
-        self._pool = WorkerPool(self._engine, self.supervisor, self._runner, limits.max_polls)
+        self._pool = WorkerPool(
+            self._engine, self.supervisor, self._runner, limits.max_polls, self._has_moving_runs
+        )
         self._orphans = Orphans(self._engine, self._runner, limits.stall_after)
         self._watching = WatchContext(client, self._engine, self.supervisor, self._orphans, limits)
+        self._deltas = DeltaStreams(transport_of(client), relay, self.supervisor) if relay else None
         self._runs: WeakValueDictionary[str, ConductorRun] = WeakValueDictionary()
         self._servers: list[Callable[[AgentError], None]] = []
         self._shareable: set[tuple[str, int | None]] = set()
@@ -112,8 +120,11 @@ class Session:
         wire = stored.definition
         starts.check_against(wire, options, by_name=True)
         starts.check_shareable(name, wire)
-        request = starts.start_request(AgentRequest(name=name), stored, wire, prompt, options)
+        request = starts.Start(prompt, options, wire).by_name(name, stored)
         return starts.workflow_input(request, wire)
+
+    async def health(self, timeout: float) -> Health:
+        return await check_health(self._watching, self._pool, self._runner, timeout)
 
     @contextlib.contextmanager
     def serving(
@@ -142,12 +153,11 @@ class Session:
                 raise DefinitionError("the agent's name is blank")
             if starts.depends_on_definition(options):
                 stored = await self.registry.look_up(name, version)
-                wire, version = stored.definition, stored.version
+                wire = stored.definition
                 starts.check_against(wire, options, by_name=True)
             if (served := self.catalog.served_as(name)) is None:
-                await self._check_shareable(name, options.get("version"))
-            request = AgentRequest(name=name, version=version)
-            return served, starts.start_request(request, stored, wire, prompt, options)
+                await self._check_shareable(name, version)
+            return served, starts.Start(prompt, options, wire).by_name(name, stored)
         if version is not None:
             raise DefinitionError("version selects a deployed agent: start it by its name")
         variant = self.catalog.blueprint(
@@ -160,8 +170,8 @@ class Session:
         if starts.depends_on_definition(options):
             wire = msgspec.to_builtins(request.agent_config or request.raw_config or {})
             starts.check_against(wire, options, by_name=False)
-        stored = await self.registry.for_start(variant)
-        return variant, starts.start_request(request, stored, wire, prompt, options)
+        start = starts.Start(prompt, options, wire)
+        return variant, start.inline(request, await self.registry.for_start(variant))
 
     async def _check_shareable(self, name: str, version: int | None) -> None:
         """Once for each agent, so that later starts cost one request."""
@@ -194,8 +204,10 @@ class Session:
         retry = partial(self._retry, run.feed.execution_id, blueprint)
         return AgentHandle(run, blueprint and blueprint.output_type, retry)
 
-    async def _retry(self, execution_id: str, blueprint: Blueprint | None) -> ConductorRun:
-        await self._client.retry_execution(execution_id)
+    async def _retry(
+        self, execution_id: str, blueprint: Blueprint | None, may_repeat: bool
+    ) -> ConductorRun:
+        await self._client.retry_execution(execution_id, may_repeat=may_repeat)
         run = self._run(execution_id, is_new=False)
         if blueprint:
             await self._serve_as_routed(run, blueprint)
@@ -205,7 +217,7 @@ class Session:
         run = self._runs.get(execution_id)
         if run is None or run.feed.result:  # one that ended may have been retried since
             run = self._runs[execution_id] = ConductorRun(
-                self._watching, execution_id, is_new=is_new
+                self._watching, self._deltas, execution_id, is_new=is_new
             )
             if self._closed:  # its start or attach was under way
                 run.feed.fail(self._closed, for_good=True)
@@ -229,6 +241,9 @@ class Session:
             claim.on_failure = run.fail  # this also keeps the run alive while it is served
             run.watcher.until_end(claim.release)
 
+    def _has_moving_runs(self) -> bool:
+        return self._watching.has_moving_runs()
+
     def _on_tool_begun(self, execution_id: str) -> None:
         """The server announces a call only when it has ended."""
         run = self._runs.get(execution_id)
@@ -250,4 +265,6 @@ class Session:
         await self._runner.drain(self.supervisor.grace)
 
     async def _clean_up(self) -> None:
+        if self._deltas:
+            await self._deltas.close()
         await self._client.aclose()

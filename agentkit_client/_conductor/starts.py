@@ -109,41 +109,59 @@ def check_shareable(name: str, definition: dict[str, Any]) -> None:
         )
 
 
-def start_request(
-    target: AgentRequest, stored: Stored | None, wire: Json, prompt: str, options: StartOptions
-) -> AgentRequest:
-    """The request for one start.
+class Start:
+    """One start's arguments. Making it checks them, so that a refused start stores nothing.
 
     Args:
-        target: Names the agent, or holds its definition.
-        stored: What the server has under that name, if the options depend on it or it is amended.
         wire: The definition that will run, if the options depend on it.
     """
-    plan, context, media = options.get("plan"), options.get("context"), options.get("media")
-    key = options.get("idempotency_key")
-    earlier = history.read_messages(options.get("history") or ())
-    data = StartData()
-    if stored and stored.has_model:
-        data.history, earlier = inert(history.to_wire(earlier)), []
-    request = msgspec.structs.replace(
-        target,
-        prompt=inert(history.in_prompt(earlier, prompt)),
-        session_id=options.get("session_id"),
-        context=inert(json_object("context", context)) if context else None,
-        media=list(names.many(media)) if media else None,
-        idempotency_key=None if key is None else str(key),
-    )
-    if target.name is not None:  # otherwise these two are compiled into the definition
-        request.timeout_seconds = math.ceil(options.get("max_duration") or 0) or None
+
+    def __init__(self, prompt: str, options: StartOptions, wire: Json) -> None:
+        plan, context = options.get("plan"), options.get("context")
+        self.data = StartData()
+        self._prompt = prompt
+        self._options = options
+        self._earlier = history.read_messages(options.get("history") or ())
+        self._context = inert(json_object("context", context)) if context else None
+        self._plan = _static_plan(plan, wire) if plan else None
+
+    def inline(self, definition: AgentRequest, stored: Stored | None) -> AgentRequest:
+        """For an agent that this process has compiled, `model` and `max_duration` included."""
+        target = AgentRequest(name=stored.name, version=stored.version) if stored else definition
+        return self._request(target, stored, self.data)
+
+    def by_name(self, name: str, stored: Stored | None) -> AgentRequest:
+        """`stored` is needed only if the options depend on the definition."""
+        options, data = self._options, self.data
+        target = AgentRequest(
+            name=name, version=stored.version if stored else options.get("version")
+        )
+        target.timeout_seconds = math.ceil(options.get("max_duration") or 0) or None
         if stored and stored.has_model:  # given a model, the server would compile the agent anew
-            data.model = options.get("model")
+            data = msgspec.structs.replace(data, model=options.get("model"))
         else:
-            request.model = options.get("model")
-    elif stored:
-        request.name, request.version = stored.name, stored.version
-        request.agent_config = request.framework = request.raw_config = request.skill_ref = None
-    request.static_plan = with_start_data(_static_plan(plan, wire) if plan else None, data)
-    return request
+            target.model = options.get("model")
+        return self._request(target, stored, data)
+
+    def _request(
+        self, target: AgentRequest, stored: Stored | None, data: StartData
+    ) -> AgentRequest:
+        media, key = self._options.get("media"), self._options.get("idempotency_key")
+        earlier = self._earlier
+        if earlier and stored and stored.has_model:
+            data, earlier = (
+                msgspec.structs.replace(data, history=inert(history.to_wire(earlier))),
+                [],
+            )
+        return msgspec.structs.replace(
+            target,
+            prompt=inert(history.in_prompt(earlier, self._prompt)),
+            session_id=self._options.get("session_id"),
+            context=self._context,
+            media=list(names.many(media)) if media else None,
+            idempotency_key=None if key is None else str(key),
+            static_plan=with_start_data(self._plan, data),
+        )
 
 
 def workflow_input(request: AgentRequest, wire: Json) -> Json:

@@ -8,8 +8,10 @@ from typing import Any, Generic, TypeVar
 import anyio
 
 from agentkit_client._run import answers
+from agentkit_client._run.answer_text import answer_text
 from agentkit_client._run.backend import Run
 from agentkit_client._run.deadline import Deadline
+from agentkit_client._run.drafts import DraftReader
 from agentkit_client.errors import AgentRunError, DefinitionError, UnsupportedError
 from agentkit_client.events import DoneEvent, Event, WaitingEvent
 from agentkit_client.results import AgentResult, OutputT, Pause, RunStatus, Status, typed
@@ -27,7 +29,10 @@ class AgentHandle(Generic[OutputT]):
     """
 
     def __init__(
-        self, run: Run, output_type: Any = None, retry: Callable[[], Awaitable[Run]] | None = None
+        self,
+        run: Run,
+        output_type: Any = None,
+        retry: Callable[[bool], Awaitable[Run]] | None = None,
     ) -> None:
         self._retry = retry
         self._run = run
@@ -77,9 +82,12 @@ class AgentHandle(Generic[OutputT]):
         """
         feed, position, failures = self._feed, 0, self._feed.failures
         shown: set[str] = set()
+        drafts = DraftReader(feed.drafts)
         self._run.doubt_pauses()
         with self._run.followed(events=True):
             while True:
+                for delta in drafts.read(position):
+                    yield delta
                 if entry := feed.read(position):
                     event, position = entry
                     yield event
@@ -88,11 +96,21 @@ class AgentHandle(Generic[OutputT]):
                     yield WaitingEvent(
                         execution_id=pause.execution_id, agent_name=pause.agent_name, pause=pause
                     )
+                elif drafts.is_behind:
+                    continue
                 elif feed.result is None:
                     await feed.changed(failures)
                 else:
                     break
         yield DoneEvent(execution_id=self.execution_id, result=self._result(check))
+
+    def text(self, *, check: bool = True) -> AsyncGenerator[str, None]:
+        """The answer's text, in pieces as it is written, or whole if nothing streams it.
+
+        The pieces always end with the whole answer. Text that turns out not to be the answer,
+        such as a remark before a tool call, is followed by a blank line.
+        """
+        return answer_text(self.stream(check=check), self.execution_id)
 
     async def approve(
         self, comment: str | None = None, *, pause: Pause | str | None = None
@@ -142,20 +160,22 @@ class AgentHandle(Generic[OutputT]):
         """Carry on after `suspend`."""
         await self._run.resume()
 
-    async def retry(self) -> None:
+    async def retry(self, *, may_repeat: bool = False) -> None:
         """Go on from the step at which the run failed, timed out or was cancelled.
 
         The steps before it are not repeated. The run keeps its id, and this handle follows it.
 
         Raises:
-            UnsupportedError: The run is still open or has completed, or it is on AgentKit.
+            UnsupportedError: The run is still open or has completed, or it is on AgentKit. Or
+                the server would start an agent afresh that has called a tool, and `may_repeat`
+                is false.
         """
         if self._retry is None:
             raise UnsupportedError("this backend keeps no steps to go on from: start a new run")
         status = (await self._run.status()).status
         if status is Status.COMPLETED or not status.ended:
             raise UnsupportedError(f"run {self.execution_id} is {status}: it has no step to retry")
-        self._run = await self._retry()
+        self._run = await self._retry(may_repeat)
         self._feed, self._last_shown = self._run.feed, None
 
     async def _answer(

@@ -1,5 +1,6 @@
 """The messages of Conductor's agent API, as `AgentClient` sends and returns them."""
 
+from agentkit_client._public import publish
 from agentkit_client.wire._definitions import AgentConfig, GuardrailConfig, ToolConfig
 from agentkit_client.wire._replies import (
     AgentStatusResponse,
@@ -40,3 +41,5 @@ __all__ = [
     "ToolConfig",
     "UsageRecord",
 ]
+
+publish(__name__)

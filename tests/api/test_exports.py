@@ -23,6 +23,8 @@ EXPORTS = {
         guardrail http_tool human_tool image_tool index_tool mcp_tools message_tool openapi_tools
         pdf_tool search_tool tool
         RunFilter RunSummary Schedule
+        DeltaEvent Health
+        ApprovalRule Callback Check OnPause TokenCallback ToolOptions mcp_server
     """,
     "agentkit_client.agentkit": """
         AgentKitRuntime HostLimits Invocation InvokeOptions Session Sessions create_app run_host
@@ -30,6 +32,10 @@ EXPORTS = {
     "agentkit_client.cli": "main",
     "agentkit_client.frameworks": """
         FrameworkAgent Passthrough RawConfig RegisteredSkill load_skill
+    """,
+    "agentkit_client.relay": "Relay",
+    "agentkit_client.sync": """
+        AgentClient AgentHandle AgentKitRuntime AgentRuntime Sessions mcp_server
     """,
     "agentkit_client.testing": """
         LocalConductor ModelRequest ScriptedModel ServerStartError StubServer call delegate fail
@@ -54,5 +60,14 @@ def test_exports(name):
 def test_importing_the_package_loads_no_extra():
     code = "import sys, agentkit_client; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    unwanted = {"aiohttp.web", "opentelemetry", "pydantic", "pytest", "rich", "typer", "yaml"}
+    unwanted = {
+        "aiohttp.web",
+        "mcp",
+        "opentelemetry",
+        "pydantic",
+        "pytest",
+        "rich",
+        "typer",
+        "yaml",
+    }
     assert ("aiohttp" in loaded, loaded & unwanted) == (True, set())

@@ -17,8 +17,6 @@ from agentkit_client import (
 from agentkit_client.testing import ScriptedModel, call, say
 from tests.support.tools import Gate, collect, recorder
 
-pytestmark = pytest.mark.live_only
-
 
 def using(suffix, *arguments):
     """A step that calls the tool whose name ends in `suffix`, once with each set of arguments."""
@@ -71,6 +69,7 @@ async def test_instructions_from_a_function_stay_text(runtime, make_agent, sent)
     assert sent(agent)[0].instructions == "Answer Ann from ${SERVER_ONLY}"
 
 
+@pytest.mark.live_only
 async def test_model_settings_reach_the_provider_at_base_url(runtime, make_agent, caplog):
     async with ScriptedModel([say("From elsewhere")]) as elsewhere:
         agent = make_agent(base_url=elsewhere.url, max_tokens=99, temperature=0.5)
@@ -129,10 +128,10 @@ async def test_a_tool_from_a_schema_gets_a_dict(runtime, make_agent, sent):
         name="send",
         with_context=True,
     )
-    calls = [call("send", method="PUT", body='{"a":1}'), call("send")]
+    calls = [call("send", method="PUT", body="a=1"), call("send")]
     agent = make_agent(calls, say("Sent"), tools=tool(send, description="Sends."))
     good, bad = (await runtime.run(agent, "go", context={"n": 1})).tool_calls
-    assert good.result == [{"method": "PUT", "body": '{"a":1}'}, {"n": 1}]
+    assert good.result == [{"method": "PUT", "body": "a=1"}, {"n": 1}]
     assert "is missing" in bad.error
     assert sent(agent)[0].tools["send"]["description"] == "Sends."
 

@@ -7,8 +7,6 @@ import pytest
 
 from agentkit_client.testing import call, say
 
-pytestmark = pytest.mark.live_only
-
 EXAMPLES = Path(__file__).parents[2] / "examples"
 FOR, AGAINST = "Argue for", "Argue against"
 

@@ -23,8 +23,6 @@ from agentkit_client import (
 from agentkit_client.testing import call, say
 from tests.support.tools import approve, collect, recorder
 
-pytestmark = pytest.mark.live_only
-
 
 class Address(msgspec.Struct):
     city: str

@@ -27,8 +27,6 @@ from agentkit_client import (
 from agentkit_client.testing import call, say
 from tests.support.tools import approve, recorder
 
-pytestmark = pytest.mark.live_only
-
 BEARER = {"Authorization": Secret("TEST_TOKEN", prefix="Bearer ")}
 ORDER_ID = {"name": "order_id", "in": "path", "required": True, "schema": {"type": "string"}}
 
@@ -67,6 +65,7 @@ async def service():
         yield SimpleNamespace(url=str(server.make_url("")), requests=requests)
 
 
+@pytest.mark.live_only
 @pytest.mark.parametrize(
     ("method", "line", "body"),
     [
@@ -90,6 +89,7 @@ async def test_an_http_tool_puts_each_argument_in_its_place(
     assert "s3cret-token" not in str([each.body for each in sent(agent)])
 
 
+@pytest.mark.live_only
 async def test_the_server_escapes_an_argument_in_a_url_twice(runtime, make_agent, service):
     """The manual warns of this. If the test fails, a newer server has made the warning stale."""
     search = http_tool(service.url + "/find?q={query}", name="find")
@@ -97,6 +97,7 @@ async def test_the_server_escapes_an_argument_in_a_url_twice(runtime, make_agent
     assert [request.line for request in service.requests] == ["GET /find?q=a%2520b%2526c"]
 
 
+@pytest.mark.live_only
 async def test_a_server_tool_that_fails_says_why(runtime, make_agent):
     search = search_tool("missing_db", "manuals", embedding_model="openai/embed")
     agent = make_agent(call("search_documents", query="x"), say("Sorry"), tools=search)
@@ -104,6 +105,7 @@ async def test_a_server_tool_that_fails_says_why(runtime, make_agent):
     assert "Embeddings API failed with status 404" in made.error  # the scripted model has none
 
 
+@pytest.mark.live_only
 async def test_an_http_call_that_is_rejected_or_refused_is_never_sent(runtime, make_agent, service):
     options = {"approval_required": True, "guardrails": RegexGuardrail("all")}
     drop = http_tool(service.url + "/{what}", name="drop", method="DELETE", **options)
@@ -116,6 +118,7 @@ async def test_an_http_call_that_is_rejected_or_refused_is_never_sent(runtime, m
     assert [request.line for request in service.requests] == ["DELETE /one"]
 
 
+@pytest.mark.live_only
 async def test_an_openapi_document_gives_a_tool_for_each_operation(runtime, make_agent, service):
     api = openapi_tools(f"{service.url}/openapi.json", headers=BEARER)
     agent = make_agent(call("get_order", order_id="42"), say("Done"), tools=api)
@@ -127,6 +130,7 @@ async def test_an_openapi_document_gives_a_tool_for_each_operation(runtime, make
     ]
 
 
+@pytest.mark.live_only
 async def test_a_planner_reads_a_document(runtime, make_agent, sent, service):
     refund, calls = recorder()
     plan = {"steps": [{"operations": [{"tool": "refund", "args": {"order_id": "1"}}]}]}
@@ -195,6 +199,7 @@ async def test_agent_tools_of_one_name_stay_apart_and_a_failed_one_runs_once(
     assert len(sent(bad)) == 1
 
 
+@pytest.mark.live_only
 async def test_image_and_audio_tools_reach_their_provider(runtime, make_agent, service):
     tools = [
         image_tool("openai/painter", base_url=f"{service.url}/v1"),
@@ -207,6 +212,7 @@ async def test_image_and_audio_tools_reach_their_provider(runtime, make_agent, s
     assert (audio["model"], audio["input"], audio["voice"]) == ("speaker", "Hello", "nova")
 
 
+@pytest.mark.live_only
 async def test_a_pdf_call_becomes_the_servers_pdf_task(runtime, make_agent):
     """Whether the file can then be stored depends on the server's folder for it."""
     agent = make_agent(call("generate_pdf", markdown="# Title"), say("Done"), tools=pdf_tool())
@@ -216,6 +222,7 @@ async def test_a_pdf_call_becomes_the_servers_pdf_task(runtime, make_agent):
     assert made.input_data["markdown"] == "# Title"
 
 
+@pytest.mark.live_only
 async def test_retrieval_tools_compile_to_the_servers_index_tasks(runtime, make_agent):
     tools = [
         make("pg", "manuals", embedding_model="openai/embed") for make in (search_tool, index_tool)

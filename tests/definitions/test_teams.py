@@ -117,7 +117,7 @@ async def test_a_handoff_team_writes_a_typed_answer(runtime, make_agent, sent):
     team = make_agent(say(member.name), say("DONE"), say(TRIP), agents=[member], output_type=Trip)
     result = await runtime.run(team, "go")
     assert (result.output, result.sub_results) == (Trip(**TRIP), {member.name: "Paris"})
-    assert "'stops'" in sent(team)[-1].instructions
+    assert "stops" in sent(team)[-1].instructions
 
 
 @pytest.mark.parametrize("transfers", [True, False])
@@ -183,7 +183,7 @@ async def test_a_router_may_answer_in_json_and_the_team_may_be_typed(
     travel, other = make_agent(say(TRIP), name="travel"), make_agent(say("no"), name="other")
     team = make_team("router", other, travel, router=router, output_type=Trip)
     assert (await runtime.run(team, "go")).output == Trip(**TRIP)
-    assert "'stops'" in sent(travel)[0].instructions
+    assert "stops" in sent(travel)[0].instructions
 
 
 @pytest.mark.parametrize("strategy", ["parallel", "handoff", "router", "swarm", "random"])

@@ -154,7 +154,6 @@ def test_a_pause_stored_by_the_first_release_opens():
     assert msgspec.to_builtins(pause).items() >= msgspec.json.decode(stored).items()
 
 
-@pytest.mark.live_only
 @pytest.mark.parametrize("depth", [1, 2], ids=["child", "grandchild"])
 async def test_a_descendants_pause_is_answered_at_the_root(runtime, make_agent, refunds, depth):
     refund, calls = refunds
@@ -173,7 +172,6 @@ async def test_a_descendants_pause_is_answered_at_the_root(runtime, make_agent, 
     assert (len(result.tool_calls), result.token_usage.total_tokens) == (1, 30)
 
 
-@pytest.mark.live_only
 async def test_parallel_children_get_different_answers(runtime, make_agent, refunds):
     refund, calls = refunds
     yes = make_agent(call("refund", order_id="yes"), say("paid"), name="yes", tools=[refund])

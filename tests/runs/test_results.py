@@ -51,9 +51,12 @@ async def test_an_answer_that_does_not_fit_keeps_its_text(runtime, make_agent, k
         _ = result.output
 
 
-async def test_prose_in_place_of_a_typed_answer_fails_the_run(runtime, make_agent):
-    with pytest.raises(AgentRunError, match="Oslo"):
-        await runtime.run(make_agent(say("Oslo"), output_type=CityStruct), "go")
+@pytest.mark.live_only
+async def test_prose_in_place_of_a_typed_answer_is_not_ok(runtime, make_agent):
+    result = await runtime.run(make_agent(say("Oslo"), output_type=CityStruct), "go")
+    assert (result.ok, result.text, result.token_usage.total_tokens) == (False, "Oslo", 15)
+    with pytest.raises(OutputError, match="CityStruct"):
+        _ = result.output
 
 
 async def test_running_out_of_turns_is_not_ok_and_has_no_text(runtime, make_agent):
@@ -94,7 +97,6 @@ async def test_content_stays_out_of_reprs_and_logs(runtime, make_agent, caplog):
     assert "private" not in repr([agent, events, events[-1].result.history, record]) + caplog.text
 
 
-@pytest.mark.live_only
 async def test_a_pipeline_covers_its_members(runtime, make_agent):
     refund, _ = recorder()
     first = make_agent(call("refund", order_id="1"), say("facts"), name="first", tools=[refund])

@@ -79,7 +79,7 @@ async def test_arguments_arrive_as_their_annotations(use):
     assert recorded.result == [True, {"name": "Ada"}, None]
 
 
-@pytest.mark.parametrize("text", ['{"a":[1,2]}', "[1]", "${SERVER_ONLY}", "42", "null"])
+@pytest.mark.parametrize("text", ["${SERVER_ONLY}", "$${SERVER_ONLY}", "[1] and", "42", "null"])
 async def test_text_stays_text(use, text):
     received = []
 

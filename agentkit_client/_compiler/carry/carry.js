@@ -22,7 +22,7 @@ const rejoined = (parent, children) => {
   for (const child of children.filter(Boolean)) {
     for (const count of COUNTS) carry.spent[count] += child.spent[count] - parent.spent[count];
     for (const [key, value] of Object.entries(child.state)) {
-      if (JSON.stringify(value) !== JSON.stringify(parent.state[key])) carry.state[key] = value;
+      if (toJson(value) !== toJson(parent.state[key])) carry.state[key] = value;
     }
     carry.over ||= child.over;
   }

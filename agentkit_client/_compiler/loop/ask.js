@@ -19,7 +19,7 @@ const shownArguments = (call) =>
   Object.fromEntries(
     Object.entries(call.written ?? call.inputParameters).map(([key, value]) => [
       key,
-      isObject(value) && "method" in value ? JSON.stringify(value) : value,
+      isObject(value) && "method" in value ? toJson(value) : value,
     ]),
   );
 
@@ -36,7 +36,7 @@ if (calls.length) {
 
 // A reference gives a task's latest output, which may be that of an earlier turn.
 const notes = given.notes.filter((note) => note.at === given.iteration - 1).map(({ text }) => text);
-if (Object.keys(updates).length) notes.push(`Context, updated:\n${JSON.stringify(updates).slice(0, 4096)}`);
+if (Object.keys(updates).length) notes.push(`Context, updated:\n${toJson(updates).slice(0, 4096)}`);
 if (given.signal && given.signal !== memo.signal && !memo.failures) {
   const replaces = memo.signal ? " This replaces the earlier signal." : "";
   notes.push(`[SIGNALS]\n${given.signal}\n[/SIGNALS]${replaces}`);
@@ -50,7 +50,7 @@ if (given.overflowed) {
   const recent = given.overflowed.filter((each) => each.role === "tool_call").at(-KEPT_WHOLE);
   for (const old of given.overflowed.slice(0, Math.max(given.overflowed.indexOf(recent), 0))) {
     for (const result of old.role === "tool" ? old.toolCalls : []) {
-      const text = JSON.stringify(result.output);
+      const text = toJson(result.output);
       if (text.length > SHORTENED) result.output = { shortened: text.slice(0, SHORTENED) };
     }
   }

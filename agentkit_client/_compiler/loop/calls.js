@@ -35,13 +35,20 @@ const unmarked = (value) => {
   return isMarked ? value.slice(AS_TEXT.length) : value;
 };
 
-const keepingDigits = (_, value, context) =>
-  !Number.isSafeInteger(value) && /^-?\d+$/.test(context?.source) ? plain(BigInt(context.source)) : value;
+// A JavaScript number would lose the last digits of a long integer, such as an id.
+const parsedExactly = (text) => {
+  const marked = (token) => (/^-?\d{16,}$/.test(token) ? `{"${RAW}":"${token}"}` : token);
+  return JSON.parse(text.replace(/"(?:[^"\\]|\\.)*"|[-+.\w]+/g, marked), (_, value) => {
+    if (!isObject(value) || !/^-?\d+$/.test(value[RAW])) return value;
+    const integer = BigInt(value[RAW]);
+    return integer === BigInt.asIntN(64, integer) ? integer : value[RAW];
+  });
+};
 
 // The relay passes the arguments on as one string, which the server leaves alone.
 const fromRelay = (text) => {
   try {
-    const inputParameters = JSON.parse(text.trim() || "{}", keepingDigits);
+    const inputParameters = parsedExactly(text.trim() || "{}");
     if (isObject(inputParameters)) return { inputParameters };
   } catch {}
   const error = "The call was not made: its arguments must be one JSON object. Send it again.";
@@ -60,7 +67,7 @@ const fromServer = (name, written, memo) => {
     return { inputParameters: written, error };
   }
   const inputParameters = memo.knows_marker ? unmarked(written) : written;
-  const isSame = JSON.stringify(inputParameters) === JSON.stringify(written);
+  const isSame = toJson(inputParameters) === toJson(written);
   return isSame ? { inputParameters } : { inputParameters, written };
 };
 

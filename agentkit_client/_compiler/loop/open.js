@@ -12,7 +12,7 @@ const shownContext = (state) => {
     if (room < 0) break;
     shown[key] = text.length > LONGEST_VALUE ? text.slice(0, LONGEST_VALUE) + "[truncated]" : value;
   }
-  return Object.keys(shown).length ? `Context:\n${JSON.stringify(shown)}\n\n` : "";
+  return Object.keys(shown).length ? `Context:\n${toJson(shown)}\n\n` : "";
 };
 
 const carry = entered(given.inherited, given.share, given.budgets);

@@ -1,1 +1,1 @@
-const bytesOf = (data) => unescape(encodeURIComponent(JSON.stringify(data))).length;
+const bytesOf = (data) => unescape(encodeURIComponent(toJson(data))).length;

@@ -4,7 +4,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import assert_type
 
-from agentkit_client import Agent, AgentHandle, AgentResult, AgentRuntime, Pause, tool
+from agentkit_client import (
+    Agent,
+    AgentHandle,
+    AgentResult,
+    AgentRuntime,
+    Pause,
+    ToolContext,
+    sync,
+    tool,
+)
 from agentkit_client.agentkit import AgentKitRuntime
 
 
@@ -69,3 +78,16 @@ async def events_narrow_by_type(runtime: AgentKitRuntime) -> None:
             assert_type(event.pause, Pause)
         elif event.type == "gap":
             print(event.text)  # pyright: ignore[reportAttributeAccessIssue]
+
+
+def blocking(agent: Agent[int]) -> None:
+    with sync.AgentRuntime() as runtime:
+        assert_type(runtime.start(agent, "go"), sync.AgentHandle[int])
+        result = runtime.run(agent, "go", on_pause=lambda handle, pause: handle.approve())
+        assert_type(result.output, int)
+        runtime.run(agent, "go", sesion_id="1")  # pyright: ignore[reportCallIssue]
+
+
+@tool(approval_required=lambda amount: amount > 100)
+def pay(amount: float, context: ToolContext[list[str]]) -> None:
+    assert_type(context.deps, list[str])
