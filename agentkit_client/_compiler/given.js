@@ -9,5 +9,6 @@ const plain = (value) => {
 };
 const given = plain($);
 const isObject = (value) => value !== null && typeof value === "object" && !Array.isArray(value);
-const toJson = (data) => JSON.stringify(data, (_, each) => (typeof each === "bigint" ? String(each) : each));
+const isLong = (value) => ["number", "bigint"].includes(typeof value) && /^-?\d{16,}$/.test(String(value));
+const toJson = (data) => JSON.stringify(data, (_, each) => (isLong(each) ? String(each) : each));
 const asText = (value) => (typeof value === "string" ? value : toJson(value));
