@@ -35,6 +35,8 @@ ON_THE_STUB = {
     "lag": Case("Lag from run end to result, ms", "lag", Work(100, 10, (0.1, 1.1))),
     "10": Case("Runs per CPU second, 10 at once", "runs_per_cpu", Work(2000, 10)),
     "200": Case("Runs per CPU second, 200 at once", "runs_per_cpu", Work(2000, 200)),
+    "small10": Case("The same, small replies, 10", "runs_per_cpu", Work(2000, 10, small=True)),
+    "small200": Case("The same, small replies, 200", "runs_per_cpu", Work(2000, 200, small=True)),
     "1k": Case("1,000 runs of 10 s at once, s", "wall", long_runs(1000)),
     "10k": Case("10,000 runs of 10 s at once, s", "wall", long_runs(10_000), ("ours", "floor")),
     "files": Case(
@@ -70,7 +72,7 @@ async def sample(contender, work, live_server):
     """One measurement, on a stub of its own unless there is a real server."""
     if work is None:
         return await time_import(contender)
-    stub = server.started(f"--events={work.events}")
+    stub = server.started(f"--events={work.events}", *["--small"] * work.small)
     async with contextlib.nullcontext(live_server) if live_server else stub as remote:
         arguments = contender, remote.url, json.dumps(dataclasses.asdict(work))
         process = await asyncio.create_subprocess_exec(

@@ -25,6 +25,7 @@ class Work:
     events: int = 0
     open_files: int | None = None
     warm_up: int = 1
+    small: bool = False
 
 
 class MemoryWatch:

@@ -12,6 +12,7 @@ import random
 import resource
 import sys
 import time
+from functools import partial
 
 import msgspec
 from aiohttp import web
@@ -104,7 +105,8 @@ async def started(*options):
 async def main(options):
     allow_open_files()
     random.seed(options.seed)
-    async with (LocalConductor if options.live else StubServer)([model]) as server:
+    stub = partial(StubServer, padded=not options.small)
+    async with (LocalConductor if options.live else stub)([model]) as server:
         if options.events:
             server.inject("stream", flood(options.events), times=None)
         for name, _, rate in (each.partition("=") for each in options.fault):
@@ -117,6 +119,7 @@ async def main(options):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--live", action="store_true")
+    parser.add_argument("--small", action="store_true", help="replies without their filler")
     parser.add_argument("--events", type=int, default=0)
     parser.add_argument("--fault", action="append", default=[], metavar="KIND=RATE")
     parser.add_argument("--seed", type=int, default=0)

@@ -5,7 +5,6 @@ import logging
 import time
 
 import anyio
-import anyio.lowlevel
 
 from agentkit_client._conductor import event_stream, metrics
 from agentkit_client._conductor.watch.budget import Callback
@@ -37,12 +36,11 @@ class Listener:
         heard_at: When the stream last brought something.
     """
 
-    def __init__(self, context: WatchContext, state: WatchState, check_now: Callback) -> None:
+    def __init__(self, context: WatchContext, state: WatchState) -> None:
         self.heard_at = 0.0
         self._context = context
         self._state = state
-        self._check_now = check_now
-        self._is_wanted = False
+        self._check_now: Callback | None = None  # only while it is wanted, so as to make no cycle
         self._is_paused = False
         self._has_fallen_back = False
         self._awaits_record = False
@@ -57,12 +55,13 @@ class Listener:
     def is_connected(self) -> bool:
         return self._connection is not None
 
-    def start(self) -> None:
-        self._is_wanted, self._failures = True, 0
+    def start(self, check_now: Callback) -> None:
+        self._check_now, self._failures = check_now, 0
         self._ask_for_slot()
 
     def stop(self) -> None:
-        self._is_wanted = self._is_paused = self._awaits_record = False
+        self._check_now = None
+        self._is_paused = self._awaits_record = False
         if self._retry_timer:
             self._retry_timer.cancel()
             self._retry_timer = None
@@ -104,7 +103,7 @@ class Listener:
 
     def _ask_for_slot(self) -> bool:
         is_busy = self._connection or self._retry_timer or self._awaits_record
-        if is_busy or self._is_paused or not self._is_wanted:
+        if is_busy or self._is_paused or self._check_now is None:
             return False
         if not self._context.streams.request(self._connect):
             self._note_fallback("limit")
@@ -136,17 +135,17 @@ class Listener:
             self._state.on_stream_lost()
             self._ask_for_slot()  # if it is wanted again already
         elif isinstance(error := connection.result(), MessageTooLargeError):
-            self._is_wanted = False  # another connection would bring the same event
+            self._check_now = None  # another connection would bring the same event
             self._state.on_stream_lost()
             self._state.feed.fail(error)
         elif self._state.heard_end and error is None:
-            self._awaits_record = self._is_wanted  # which says whether that is so
-        elif self._is_wanted:
+            self._awaits_record = self._check_now is not None  # which says whether that is so
+        elif self._check_now:
             self._note_fallback("failure")
             self._reconnect_after(error)
 
     def _reconnect_after(self, error: Exception | None) -> None:
-        if self._state.on_stream_lost():
+        if self._state.on_stream_lost() and self._check_now:
             self._failures = 0
             self._check_now()
         self._failures += 1
@@ -182,7 +181,7 @@ class Listener:
             frames = await (_unless_silent(stream) if resume_after else stream.read())
             while frames:
                 had_ended, self.heard_at = state.heard_end, time.monotonic()
-                if state.on_frames(frames):
+                if state.on_frames(frames) and self._check_now:
                     self._check_now()
                 if state.heard_end and not had_ended:
                     return  # the server would leave the connection open

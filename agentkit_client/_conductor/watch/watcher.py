@@ -38,7 +38,7 @@ class Watcher:
         self._context = context
         self._feed = feed
         self._reader = TreeReader(context.engine, feed.execution_id)
-        self._listener = Listener(context, self.state, self.ring)
+        self._listener = Listener(context, self.state)
         self._followers = 0
         self._releases: list[Callable[[], None]] = []
         self._is_running = False
@@ -146,7 +146,7 @@ class Watcher:
         self._context.add(self._feed.execution_id, self)
         self._is_running = True
         self._tell_scanner()
-        self._listener.start()
+        self._listener.start(self.ring)
         if not self._is_checking:
             self._plan_check()
 
