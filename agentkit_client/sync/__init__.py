@@ -10,7 +10,6 @@ from typing import Any
 
 import agentkit_client as asynchronous
 from agentkit_client import agentkit
-from agentkit_client._bridges.mcp import mcp_server as async_mcp_server
 from agentkit_client.sync._portal import Portal
 from agentkit_client.sync._twins import Resource, Twin
 
@@ -47,5 +46,5 @@ class Sessions(Twin, of=agentkit.Sessions):
 @contextlib.contextmanager
 def mcp_server(*args: Any, **options: Any) -> Iterator[list[asynchronous.Tool[..., Any]]]:
     """The blocking form of `agentkit_client.mcp_server`."""
-    with Portal(async_mcp_server(*args, **options)) as tools:
+    with Portal(asynchronous.mcp_server(*args, **options)) as tools:
         yield tools

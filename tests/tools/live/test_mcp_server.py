@@ -8,8 +8,14 @@ import anyio
 import pytest
 import uvicorn
 
-from agentkit_client import AgentConnectionError, DefinitionError, RegexGuardrail, ToolContext, sync
-from agentkit_client._bridges.mcp import mcp_server
+from agentkit_client import (
+    AgentConnectionError,
+    DefinitionError,
+    RegexGuardrail,
+    ToolContext,
+    mcp_server,
+    sync,
+)
 from agentkit_client.testing import call, say
 from tests.tools.live import notes_server
 
@@ -55,7 +61,7 @@ async def test_approvals_guardrails_and_timeouts_apply(server, runtime, make_age
     }
     steps = [
         call("notes_add", text="a secret"),
-        call("notes_add", text='{"a":1}', times=None),
+        call("notes_add", text="milk", times=None),
         [call("whoami"), call("draw"), call("refuse"), call("hang")],
         say("Done"),
     ]
@@ -67,7 +73,7 @@ async def test_approvals_guardrails_and_timeouts_apply(server, runtime, make_age
 
     made = {each.name: each for each in result.tool_calls}
     assert asked == ["notes_add"]  # the call that the guardrail refused never got that far
-    assert made["notes_add"].result == ['{"a":1}']
+    assert made["notes_add"].result == ["milk"]
     assert made["whoami"].result["owner"] == "Ada"
     assert made["draw"].result.startswith("A cat\n(The tool also returned image/png")
     assert "the notebook is full" in made["refuse"].error
@@ -87,6 +93,15 @@ async def test_over_http(web):
     with pytest.raises(DefinitionError, match=r"no tool 'ad': notes\.add, whoami"):
         async with mcp_server(web.url, per_tool={"ad": {"approval_required": True}}):
             pass
+
+
+async def test_a_server_gets_no_value_that_an_approval_rule_could_misread(web):
+    async with mcp_server(
+        web.url, only="notes.add", approval_required=lambda times: times == 9
+    ) as [add]:
+        with pytest.raises(ValueError, match="times: '9' is not of type 'integer'"):
+            await use(add, text="a", times="9")
+        assert await use(add, text="b") == ["b"]
 
 
 async def test_in_blocking_code(web, server, make_agent):
