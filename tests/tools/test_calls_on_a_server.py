@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 import pydantic
+import pytest
 from pydantic import Field
 
-from agentkit_client import ToolContext
+from agentkit_client import OutputError, ToolContext
 from agentkit_client.testing import call, say
 
 
@@ -75,3 +76,14 @@ async def test_a_tool_that_has_acted_is_never_said_to_have_failed(runtime, make_
     result = await runtime.run(agent, "go", context={"seen": [7, 7]})
     made = sorted(result.tool_calls, key=lambda each: each.args["index"])
     assert [(each.result, each.error) for each in made] == [(sent, None) for _, sent in cases]
+
+
+@pytest.mark.live_only
+async def test_an_answer_is_found_among_other_words_after_one_call(server, runtime, make_agent):
+    replies = '<think>{"lives": 1}?</think>It is {"lives": 9}.', 'Or {"lives": 1}, {"lives": 9}'
+    clear, torn = (make_agent(say(reply), output_type=Cat) for reply in replies)
+    assert (await runtime.run(clear, "go")).output == Cat(9)
+    undecided = await runtime.run(torn, "go", check=False)
+    with pytest.raises(OutputError, match="2 different values"):
+        _ = undecided.output
+    assert [len(server.model.requests_to(each.model)) for each in (clear, torn)] == [1, 1]
