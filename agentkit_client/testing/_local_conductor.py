@@ -23,12 +23,13 @@ from agentkit_client.testing._scripted_model import ScriptedModel, as_model
 from agentkit_client.wire._relay import PUBLIC_ADDRESSES
 
 _JVM_OPTIONS = ("-Xmx2g", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")  # for a quick start
-_FEATURES = ("--agentspan.skills.enabled=true", "--conductor.workflow-message-queue.enabled=true")
-# The server's own file. Unless a transaction takes the lock at its start, runs fail under load.
-_DATABASE = (
-    "--spring.datasource.url=jdbc:sqlite:c123.db"
-    "?busy_timeout=15000&journal_mode=WAL&synchronous=NORMAL&transaction_mode=IMMEDIATE"
-)
+_SETTINGS = {
+    "agentspan.skills.enabled": "true",
+    "conductor.workflow-message-queue.enabled": "true",
+    # The server's own file. Unless a transaction takes the lock at its start, runs fail under load.
+    "spring.datasource.url": "jdbc:sqlite:c123.db"
+    "?busy_timeout=15000&journal_mode=WAL&synchronous=NORMAL&transaction_mode=IMMEDIATE",
+}
 _NO_CLOUD_LOOKUPS = {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
 _HARMLESS = ("PATH", "HOME", "LANG", "LC_ALL", "TMPDIR", "TEMP", "SYSTEMROOT")
 
@@ -68,6 +69,7 @@ class LocalConductor:
         port: A free one by default.
         data_dir: Keeps the database and `conductor.log`. By default they are deleted on exit.
         env: More variables for the server; `CONDUCTOR_SECRET_<NAME>` defines a secret.
+        settings: The server's Spring properties, such as `spring.datasource.url`.
         relay: Start a model relay beside the server, for the server's `openai`, `anthropic` and
             `grok`. A list in place of `True` adds the URLs that agents give as their `base_url`.
         relay_port: A free one by default.
@@ -85,6 +87,7 @@ class LocalConductor:
         port: int = 0,
         data_dir: str | os.PathLike[str] | None = None,
         env: Mapping[str, str] | None = None,
+        settings: Mapping[str, str] | None = None,
         relay: bool | Iterable[str] = False,
         relay_port: int = 0,
         startup_timeout: float = 300.0,
@@ -94,6 +97,7 @@ class LocalConductor:
         self._port = port
         self._data_dir = None if data_dir is None else Path(data_dir).absolute()
         self._env = dict(env or {})
+        self._settings = [f"--{k}={v}" for k, v in {**_SETTINGS, **(settings or {})}.items()]
         self._base_urls = [] if isinstance(relay, bool) else _as_list(relay)
         self._wants_relay = relay is not False
         self._relay_port = relay_port
@@ -167,7 +171,7 @@ class LocalConductor:
         log = self._folder / "conductor.log"
         with log.open("ab") as output:
             process = self._process = await anyio.open_process(
-                [*self._command, *address, storage, _DATABASE, *_FEATURES],
+                [*self._command, *address, storage, *self._settings],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

@@ -90,14 +90,14 @@ async def use(relay_url, arguments):
     return 0
 
 
-async def main():
+async def main(start=started):
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
         relay = Relay(session)
         app = web.Application(client_max_size=2**30)
         app.add_routes([web.post("/join", relay.join), web.post("/v1/{rest:.*}", relay.forward)])
         async with (
             TestServer(app) as server,
-            started(**provider_settings(str(server.make_url("/v1")))) as conductor,
+            start(**provider_settings(str(server.make_url("/v1")))) as conductor,
         ):
             relay.conductor = {"url": conductor.url, "folder": str(conductor.folder)}
             return await use(str(server.make_url("")), sys.argv[1:])
