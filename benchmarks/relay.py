@@ -71,7 +71,7 @@ async def allow_reader(request):
 
 async def one_of_many(session, relay_url, number, lags):
     await asyncio.sleep(number / STREAMS)
-    address = CallAddress(f"run{number}", f"run{number}", "writer", "1", "shown", "exact", "openai")
+    address = CallAddress(f"run{number}", f"run{number}", "writer", "1", "shown", "prose", "openai")
     url, body = (
         f"{relay_url}{address.path}/v1/responses",
         {"instructions": address.mark, "input": []},

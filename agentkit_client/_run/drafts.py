@@ -6,7 +6,7 @@ event out, and a slow consumer gets fewer, longer deltas instead of falling behi
 
 from dataclasses import dataclass, field
 
-from agentkit_client import events
+from agentkit_client.events import DeltaEvent
 from agentkit_client.wire._relay import Piece
 
 
@@ -61,9 +61,9 @@ class DraftReader:
     def is_behind(self) -> bool:
         return self._version != self._drafts.version
 
-    def read(self, position: int) -> "list[events.DeltaEvent]":
+    def read(self, position: int) -> list[DeltaEvent]:
         """The unread text of each draft that began before the event at `position`."""
-        deltas: list[events.DeltaEvent] = []
+        deltas: list[DeltaEvent] = []
         if not self.is_behind:
             return deltas
         for draft in self._drafts.by_id.values():
@@ -71,7 +71,7 @@ class DraftReader:
                 return deltas
             if unread := draft.pieces[self._pieces_read.get(draft, 0) :]:
                 self._pieces_read[draft] = len(draft.pieces)
-                delta = events.DeltaEvent(
+                delta = DeltaEvent(
                     execution_id=draft.execution_id,
                     agent_name=draft.agent_name,
                     text="".join(unread),

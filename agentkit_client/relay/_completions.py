@@ -27,6 +27,7 @@ class _Call:
 
 class Completions(Dialect):
     path = "/v1/chat/completions"
+    text_key = "content"
 
     def __init__(self) -> None:
         super().__init__()
@@ -85,7 +86,7 @@ class Completions(Dialect):
         whole = {"object": "chat.completion", "choices": [choice], "usage": self._usage}
         return self._heading | whole
 
-    def adapt(self, reply: Json, *, exact_arguments: bool) -> None:
+    def adapt(self, reply: Json) -> None:
         choice = reply["choices"][0]
         message = choice["message"]
         if choice.get("finish_reason") == "error":
@@ -94,7 +95,10 @@ class Completions(Dialect):
             message["content"], choice["finish_reason"] = refusal, "content_filter"
         if choice.get("finish_reason") in ("length", "content_filter"):
             message.pop("tool_calls", None)
-        if exact_arguments:
-            for call in message.get("tool_calls") or ():
-                function = call["function"]
-                function["arguments"] = _codec.to_text(wrapped(function.get("arguments") or ""))
+        for call in message.get("tool_calls") or ():
+            function = call["function"]
+            function["arguments"] = _codec.to_text(wrapped(function.get("arguments") or ""))
+
+    def _text_parts(self, reply: Json) -> list[Json]:
+        message = reply["choices"][0]["message"]
+        return [message] if message.get("content") else []

@@ -3,11 +3,14 @@
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
+import msgspec
+
 Json = dict[str, Any]
 
 # Conductor adds both to a request. The model wrote neither, and needs neither.
 CLOSING_LINE = "Please continue where you left off."
 FILLER = "{}"
+_SHIELD = "__raw__="  # which the workflow takes off again
 
 
 class ProviderError(Exception):
@@ -22,6 +25,7 @@ class Dialect(ABC):
     """Asks for a stream, gathers its frames, and gives the whole reply. One serves one call."""
 
     path: ClassVar[str]
+    text_key: ClassVar[str] = "text"
 
     def __init__(self) -> None:
         self.has_ended = False
@@ -44,12 +48,23 @@ class Dialect(ABC):
         """The reply as it would have come whole, or `None` if the stream broke off."""
 
     @abstractmethod
-    def adapt(self, reply: Json, *, exact_arguments: bool) -> None:
+    def adapt(self, reply: Json) -> None:
         """Change a whole reply wherever Conductor would misread it.
 
         Conductor runs the calls of a reply that ended badly, takes a refusal for an empty
         answer, and parses every string argument that looks like JSON.
         """
+
+    def shield_text(self, reply: Json) -> None:
+        """Of an answer that begins with a JSON object, Conductor would keep only that object."""
+        parts = self._text_parts(reply)
+        text = "\n".join(part[self.text_key] for part in parts).strip()
+        if text.startswith(("{", "```json", "null")) and not _is_one_object(text):
+            parts[0][self.text_key] = _SHIELD + parts[0][self.text_key]
+
+    @abstractmethod
+    def _text_parts(self, reply: Json) -> list[Json]:
+        """The objects of a whole reply that hold text, under `text_key`."""
 
     def _text_in(self, part: object, text: str) -> str:
         """Conductor puts a line break between the text parts of a reply."""
@@ -62,6 +77,14 @@ class Dialect(ABC):
 def wrapped(arguments: str) -> Json:
     """A call's argument text, in a form that Conductor leaves alone."""
     return {"__raw__": "=" + (arguments if arguments.strip() else "{}")}
+
+
+def _is_one_object(text: str) -> bool:
+    try:
+        msgspec.json.decode(text.removeprefix("```json").removesuffix("\n```"), type=Json)
+    except msgspec.DecodeError:
+        return False
+    return True
 
 
 def take_mark_from(request: Json, key: str, mark: str) -> bool:

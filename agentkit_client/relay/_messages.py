@@ -89,12 +89,12 @@ class Messages(Dialect):
             self._blocks[index]["input"] = _parsed("".join(pieces))
         return self._message | {"content": list(self._blocks.values())}
 
-    def adapt(self, reply: Json, *, exact_arguments: bool) -> None:
+    def adapt(self, reply: Json) -> None:
         written = {id(self._blocks[i]): "".join(pieces) for i, pieces in self._arguments.items()}
         calls = [block for block in reply["content"] if block["type"] == "tool_use"]
         if reply.get("stop_reason") not in ("tool_use", "end_turn", None):
             reply["content"] = [block for block in reply["content"] if block not in calls]
-        elif exact_arguments:
+        else:
             for call in calls:
                 call["input"] = wrapped(written.get(id(call)) or _codec.to_text(call["input"]))
         if reply.get("stop_reason") == "refusal":
@@ -102,6 +102,9 @@ class Messages(Dialect):
         # Anthropic counts cached tokens apart, and Conductor would leave them out of the usage.
         usage = reply["usage"]
         usage["input_tokens"] += sum(usage.pop(key, 0) or 0 for key in _CACHED_TOKENS)
+
+    def _text_parts(self, reply: Json) -> list[Json]:
+        return [block for block in reply["content"] if block["type"] == "text"]
 
 
 def _as_blocks(content: str | list[Json]) -> list[Json]:

@@ -91,7 +91,9 @@ class ModelCalls:
         if reply is None:
             message = f"the stream from {upstream.url} broke off before the reply's end"
             raise AgentConnectionError(message, maybe_applied=True)
-        dialect.adapt(reply, exact_arguments=address.arguments == "exact")
+        dialect.adapt(reply)
+        if address.answer == "prose":
+            dialect.shield_text(reply)
         return msgspec.json.encode(reply)
 
     async def _pass_through(self, upstream: Transport, request: Request) -> bytes:

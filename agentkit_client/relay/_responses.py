@@ -46,13 +46,13 @@ class Responses(Dialect):
             return None
         return self._reply | {"output": self._reply.get("output") or self._items}
 
-    def adapt(self, reply: Json, *, exact_arguments: bool) -> None:
+    def adapt(self, reply: Json) -> None:
         if reply.get("status") == "failed" or reply.get("error"):
             raise ProviderError(reply.get("error"))
         if (reply.get("incomplete_details") or {}).get("reason") == "content_filter":
             reply["status"] = "content_filter"
         for item in reply["output"]:
-            if item["type"] == "function_call" and exact_arguments:
+            if item["type"] == "function_call":
                 item["arguments"] = _codec.to_text(wrapped(item.get("arguments") or ""))
             for part in item.get("content") or ():
                 if part["type"] == "refusal":
@@ -60,3 +60,7 @@ class Responses(Dialect):
                     reply["status"] = "content_filter"
         if reply.get("status") not in ("completed", None):
             reply["output"] = [item for item in reply["output"] if item["type"] != "function_call"]
+
+    def _text_parts(self, reply: Json) -> list[Json]:
+        parts = (part for item in reply["output"] for part in item.get("content") or ())
+        return [part for part in parts if part["type"] == "output_text"]

@@ -20,7 +20,7 @@ class CallAddress(NamedTuple):
 
     Attributes:
         text: `shown` to the run's readers, or `held` back from them.
-        arguments: `exact` if the workflow parses a call's argument text itself, else `parsed`.
+        answer: `data` if the agent has an output type, else `prose`.
         upstream: A provider's name, or the `upstream_name` of an agent's own `base_url`.
     """
 
@@ -29,7 +29,7 @@ class CallAddress(NamedTuple):
     agent_name: str
     turn: str
     text: str
-    arguments: str
+    answer: str
     upstream: str
 
     @property

@@ -77,6 +77,8 @@ def is_ready(port: int) -> bool:
 
 def main(command: list[str]) -> int:
     if command and os.environ.get("MODEL_URL"):
+        if not os.environ.get("MODEL_NAME"):
+            sys.exit("MODEL_URL needs MODEL_NAME: the model's name on that server.")
         return subprocess.call(command)
     with served() as url:
         if command:

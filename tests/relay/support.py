@@ -18,9 +18,7 @@ def relay_for(server, url=None, **options):
     return Relay(upstreams(url or server.model.url), **options)
 
 
-async def ask(
-    relay, model, *, run="run", text="shown", marked=True, upstream=None, arguments="exact", **body
-):
+async def ask(relay, model, *, run="run", text="shown", marked=True, upstream=None, **body):
     """Call the relay as Conductor does, and give the status and the reply."""
     provider, _, name = model.partition("/")
     mark, prompt = f"[relay {run}]", [{"role": "user", "content": "Hi"}]
@@ -33,7 +31,7 @@ async def ask(
     if marked and provider == "grok":
         system = [{"role": "system", "content": each} for each in (mark, "Be brief.")]
         body["messages"] = system + body["messages"]
-    address = f"{relay.url}/runs/{run}/{run}/writer/1/{text}/{arguments}/{upstream or provider}"
+    address = f"{relay.url}/runs/{run}/{run}/writer/1/{text}/prose/{upstream or provider}"
     url, headers = f"{address}/v1/{PROVIDERS[provider]}", {"Authorization": "Bearer sk-provider"}
     async with aiohttp.request("POST", url, json={"model": name, **body}, headers=headers) as reply:
         return reply.status, await reply.json()

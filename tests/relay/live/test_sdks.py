@@ -1,5 +1,7 @@
 """From one stream, the relay assembles the same reply as the provider's own SDK."""
 
+import json
+
 import anthropic
 import openai
 from aiohttp import web
@@ -17,7 +19,14 @@ STEP = reply(
 
 
 def essence(value):
-    """Without what is unset, and the ids that differ from one request to the next."""
+    """Without what is unset, and the ids that differ from one request to the next.
+
+    Arguments are taken out of the wrapper in which the relay hands them to Conductor.
+    """
+    if isinstance(value, str) and value.startswith('{"__raw__"'):
+        return json.loads(value)["__raw__"][1:]
+    if isinstance(value, dict) and "__raw__" in value:
+        return json.loads(value["__raw__"][1:])
     if isinstance(value, list):
         return [essence(each) for each in value]
     if isinstance(value, dict):
@@ -28,7 +37,7 @@ def essence(value):
 
 async def relayed(stub, model, url=None):
     async with relay_for(stub, url) as relay:
-        _, answer = await ask(relay, model, arguments="parsed")
+        _, answer = await ask(relay, model)
     return essence(answer)
 
 

@@ -1,0 +1,80 @@
+"""What a scripted model cannot show: that a real one understands what it is sent.
+
+`make test-model` names this file, and sets MODEL_URL and MODEL_NAME. No other suite collects it.
+"""
+
+import os
+import uuid
+from dataclasses import dataclass
+from typing import Literal
+
+import pytest
+
+from agentkit_client import Agent, AgentRuntime, tool
+from agentkit_client.relay import Relay
+
+pytestmark = pytest.mark.timeout(900)
+
+
+@pytest.fixture(params=["direct", "relayed"])
+def is_relayed(request):
+    return request.param == "relayed"
+
+
+@pytest.fixture
+async def runtime(live, is_relayed):
+    async with (
+        Relay([os.environ["MODEL_URL"]], conductor=live.url, port=0) as relay,
+        AgentRuntime(live.url, relay=relay.url if is_relayed else "") as runtime,
+    ):
+        yield runtime
+
+
+def agent(**fields):
+    return Agent(
+        name=f"real_{uuid.uuid4().hex[:8]}",
+        model=f"openai/{os.environ['MODEL_NAME']}",
+        base_url=os.environ["MODEL_URL"],
+        max_tokens=80,
+        **fields,
+    )
+
+
+async def test_the_refund(runtime):
+    refunded, pauses = [], []
+
+    @tool(approval_required=True)
+    async def refund(order_id: str) -> str:
+        """Refund an order."""
+        refunded.append(order_id)
+        return f"order {order_id} is refunded"
+
+    async def approve(handle, pause):
+        pauses.append(list(refunded))
+        await handle.approve()
+
+    result = await runtime.run(agent(tools=[refund]), "Refund order 42", on_pause=approve)
+    assert (result.ok, pauses, refunded) == (True, [[]], ["42"])
+    assert "42" in result.text
+
+
+async def test_the_typed_answer(runtime):
+    @dataclass
+    class Review:
+        mood: Literal["pleased", "annoyed"]
+
+    prompt = "Classify this review: I love this teapot, it is wonderful!"
+    assert (await runtime.run(agent(output_type=Review), prompt)).output == Review("pleased")
+
+
+async def test_it_remembers_a_name(runtime, is_relayed):
+    friend = agent(instructions="Answer in one short sentence.")
+    first = await runtime.run(friend, "My name is Ada. Say hi.")
+    asking = runtime.stream(friend, "What is my name?", history=first.history)
+    events = [event async for event in asking]
+    answer, pieces = events[-1].result.text, [e.text for e in events if e.type == "delta"]
+    assert "Ada" in answer
+    assert "{" not in answer
+    if is_relayed:
+        assert len(pieces) > 1
+        assert answer.startswith("".join(pieces).strip())
