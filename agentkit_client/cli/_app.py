@@ -21,6 +21,7 @@ from agentkit_client.cli._commands import (
     relay,
     run_and_watch,
     schedules,
+    show,
     steering,
 )
 from agentkit_client.cli._exits import CommandError, exit_code
@@ -34,6 +35,7 @@ _PANELS: dict[str, dict[str, Callable[..., Any]]] = {
         "watch": run_and_watch.watch,
         "retry": run_and_watch.retry,
         "status": inspection.status,
+        "show": show.show,
         "list": inspection.list_runs,
     },
     "Answering and steering": {

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import aclosing, closing
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich.text import Text
 
@@ -10,9 +10,17 @@ from agentkit_client import AgentHandle, Pause
 from agentkit_client.cli import _asking, _output, _views
 from agentkit_client.cli._exits import Exit
 from agentkit_client.cli._output import line
-from agentkit_client.events import Event, TextEvent, ThinkingEvent
+from agentkit_client.events import DeltaEvent, Event, TextEvent, ThinkingEvent
 
 _LONGEST_RESULT = 200  # characters; --json has the whole of it
+
+
+class _Draft(NamedTuple):
+    """One try of one model call, whose text arrives in pieces."""
+
+    execution_id: str
+    turn: int
+    attempt: int
 
 
 class Transcript:
@@ -24,7 +32,9 @@ class Transcript:
         # A person sees text as it comes. A pipe gets the answer, and not what was said on the way.
         self._shows_pieces = _output.results_reach_a_terminal()
         self._has_written = False
-        self._speaker: str | None = None
+        self._writer: _Draft | str | None = None  # whose text the cursor stands in
+        self._shown: dict[_Draft, str] = {}
+        self._held_back: dict[_Draft, str] = {}
         self._previous: Event | None = None
 
     def begin(self, execution_id: str) -> None:
@@ -32,31 +42,64 @@ class Transcript:
 
     def add(self, event: Event) -> None:
         previous, self._previous = self._previous, event
-        if event.type == "text":
-            if self._shows_pieces:
-                self._write_piece(event)
+        if event.type in ("delta", "text") and not self._shows_pieces:
             return
-        self._end_line()
-        if event.type == "done":
+        if event.type == "delta":
+            self._write_delta(event)
+        elif event.type == "text":
+            self._write_text(event)
+        elif event.type == "done":
+            self._end_line()
             if event.result.text and not self._has_written:
                 _output.write(event.result.text)
             _output.tell(_views.ending(event.result))
-        elif not (event.type == "thinking" and _is_same_thought(event, previous)):
+        elif not (event.type == "thinking" and self._is_old_news(event, previous)):
+            self._end_line()
             _output.tell(*_step(event))
 
     def close(self) -> None:
         self._end_line()
 
-    def _end_line(self) -> None:
-        if self._speaker is not None:
-            _output.write("")
-            self._speaker = None
+    def _is_old_news(self, event: ThinkingEvent, previous: Event | None) -> bool:
+        if isinstance(self._writer, _Draft):  # the relay can be ahead of the server
+            return self._writer.execution_id == event.execution_id
+        return isinstance(previous, ThinkingEvent) and previous.agent_name == event.agent_name
 
-    def _write_piece(self, event: TextEvent) -> None:
-        if event.agent_name != self._speaker:
+    def _write_delta(self, event: DeltaEvent) -> None:
+        """Of members that write at once, one has the line until the next step."""
+        draft, writer = _Draft(event.execution_id, event.turn, event.attempt), self._writer
+        text = self._held_back.pop(draft, "") + event.text
+        if isinstance(writer, _Draft) and writer.execution_id != draft.execution_id:
+            self._held_back[draft] = text
+            return
+        void = [each for each in self._shown if each[:2] == draft[:2] and each != draft]
+        for each in void:
+            del self._shown[each]
+        if void:
             self._end_line()
-        _output.write(event.text, end="")
-        self._speaker, self._has_written = event.agent_name, True
+            _output.tell(line(("· that was cut off, and the model begins again", "dim")))
+        self._write(draft, text)
+        self._shown[draft] = self._shown.get(draft, "") + text
+
+    def _write_text(self, event: TextEvent) -> None:
+        """The answer is written unless its draft stands there already, whole or as a beginning."""
+        writer, latest = self._writer, next(reversed(self._shown.values()), None)
+        if isinstance(writer, _Draft) and event.text.startswith(self._shown[writer]):
+            self._write(writer, event.text.removeprefix(self._shown[writer]))
+        elif latest is None or latest.strip() != event.text.strip():
+            self._write(event.agent_name, event.text)
+        self._has_written = True
+
+    def _write(self, writer: _Draft | str, text: str) -> None:
+        if writer != self._writer:
+            self._end_line()
+        _output.write(text, end="")
+        self._writer = writer
+
+    def _end_line(self) -> None:
+        if self._writer is not None:
+            _output.write("")
+            self._writer = None
 
 
 class JsonLines(Transcript):
@@ -91,10 +134,6 @@ async def follow(
                     return Exit.WAITING
     result = await handle.wait_for_result(check=False)
     return Exit.OK if result.ok else Exit.RUN_FAILED
-
-
-def _is_same_thought(event: ThinkingEvent, previous: Event | None) -> bool:
-    return isinstance(previous, ThinkingEvent) and previous.agent_name == event.agent_name
 
 
 def _step(event: Event) -> list[Text]:

@@ -1,6 +1,6 @@
 """How calls, pauses and results look, and the commands offered with them. No I/O."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,10 +16,12 @@ _NEEDS = {
     "selection": "asks who goes next",
     "review": "asks for a review",
 }
-_STATUS_STYLES = {Status.RUNNING: "cyan", Status.PAUSED: "yellow", Status.COMPLETED: "green"}
+_STATUS_STYLES = {"RUNNING": "cyan", "COMPLETED": "green"} | dict.fromkeys(
+    ("QUEUED", "WAITING", "PAUSED"), "yellow"
+)
 
 
-def status(value: Status, width: int = 0) -> Part:
+def status(value: str, width: int = 0) -> Part:
     return value.ljust(width), _STATUS_STYLES.get(value, "red")
 
 
@@ -46,6 +48,16 @@ def choices(open_pause: Pause) -> list[str]:
 
 def takes_verdict(open_pause: Pause) -> bool:
     return open_pause.kind in ("approval", "review")
+
+
+def tree(own: Sequence[Text], branches: Sequence[Sequence[Text]]) -> list[Text]:
+    """A node's lines, and under them its branches. Rich's `Tree` would cut long lines."""
+    first, *rest = (each for text in own for each in text.split(allow_blank=True))
+    lines = [first, *(line(("│ " if branches else "  ", "dim")) + each for each in rest)]
+    for number, branch in enumerate(branches, 1):
+        joint, rail = ("└── ", "    ") if number == len(branches) else ("├── ", "│   ")
+        lines += [line((rail if at else joint, "dim")) + each for at, each in enumerate(branch)]
+    return lines
 
 
 def ending(result: AgentResult[Any]) -> Text:

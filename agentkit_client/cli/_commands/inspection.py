@@ -3,12 +3,14 @@
 import re
 from contextlib import aclosing, suppress
 from datetime import UTC, datetime, timedelta
-from typing import Annotated
+from typing import Annotated, Any
 
+import msgspec
 import typer
 
-from agentkit_client import AgentRuntime, RunSummary, Status
+from agentkit_client import AgentResult, AgentRuntime, RunSummary, Status
 from agentkit_client.cli import _output, _views
+from agentkit_client.cli._commands.show import steps_of
 from agentkit_client.cli._options import Json, RunId, Url
 from agentkit_client.cli._output import line
 from agentkit_client.cli._views import NextCommands
@@ -35,14 +37,30 @@ def _since(given: str) -> datetime:
 async def status(run_id: RunId, url: Url = None, json: Json = False) -> None:
     """Say where a run stands, and what it waits for."""
     async with AgentRuntime(url) as runtime:
-        now = await (await runtime.attach(run_id)).status()
+        handle = await runtime.attach(run_id)
+        now = await handle.status()
+        result = await handle.wait_for_result(check=False) if now.is_complete else None
+    if result:
+        now = msgspec.structs.replace(now, reason=await _why_not_ok(result, url))
     if json:
-        _output.write_json(now)
+        _output.write_json(msgspec.structs.asdict(now) | {"ok": result and result.ok})
         return
-    _output.show(line(_views.status(now.status), f": {now.reason}" if now.reason else ""))
+    detail = now.reason or now.holdup
+    _output.show(line(_views.status(now.status), f": {detail}" if detail else ""))
     offered = NextCommands(now.execution_id, url and runtime.client.url)
     for pause in now.pauses:
         _output.show(*_views.pause(pause), *offered.answer(pause))
+
+
+async def _why_not_ok(result: AgentResult[Any], url: str | None) -> str | None:
+    """The server calls a run completed even if it was rejected or cut short."""
+    if result.ok or result.status is not Status.COMPLETED:
+        return result.reason
+    if result.rejected:
+        return ": ".join(filter(None, ["rejected", result.reason]))
+    if result.finish_reason == "TOOL_CALLS":  # only the whole record tells what ended it
+        return (await steps_of(result.execution_id, url)).error
+    return ": ".join(filter(None, [f"cut short ({result.finish_reason})", result.reason]))
 
 
 async def list_runs(

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 import typer
-from rich.tree import Tree
+from rich.text import Text
 
 from agentkit_client import Agent, AgentClient, Tool
 from agentkit_client._conductor.catalog import Catalog
@@ -17,7 +17,7 @@ from agentkit_client._definition.structure import (
     is_team,
     tools_of,
 )
-from agentkit_client.cli import _output, _targets
+from agentkit_client.cli import _output, _targets, _views
 from agentkit_client.cli._exits import CommandError
 from agentkit_client.cli._options import Json, Url
 from agentkit_client.cli._output import line
@@ -66,7 +66,7 @@ async def plan(
     elif mermaid:
         _output.write(_flowchart(root))
     else:
-        _output.show(_tree(root))
+        _output.show(*_tree(root))
 
 
 async def _outline(agent: object, client: AgentClient) -> Node:
@@ -126,16 +126,15 @@ def _tool(tool: Tool[..., Any] | ServerTool) -> Node:
     return node
 
 
-def _tree(node: Node) -> Tree:
+def _tree(node: Node) -> list[Text]:
     role = "" if node.role == "agent" else f"{node.role} "
     name = (node.name, "cyan" if node.role == "tool" else "bold")
     details = _details(node)
     if node.hands_off_to:
         details.append(f"hands off to {', '.join(node.hands_off_to)}")
     notes = f"  {' · '.join(details)}" if details else ""
-    drawn = Tree(line((role, "dim"), name, (notes, "dim")), guide_style="dim")
-    drawn.children = [_tree(child) for child in node.children]
-    return drawn
+    heading = line((role, "dim"), name, (notes, "dim"))
+    return _views.tree([heading], [_tree(child) for child in node.children])
 
 
 def _flowchart(root: Node) -> str:

@@ -7,11 +7,20 @@ from typing import Annotated, Any
 import anyio
 import typer
 
-from agentkit_client import AgentHandle, AgentRuntime, Status
+from agentkit_client import AgentHandle, AgentRuntime, Status, UnsupportedError
 from agentkit_client.cli import _targets
 from agentkit_client.cli._exits import CommandError, Exit
 from agentkit_client.cli._following import JsonLines, Transcript, follow
-from agentkit_client.cli._options import PROGRAM, AgentToStart, Json, Prompt, RunId, Timeout, Url
+from agentkit_client.cli._options import (
+    PROGRAM,
+    AgentToStart,
+    Json,
+    Prompt,
+    RelayUrl,
+    RunId,
+    Timeout,
+    Url,
+)
 from agentkit_client.cli._output import line, tell
 from agentkit_client.cli._signals import briefly_outlasting_signals
 from agentkit_client.cli._targets import Target
@@ -39,6 +48,7 @@ async def run(
     ] = None,
     wait: Wait = False,
     timeout: Timeout = None,
+    relay: RelayUrl = None,
     url: Url = None,
     json: Json = False,
 ) -> Exit:
@@ -49,7 +59,7 @@ async def run(
             agent.agent, prompt, model=model, idempotency_key=idempotency_key
         )
 
-    return await _follow(start, agent, wait, timeout, url, json)
+    return await _follow(start, agent, wait, timeout, relay, url, json)
 
 
 async def watch(
@@ -57,6 +67,7 @@ async def watch(
     agent: AgentToServe = None,
     wait: Wait = False,
     timeout: Timeout = None,
+    relay: RelayUrl = None,
     url: Url = None,
     json: Json = False,
 ) -> Exit:
@@ -65,14 +76,18 @@ async def watch(
     async def attach(runtime: AgentRuntime) -> AgentHandle[Any]:
         return await runtime.attach(run_id, agent=agent.agent if agent else None)
 
-    return await _follow(attach, agent, wait, timeout, url, json)
+    return await _follow(attach, agent, wait, timeout, relay, url, json)
 
 
 async def retry(
     run_id: RunId,
     agent: AgentToServe = None,
+    may_repeat: Annotated[
+        bool, typer.Option("--may-repeat", help="Go on even if tool calls would be made again.")
+    ] = False,
     wait: Wait = False,
     timeout: Timeout = None,
+    relay: RelayUrl = None,
     url: Url = None,
     json: Json = False,
 ) -> Exit:
@@ -80,10 +95,13 @@ async def retry(
 
     async def take_up(runtime: AgentRuntime) -> AgentHandle[Any]:
         handle = await runtime.attach(run_id, agent=agent.agent if agent else None)
-        await handle.retry()
+        try:
+            await handle.retry(may_repeat=may_repeat)
+        except UnsupportedError as error:
+            raise CommandError(str(error).replace("may_repeat=True", "--may-repeat")) from error
         return handle
 
-    return await _follow(take_up, agent, wait, timeout, url, json)
+    return await _follow(take_up, agent, wait, timeout, relay, url, json)
 
 
 async def _follow(
@@ -91,11 +109,12 @@ async def _follow(
     target: Target | None,
     wait: bool,
     timeout: float | None,
+    relay: str | None,
     url: str | None,
     json: bool,
 ) -> Exit:
     deadline = anyio.current_time() + (timeout or math.inf)
-    async with AgentRuntime(url) as runtime:
+    async with AgentRuntime(url, relay=relay) as runtime:
         # Cut off at once, a start could leave behind a run whose id nobody knows.
         with briefly_outlasting_signals(deadline) as reaching:
             handle = await reach(runtime)

@@ -1,0 +1,115 @@
+"""`show`: a run as a tree of its steps."""
+
+from typing import Annotated, Any
+
+import typer
+from rich.text import Text
+
+from agentkit_client import AgentClient, HttpOptions
+from agentkit_client._conductor.client import transport_of
+from agentkit_client._conductor.operations.steps import Step, read_steps
+from agentkit_client.cli import _output, _views
+from agentkit_client.cli._options import Json, RunId, Url
+from agentkit_client.cli._output import Part, line
+
+_LONGEST_TEXT = 200  # characters, without --full
+_LARGEST_RECORD = 2**30  # each model call's task holds the whole conversation so far
+_SHOWN_AS_STEPS = ("tool_call", "tool")
+
+
+async def show(
+    run_id: RunId,
+    full: Annotated[
+        bool, typer.Option("--full", help="Shorten nothing, and show every request whole.")
+    ] = False,
+    url: Url = None,
+    json: Json = False,
+) -> None:
+    """Show a run's steps: model requests, tool calls, attempts, times and tokens."""
+    root = await steps_of(run_id, url)
+    if json:
+        _output.write_json(root)
+    else:
+        _output.show(*_Drawing(full).tree(root, []))
+
+
+async def steps_of(run_id: str, url: str | None) -> Step:
+    async with AgentClient(url, http=HttpOptions(max_message_bytes=_LARGEST_RECORD)) as client:
+        return await read_steps(transport_of(client), run_id)
+
+
+class _Drawing:
+    def __init__(self, full: bool) -> None:
+        self._full = full
+
+    def tree(self, step: Step, earlier_request: list[Any]) -> list[Text]:
+        branches: list[list[Text]] = []
+        request: list[Any] = []
+        for each in step.steps:
+            branches.append(self.tree(each, request))
+            request = each.input if each.kind == "model" else request
+        return _views.tree([self._heading(step), *self._details(step, earlier_request)], branches)
+
+    def _heading(self, step: Step) -> Text:
+        name: list[Part] = [(step.name, "bold")]
+        if step.kind == "tool":
+            name = _views.call(step.name, step.input)
+        elif step.kind == "pause":
+            name = [f"for {step.name}"]
+        title = self._shortened(line((f"{step.kind} ", "dim"), *name))
+        status: list[Part] = []
+        if step.status != "COMPLETED" or step.kind == "agent":
+            status = ["  ", _views.status(step.status)]
+        facts = " · ".join(_facts(step))
+        return title + line(*status, (f"  {facts}" if facts else "", "dim"))
+
+    def _details(self, step: Step, earlier_request: list[Any]) -> list[Text]:
+        details: list[tuple[str, Any]] = []
+        if step.kind == "agent":
+            details = [("prompt", step.input), ("answer", step.output)]
+        elif step.kind == "model":
+            messages = step.input if self._full else _news(step.input, earlier_request)
+            details = [
+                *((each["role"], each["content"]) for each in messages),
+                ("reply", step.output),
+            ]
+        else:
+            details = [("answer" if step.kind == "pause" else "result", step.output)]
+        lines = [
+            self._shortened(line((f"{label}: ", "dim"), self._text(value)))
+            for label, value in details
+            if value is not None
+        ]
+        return [*lines, line((step.error, "red"))] if step.error else lines
+
+    def _text(self, value: Any) -> str:
+        if not isinstance(value, str):
+            return _output.as_json(value)
+        return value if self._full else " ".join(value.split())
+
+    def _shortened(self, text: Text) -> Text:
+        if not self._full:
+            text.truncate(_LONGEST_TEXT, overflow="ellipsis")
+        return text
+
+
+def _facts(step: Step) -> list[str]:
+    facts = [f"attempt {step.attempt}"] if step.attempt > 1 else []
+    if step.kind == "agent" and step.started_at:
+        facts.append(f"{step.started_at.astimezone():%Y-%m-%d %H:%M:%S}")
+    if step.seconds is not None:
+        facts.append(f"{step.seconds:,.1f} s")
+    if step.kind == "model":
+        facts.append(f"{len(step.input)} message{'' if len(step.input) == 1 else 's'}")
+    if step.tokens and step.tokens.total_tokens:
+        facts.append(
+            f"{step.tokens.prompt_tokens:,} tokens in, {step.tokens.completion_tokens:,} out"
+        )
+    return facts
+
+
+def _news(messages: list[Any], earlier: list[Any]) -> list[Any]:
+    """What a request adds to the one before it, other than the calls and results just shown."""
+    pairs = enumerate(zip(messages, earlier, strict=False))
+    shared = next((at for at, (new, old) in pairs if new != old), len(earlier))
+    return [each for each in messages[shared:] if not (earlier and each["role"] in _SHOWN_AS_STEPS)]
