@@ -1,4 +1,4 @@
-"""This package, the official SDK and the floor, side by side. Prints one table."""
+"""This package, the official SDK and the floor, side by side."""
 
 import argparse
 import asyncio
@@ -14,7 +14,7 @@ from typing import NamedTuple
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks import server
+from benchmarks import live, scale, server
 from benchmarks.measure import Work
 
 EVERYONE = ("ours", "peer", "floor")
@@ -49,6 +49,15 @@ ON_THE_STUB = {
 ON_THE_REAL_SERVER = {
     "call": Case("One tool call, ms", "duration", Work(15, tools=1, warm_up=3)),
     "lag": Case("Lag from last model reply to result, ms", "lag", Work(30, 3, (0.1, 1.1))),
+}
+# Measured once, and most for this package alone.
+SINGLE_ON_THE_STUB = {"idle": scale.idle, "followed": scale.followed}
+SINGLE_ON_THE_REAL_SERVER = {
+    "input": live.model_input,
+    "bytes": live.bytes_to_follow,
+    "pickup": live.pick_up,
+    "cancel": live.cancelling,
+    "lag100": live.lag,
 }
 COLUMNS = {
     "lag": "lag p50, ms",
@@ -115,25 +124,41 @@ def add_rows(table, case, samples):
     table.add_section()
 
 
-async def main(options):
-    cases = ON_THE_REAL_SERVER if options.live else ON_THE_STUB
-    if unknown := set(options.cases) - set(cases):
-        raise SystemExit(f"There is no case {min(unknown)!r}, only {', '.join(cases)}.")
+async def compare(cases, options):
     table = Table("Work", "client", "median", "spread", "ours / theirs", *COLUMNS.values())
-    async with server.started("--live") if options.live else contextlib.nullcontext() as live:
-        for case in (cases[key] for key in options.cases or cases):
+    async with server.started("--live") if options.live else contextlib.nullcontext() as real:
+        for case in cases:
             samples = {name: [] for name in case.contenders if name in options.only}
             for repeat in range(options.repeats if case.work else 3 * options.repeats):
                 print(f"{case.title}: round {repeat + 1}", file=sys.stderr)
                 for name, taken in samples.items():  # in turns, so that drift hits all alike
-                    taken.append(await sample(name, case.work, live))
+                    taken.append(await sample(name, case.work, real))
             add_rows(table, case, samples)
     Console(width=170).print(table)
 
 
+async def measure_singly(cases, options):
+    async with live.real_server() if options.live else contextlib.nullcontext(options) as given:
+        for case in cases:
+            for title, value in (await case(given)).items():
+                print(f"{title:<64}{number(value):>10}", flush=True)
+
+
+async def main(options):
+    compared = ON_THE_REAL_SERVER if options.live else ON_THE_STUB
+    single = SINGLE_ON_THE_REAL_SERVER if options.live else SINGLE_ON_THE_STUB
+    if unknown := set(options.cases) - {*compared, *single}:
+        raise SystemExit(f"There is no case {min(unknown)!r}, only {', '.join(compared | single)}.")
+    for known, measure in [(compared, compare), (single, measure_singly)]:
+        if cases := [known[key] for key in options.cases or known if key in known]:
+            await measure(cases, options)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"of {', '.join(ON_THE_STUB)}; all by default")
+    names = ", ".join(ON_THE_STUB | SINGLE_ON_THE_STUB)
+    parser.add_argument("cases", nargs="*", help=f"of {names}; all by default")
+    parser.add_argument("--followed", type=int, default=100_000, help="how many runs, in that case")
     parser.add_argument("--live", action="store_true", help="use the real server")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=EVERYONE, default=EVERYONE)

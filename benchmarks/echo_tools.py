@@ -1,4 +1,4 @@
-"""Fifty tools at module level, since the official SDK's worker processes import theirs by name."""
+"""Tools at module level, since the official SDK's worker processes import theirs by name."""
 
 
 def _define(name):
@@ -12,3 +12,8 @@ def _define(name):
 
 
 TOOLS = [_define(f"echo_{number}") for number in range(50)]
+
+
+def read_page(number: int) -> str:
+    """Read one page of the report."""
+    return f"Page {number}. " + "Revenue rose by a tenth. " * 80

@@ -7,8 +7,8 @@ from agentkit_client import Agent, AgentRuntime
 
 
 @contextlib.asynccontextmanager
-async def connect(url, tools):
-    agent = Agent(name="bench_ours", model="openai/bench", instructions="Answer.", tools=tools)
+async def connect(url, tools, model="openai/bench"):
+    agent = Agent(name="bench_ours", model=model, instructions="Answer.", tools=tools)
 
     async def run(prompt):
         return (await runtime.run(agent, prompt)).text

@@ -8,9 +8,9 @@ from conductor.client.configuration.configuration import Configuration
 
 
 @contextlib.asynccontextmanager
-async def connect(url, tools):
+async def connect(url, tools, model="openai/bench"):
     tools = [tool(function) for function in tools]
-    agent = Agent(name="bench_peer", model="openai/bench", instructions="Answer.", tools=tools)
+    agent = Agent(name="bench_peer", model=model, instructions="Answer.", tools=tools)
 
     async def run(prompt):
         return (await runtime.run_async(agent, prompt)).output["result"]

@@ -1,0 +1,86 @@
+"""What a runtime costs while it follows very many runs, or serves very many tools, on the stub."""
+
+import asyncio
+import random
+import time
+
+import psutil
+
+from agentkit_client import Agent, AgentRuntime, tool
+from benchmarks import server
+
+_SETTLE = 65  # a run that has not moved for a minute is left to the search index
+_IDLE = 20
+
+
+async def echo(text: str) -> str:
+    return text
+
+
+async def while_idle(remote, seconds=_IDLE):
+    """Requests a second, and the share of a core, over some seconds."""
+    requests, cpu, began = await remote.requests(), time.process_time(), time.monotonic()
+    await asyncio.sleep(seconds)
+    took = time.monotonic() - began
+    return (await remote.requests() - requests) / took, (time.process_time() - cpu) / took
+
+
+async def followed(options):
+    """Nineteen runs in twenty wait for approval, the rest for a model. Each has a waiter."""
+    server.allow_open_files()
+    paused = Agent(name="paused", model="openai/bench", tools=[tool(echo, approval_required=True)])
+    slow = Agent(name="slow", model="openai/bench")
+    numbers, waiters, paused_ids = iter(range(options.followed)), {}, []
+
+    async def start_some():
+        for number in numbers:
+            if number % 20:
+                handle = await runtime.start(paused, f"t{number} 0")
+                await handle.wait_until_waiting()
+                paused_ids.append(handle.execution_id)
+            else:
+                handle = await runtime.start(slow, f"t{number} 86400")
+            waiters[handle.execution_id] = asyncio.create_task(handle.wait_for_result())
+
+    async def answer_from_elsewhere(execution_id):
+        await asyncio.sleep(random.uniform(0, 5))
+        await elsewhere.client.respond(execution_id, {"approved": True})
+        began = time.monotonic()
+        assert (await waiters[execution_id]).ok
+        return time.monotonic() - began
+
+    async with server.started() as remote, AgentRuntime(remote.url) as elsewhere:
+        async with AgentRuntime(remote.url) as runtime:
+            await asyncio.gather(*(start_some() for _ in range(50)))
+            await asyncio.sleep(_SETTLE)
+            requests, cpu = await while_idle(remote)
+            health, memory = await runtime.health(), psutil.Process().memory_info().rss
+            lags = await asyncio.gather(*map(answer_from_elsewhere, random.sample(paused_ids, 20)))
+        await asyncio.gather(*waiters.values(), return_exceptions=True)
+    return {
+        "Runs followed": health.runs,
+        "Of which paused": health.open_pauses,
+        "Resident memory, MB": memory / 1e6,
+        "Share of a core while nothing happens, %": cpu * 100,
+        "Requests a second while nothing happens": requests,
+        "From an answer elsewhere to the result, slowest of 20, s": max(lags),
+    }
+
+
+def many_tools(function, count=200):
+    return [tool(function, name=f"one_of_many_{number}") for number in range(count)]
+
+
+async def idle(options):
+    agent = Agent(name="many", model="openai/bench", tools=many_tools(echo))
+    async with server.started() as remote, AgentRuntime(remote.url, agents=[agent]) as runtime:
+        await asyncio.sleep(3)
+        alone, _ = await while_idle(remote, 10)
+        await runtime.start(agent, "t0 86400")
+        await asyncio.sleep(3)
+        following, cpu = await while_idle(remote, 10)
+    return {
+        "Requests a second with 200 tools served": alone,
+        "The same while a run waits for its model": following,
+        "Share of a core then, %": cpu * 100,
+    }
