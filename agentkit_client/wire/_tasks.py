@@ -10,6 +10,7 @@ class TaskTemplate(Wire):
     """A task as it was written, before the server evaluated `${...}` in it."""
 
     input_parameters: dict[str, Any] = {}
+    metadata: dict[str, Any] | None = None
 
 
 class Task(Wire, kw_only=True):

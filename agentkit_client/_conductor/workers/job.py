@@ -48,6 +48,7 @@ class TaskJob:
         self.call_id = call_id(self.execution_id, task.reference_task_name or task.task_id)
         self.credentials: Mapping[str, str] = task.runtime_metadata or {}
         self.input: Mapping[str, Any] = _literal_input(task)
+        self.metadata: Mapping[str, Any] = getattr(task.workflow_task, "metadata", None) or {}
         self.scope = anyio.CancelScope()
         self._threads = threads
         self._unfinished: dict[Callable[[], Any], BackgroundCall[Future[Any]]] = {}
