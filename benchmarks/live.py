@@ -42,7 +42,7 @@ def percentile(values, share):
 
 
 async def model_input(server):
-    """Eight calls that return 2 KB each. Cached is the start that a request shares with the last."""
+    """Eight calls that return 2 KB each. Cached is what begins as the last request did."""
     figures = {}
     for name, title in [("ours", "ours"), ("peer", "official"), ("in_process", "OpenAI Agents")]:
         model = server.model.add(reading(8))
