@@ -14,6 +14,7 @@ __all__ = ["EventStream", "Frame", "FrameParser"]
 # How Conductor writes every event, and what it writes between them.
 _PLAIN_FRAME = re.compile(r"id:([0-9]+)\nevent:(\w+)\ndata:(\{.*)\n\n")
 _COMMENTS = re.compile(r"(?::.*\n\n)*")
+_BATCH_BYTES = 2**16  # measured: a larger batch costs more for each event
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 
 
@@ -36,7 +37,7 @@ class EventStream:
 
     async def _read_chunk(self) -> bytes:
         try:
-            return await self._response.content.readany()
+            return await self._response.content.read(_BATCH_BYTES)
         except NETWORK_ERRORS as error:
             raise connection_error(self._what, error) from None
 
