@@ -47,6 +47,12 @@ def is_worker_step(config: Json) -> bool:
     return bool(config.get("metadata", {}).get("_framework_passthrough"))
 
 
+def takes_turns(config: Json) -> bool:
+    """Whether its own model does the work: it has no members, or hands over to them by a tool."""
+    is_handoff = config.get("strategy", "handoff") == "handoff"
+    return not config.get("agents") or (is_handoff and bool(config.get("tools")))
+
+
 def required_workers(config: Json) -> list[str]:
     return sorted({name for agent in walk(config) for name in _workers(agent) if name})
 

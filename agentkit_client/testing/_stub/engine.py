@@ -8,6 +8,7 @@ from typing import Any
 from agentkit_client.testing._scripted_model import ScriptedModel
 from agentkit_client.testing._stub import definitions, model, plans, teams
 from agentkit_client.testing._stub.loop import Loop
+from agentkit_client.testing._stub.metadata import Metadata, Stored
 from agentkit_client.testing._stub.queues import Queues
 from agentkit_client.testing._stub.search import Index
 from agentkit_client.testing._stub.state import Json, Refusal, Run, Task
@@ -18,7 +19,7 @@ class Engine:
     """Stores definitions, and starts a player for each run."""
 
     def __init__(self, model: ScriptedModel, secrets: Mapping[str, str]) -> None:
-        self.agents: dict[str, Json] = {}
+        self.metadata = Metadata()
         self.runs: dict[str, Run] = {}
         self.queues = Queues()
         self.index = Index(self.runs, self.queues.tasks)
@@ -31,27 +32,22 @@ class Engine:
             raise Refusal(404, f"No such workflow found by id: {execution_id}")
         return self.runs[execution_id]
 
-    def agent(self, name: str, version: Any = None) -> Json:
-        if name not in self.agents or int(version or 1) != 1:
-            raise Refusal(404, f"Agent not found: {name}")
-        return self.agents[name]
-
-    def definition(self, request: Json, *, store: bool) -> Json:
+    def definition(self, request: Json, *, store: bool) -> Stored:
         if "name" in request:
-            return self.agent(request["name"], request.get("version"))
+            return self.metadata.get(request["name"], request.get("version"))
         if "agentConfig" not in request:
             raise Refusal(400, "StubServer does not run framework agents: use LocalConductor")
-        config: Json = request["agentConfig"]
-        definitions.check(config, scripted=self._is_scripted(config))
+        stored = Stored(request["agentConfig"])
+        definitions.check(stored.config, scripted=self._is_scripted(stored.config))
         if store:
-            self.agents[config["name"]] = config
-        return config
+            self.metadata.put(stored)
+        return stored
 
-    def start(self, request: Json) -> Run:
-        config = self.definition(request, store=True)
-        if "name" in request:
-            overrides = ("model", "timeoutSeconds")
-            config = config | {key: request[key] for key in overrides if key in request}
+    def start(self, stored: Stored, request: Json) -> Run:
+        overrides = {key: request[key] for key in ("model", "timeoutSeconds") if key in request}
+        config = stored.evaluated | overrides if "name" in request else stored.evaluated
+        if "model" in overrides:  # the server compiles the agent anew
+            stored = Stored(stored.config, stored.version)
         key = request.get("idempotencyKey")
         run_id = str(
             uuid.uuid3(uuid.NAMESPACE_OID, f"{config['name']}:{key}") if key else _new_id()
@@ -68,7 +64,10 @@ class Engine:
                 inputs["static_plan"] = plan
             run = Run(
                 id=run_id,
-                config=definitions.evaluated(config),
+                config=config,
+                workflow=stored.workflow,
+                version=stored.version,
+                is_amended=stored.is_amended,
                 input=inputs,
                 domain=request.get("runId"),
                 is_scripted=self._is_scripted(config),
@@ -88,8 +87,10 @@ class Engine:
     def ask_model(self, task: Task) -> None:
         self._spawn(self._answer(task))
 
-    def offer(self, task: Task, credentials: Sequence[str]) -> None:
-        task.status = "SCHEDULED"
+    def offer(self, task: Task, credentials: Sequence[str] | None) -> None:
+        if credentials is None:
+            credentials = self.metadata.secret_names.get(task.type, ())
+        task.status, task.is_workers = "SCHEDULED", True
         task.secrets = {name: self._secrets[name] for name in credentials if name in self._secrets}
         self.queues.offer(task)
 
@@ -98,9 +99,14 @@ class Engine:
         self.index.add_pause(task)
 
     def start_child(self, task: Task, config: Json, **fields: Any) -> None:
-        inputs, domain = task.input["workflowInput"], task.run.domain
         task.child = Run(
-            id=_new_id(), config=config, input=inputs, domain=domain, caller=task, **fields
+            id=_new_id(),
+            config=config,
+            input=task.input["workflowInput"],
+            domain=task.run.domain,
+            caller=task,
+            is_amended=task.run.is_amended,
+            **fields,
         )
         self._launch(task.child)
 
@@ -130,7 +136,8 @@ class Engine:
 
     async def _play(self, run: Run) -> None:
         try:
-            output = await _player(Steps(run, self))
+            steps = Steps(run, self)
+            output = await _player(steps) | steps.shared.output
             await run.running.wait()
             run.end("COMPLETED", output=output)
         except Terminate as end:
@@ -148,14 +155,14 @@ class Engine:
 def _player(steps: Steps) -> Awaitable[Json]:
     config = steps.run.config
     strategy = config.get("strategy", "handoff")
-    if steps.run.is_scripted:
-        return Loop(steps).play()
     if definitions.is_worker_step(config):
         return teams.worker_step(steps)
-    if strategy == "handoff" and (config.get("tools") or not config.get("agents")):
-        return Loop(steps).play()
+    if strategy == "coordinator":
+        return teams.coordinator(steps)
     if strategy == "plan":
         return plans.PlanRunner(steps).play()
+    if steps.run.is_scripted or definitions.takes_turns(config):
+        return Loop(steps).play()
     if config.get("guardrails"):
         return teams.guarded(steps)
     return (plans.plan_execute if strategy == "plan_execute" else teams.STRATEGIES[strategy])(steps)

@@ -22,10 +22,10 @@ class Guardrails:
         self._on_tools = on_tools
         self._is_edited = False
 
-    async def check(self, content: Any, calls: list[Json] | None = None) -> list[str]:
-        """Apply each in turn. Returns why the model must try again, if it must."""
+    async def check(self, content: Any, number: int, calls: list[Json] | None = None) -> list[str]:
+        """Apply each to that `number` of reply. Returns why the model must try again, if so."""
         steps, objections = self._steps, []
-        inputs = {"content": content, "iteration": steps.turn, "toolCalls": calls}
+        inputs = {"content": content, "iteration": number, "toolCalls": calls or None}
         for index, config in enumerate(self._configs):
             name = config["name"]
             reference = steps.reference(f"{'tool_' * self._on_tools}ext_guardrail_{name}")

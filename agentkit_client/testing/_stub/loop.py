@@ -1,20 +1,27 @@
-"""The server's own loop for an agent whose model takes the turns."""
+"""An agent whose own model takes the turns, with the steps that the server puts around each."""
 
 from typing import Any
 
 from agentkit_client import _codec
 from agentkit_client.testing._script import Delegate, Script
 from agentkit_client.testing._stub import definitions
+from agentkit_client.testing._stub.amended.turns import OVER_BUDGET, AmendedTurns
 from agentkit_client.testing._stub.guardrails import Guardrails
-from agentkit_client.testing._stub.model import message
+from agentkit_client.testing._stub.sharing import Carry
 from agentkit_client.testing._stub.state import Json, Task
 from agentkit_client.testing._stub.steps import Steps, Terminate, form, together
 from agentkit_client.testing._stub.tools import call_tool
+from agentkit_client.testing._stub.turns import Answer, Chat, StockTurns, Turns
 
 DEFAULT_MAX_TURNS = 100
-CUT_SHORT = ("MAX_TOKENS", "LENGTH")
 _APPROVAL = form("approved", approved="boolean", reason="string")
 _QUESTION = form(response="string")
+
+
+def turns_of(steps: Steps, chat: Chat) -> Turns:
+    if isinstance(steps.shared, Carry):
+        return AmendedTurns(steps, chat, steps.shared)
+    return StockTurns(steps, chat, steps.shared)
 
 
 class Loop:
@@ -31,71 +38,72 @@ class Loop:
         self._answer_rules = Guardrails(steps, config.get("guardrails", []))
         on_calls = [each for tool in self._tools.values() for each in tool.get("guardrails", ())]
         self._call_rules = Guardrails(steps, on_calls, on_tools=True)
-        self._state: Json = dict(run.input.get("context") or {})
-        self._history: list[Json] = []
 
     async def play(self) -> Json:
         steps, config = self._steps, self._config
         await self._callback("before_agent")
-        instructions = _with_schema(await steps.instructions(), config)
+        turns = turns_of(steps, self._chat(await steps.instructions()))
         has_loop = self._tools or config.get("guardrails") or self._run.is_scripted
         max_turns = (config.get("maxTurns") or DEFAULT_MAX_TURNS) if has_loop else 1
-        for turn in range(1, max_turns + 1):
-            steps.turn = turn if has_loop else 0
-            reply, goes_on = await self._take_turn(instructions)
+        for number in range(1, max_turns + 1):
+            steps.turn += bool(has_loop)
+            await self._callback("before_model")
+            answer = await turns.ask()
+            goes_on = answer.finish_reason != OVER_BUDGET and await self._act(turns, answer, number)
             if not goes_on or self._run.variables.get("_stop_requested"):
                 break
         steps.turn = 0
         await self._callback("after_agent")
-        return await self._output(reply) | {"context": self._state}
+        return await self._output(answer)
 
-    async def _take_turn(self, instructions: str) -> tuple[Json, bool]:
-        """The model's reply, and whether another turn should follow."""
-        await self._callback("before_model")
-        task = await self._ask(instructions)
-        await self._callback("after_model")
-        reply, calls = task.output, task.output.get("toolCalls", [])
-        objections = await self._answer_rules.check(reply["result"], calls or None)
-        if self._transfers:
-            self._steps.note("check_transfer")
-            if self._transferred_to(reply):
-                return reply, False
-        if calls:
-            await self._callback("before_tool")
-            await self._call_rules.check(_codec.to_text(calls))
-            await self._approve(calls)
-        if calls or task.delegates:
-            await self._call_all(calls, task)
-            await self._callback("after_tool")
-        else:
-            self._history.append(message("assistant", _codec.to_text(reply["result"])))
-        self._history += [message("user", each) for each in objections]
-        is_unfinished = calls or task.delegates or reply["finishReason"] in CUT_SHORT
-        is_allowed = self._run.is_scripted or await self._steps.should_continue(reply["result"])
-        return reply, is_allowed and bool(is_unfinished or objections)
-
-    async def _ask(self, instructions: str) -> Task:
-        variables = self._run.variables
-        notes = [variables.get("_signal_injection"), self._state] if self._tools else []
-        prompt = "\n\n".join(map(_codec.to_text, [*filter(None, notes), self._run.input["prompt"]]))
-        messages = [message("system", instructions), message("user", prompt)]
-        if feedback := variables.get("_human_feedback"):
-            messages.append(message("system", feedback))
+    def _chat(self, instructions: str) -> Chat:
+        config = self._config
+        if wanted := config.get("outputType"):
+            schema = _codec.to_text(wanted["schema"]) if self._run.is_amended else wanted["schema"]
+            demand = f"Give your final answer as JSON alone. It must fit this JSON Schema: {schema}"
+            instructions = f"{instructions}\n\n{demand}".lstrip()
         transfers = [
             {"name": name, "description": each.get("description"), "inputSchema": {}}
             for name, each in self._transfers.items()
         ]
-        return await self._steps.model(
-            self._steps.reference("llm"),
-            self._config.get("model", ""),
-            messages + self._history,
+        return Chat(
+            reference=self._steps.reference("llm"),
+            model=config.get("model", ""),
+            instructions=instructions,
+            prompt=self._run.input["prompt"],
             tools=[*self._tools.values(), *transfers],
-            jsonOutput=bool(self._config.get("outputType") and not self._tools),
+            max_tokens=config.get("maxTokens"),
+            wants_json=bool(wanted),
         )
 
-    async def _approve(self, calls: list[Json]) -> None:
+    async def _act(self, turns: Turns, answer: Answer, number: int) -> bool:
+        """Do what follows from the model's reply. Returns whether another turn should follow."""
+        await self._callback("after_model")
+        objections = await self._answer_rules.check(answer.result, number, answer.calls)
+        for each in objections:
+            turns.note(each)
+        if self._transfers:
+            self._steps.note("check_transfer")
+            if self._transferred_to(answer):
+                return False
+        if has_calls := bool(answer.calls or answer.delegates):
+            await self._callback("before_tool")
+            await self._call_rules.check(_codec.to_text(answer.calls), number)
+            remark = await self._approve([call for call in answer.calls if "error" not in call])
+            await self._call_all(turns, answer)
+            if remark:
+                turns.note(remark)
+            await self._callback("after_tool")
+        if not self._run.is_scripted and not await self._steps.should_continue(
+            answer.result, number
+        ):
+            return False
+        return has_calls or answer.is_unfinished or bool(objections)
+
+    async def _approve(self, calls: list[Json]) -> str:
+        """Ask a person if any call needs it. Returns what they had to say beside a yes."""
         if not any(self._tools.get(each["name"], {}).get("approvalRequired") for each in calls):
-            return
+            return ""
         reference = self._steps.reference("approval_human")
         answer = (await self._steps.human(reference, _APPROVAL | {"tool_calls": calls})).output
         self._steps.note("approval_human_process")
@@ -103,73 +111,59 @@ class Loop:
             self._run.variables["finishReason"] = "rejected"
             raise Terminate("COMPLETED", answer.get("reason"))
         remarks = {key: value for key, value in answer.items() if key != "approved" and value}
-        feedback = remarks and f"Human reviewer feedback: {_codec.to_text(remarks)}"
-        self._run.variables["_human_feedback"] = feedback or ""
+        return f"Human reviewer feedback: {_codec.to_text(remarks)}" if remarks else ""
 
-    async def _call_all(self, calls: list[Json], reply: Task) -> None:
+    async def _call_all(self, turns: Turns, answer: Answer) -> None:
+        kinds = [self._tools.get(call["name"], {}).get("toolType") for call in answer.calls]
+        added = turns.inputs_for(callees=kinds.count("agent_tool"))
+        calling = [self._call(call, index, *added) for index, call in enumerate(answer.calls)]
+        tasks = await together([*calling, *map(self._delegate, answer.delegates)])
         delegated = [
-            {"taskReferenceName": each.id, "name": each.name, "inputParameters": {}}
-            for each in reply.delegates
+            {"taskReferenceName": each.id, "id": each.id, "name": each.name, "inputParameters": {}}
+            for each in answer.delegates
         ]
-        made = [
-            call | {"taskReferenceName": f"{call['taskReferenceName']}_{index}"}
-            for index, call in enumerate([*calls, *delegated])
-        ]
-        outputs = await together(
-            [*map(self._call, made[: len(calls)]), *map(self._delegate, reply.delegates)]
-        )
-        self._history.append({"role": "tool_call", "toolCalls": made})
-        for call, output in zip(made, outputs, strict=True):
-            self._state = self._state | output.get("_state_updates", {})
-            self._history.append({"role": "tool", "toolCalls": [call | {"output": output}]})
+        turns.take_results([*answer.calls, *delegated], tasks)
 
-    async def _call(self, call: Json) -> Json:
-        name, reference = call["name"], self._steps.in_turn(call["taskReferenceName"])
-        if name not in self._tools:
-            unknown = {"result": f"Unknown tool {name!r}", "is_error": True}
-            return self._run.add("INLINE", reference, output={"result": unknown}).output
-        added = {"_agent_state": self._state, "_agent_tool_name": name}
-        if self._tools[name].get("toolType") == "human":
-            added = _QUESTION
+    async def _call(self, call: Json, index: int, for_worker: Json, for_agent: Json) -> Task:
+        name, reference = call["name"], self._steps.in_turn(f"{call['taskReferenceName']}_{index}")
+        if "error" in call or name not in self._tools:
+            error = call.get("error") or f"Unknown tool {name!r}"
+            refusal = {"result": error, "is_error": True}
+            return self._run.add("INLINE", reference, output={"result": refusal})
+        tool = self._tools[name]
+        added = _QUESTION if tool.get("toolType") == "human" else for_worker | {"method": name}
         arguments = call["inputParameters"] | added
-        task = await call_tool(self._steps, self._tools[name], reference, arguments, optional=True)
-        return {"result": task.output.get("result")} if task.child else task.output
+        return await call_tool(self._steps, tool, reference, arguments, for_agent, optional=True)
 
-    async def _delegate(self, step: Delegate) -> Json:
+    async def _delegate(self, step: Delegate) -> Task:
         if (member := definitions.member(self._config, step.name)) is None:
             raise LookupError(f"{self._run.name!r} has no member {step.name!r}")
         script: Json = {"script": Script(step.script), "is_scripted": bool(member.get("agents"))}
-        reference = self._steps.reference(step.name)
-        return (await self._steps.child(reference, member, self._run.input, **script)).output
+        inputs = self._steps.for_member(self._run.input["prompt"])
+        return await self._steps.child(self._steps.reference(step.name), member, inputs, **script)
 
     async def _callback(self, position: str) -> None:
         if callback := self._callbacks.get(position):
             inputs = {"callback_position": position, "agent_name": self._run.name}
             await self._steps.worker(callback["taskName"], self._steps.reference(position), inputs)
 
-    def _transferred_to(self, reply: Json) -> Json | None:
-        named = (self._transfers.get(call["name"]) for call in reply.get("toolCalls", ()))
+    def _transferred_to(self, answer: Answer) -> Json | None:
+        named = (self._transfers.get(call["name"]) for call in answer.calls if "error" not in call)
         return next(filter(None, named), None)
 
-    async def _output(self, reply: Json) -> Json:
-        result: Any = reply["result"]
+    async def _output(self, answer: Answer) -> Json:
+        result: Any = answer.result
         if self._transfers:
             self._steps.note("transfer_check", kind="SWITCH")
             result = {"direct": result, **{each["name"]: None for each in self._transfers.values()}}
-            if member := self._transferred_to(reply):
+            if member := self._transferred_to(answer):
                 role, prompt = f"transfer_{member['name']}", self._run.input["prompt"]
-                output = await self._steps.member(role, member, prompt, self._state)
-                result[member["name"]] = output.get("result")
+                result[member["name"]] = await self._steps.member(role, member, prompt)
         elif self._answer_rules.replacement:
             return {"result": self._answer_rules.replacement, "finishReason": "STOP"}
-        elif (calls := reply.get("toolCalls")) and not (result or self._config.get("guardrails")):
-            summary = [{"name": each["name"], "inputs": each["inputParameters"]} for each in calls]
-            result = _codec.to_text(summary)
-        return {"result": result, "finishReason": reply["finishReason"]}
-
-
-def _with_schema(instructions: str, config: Json) -> str:
-    if not (wanted := config.get("outputType")):
-        return instructions
-    demand = f"Answer with a JSON object of this schema: {wanted['schema']}"
-    return f"{instructions}\n\n{demand}".lstrip()
+        elif answer.calls and not (self._run.is_amended or self._config.get("guardrails")):
+            made = [
+                {"name": each["name"], "inputs": each["inputParameters"]} for each in answer.calls
+            ]
+            result = _codec.to_text(made)
+        return {"result": result, "finishReason": answer.finish_reason}

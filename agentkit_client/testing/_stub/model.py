@@ -1,6 +1,7 @@
 """The server's model call: what a task's input shows the model, and what is kept of the reply."""
 
 import contextlib
+import json
 from typing import Any
 
 import msgspec
@@ -24,7 +25,7 @@ async def answer(model: ScriptedModel, task: Task) -> None:
     request, script = _request(task.input), task.run.script
     turn = await (script.play(request) if script else model._play(request))
     if isinstance(turn, Fail):
-        task.end("FAILED", {}, turn.message)
+        task.end("FAILED", {}, f"{turn.message} (status {turn.status})")
         return
     reply = as_reply(turn)
     task.delegates = [each for each in reply.calls if isinstance(each, Delegate)]
@@ -89,18 +90,22 @@ def _output(reply: Reply, provider: str) -> Json:
 
 
 def _call(call: Call) -> Json:
-    arguments = {name: _parsed(value) for name, value in call.args.items()}
     return {
         "taskReferenceName": call.id,
         "name": call.name,
-        "inputParameters": arguments | {"method": call.name},
+        "inputParameters": _parsed(call.args) | {"method": call.name},
     }
 
 
 def _parsed(value: Any) -> Any:
-    """The server parses any argument whose text holds a JSON object or array."""
-    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
-        return _decoded(value, object, value)
+    """The server parses text that looks like JSON, at any depth, and drops what follows it."""
+    if isinstance(value, dict):
+        return {key: _parsed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_parsed(item) for item in value]
+    if isinstance(value, str) and (text := value.strip())[:1] + text[-1:] in ("{}", "[]"):
+        with contextlib.suppress(ValueError):
+            return _parsed(json.JSONDecoder().raw_decode(text)[0])
     return value
 
 

@@ -12,10 +12,11 @@ import msgspec
 from agentkit_client import _codec
 from agentkit_client.testing._stub import definitions
 from agentkit_client.testing._stub.model import message
-from agentkit_client.testing._stub.state import Json
+from agentkit_client.testing._stub.state import OURS, Json
 from agentkit_client.testing._stub.steps import Steps, Terminate, together
 from agentkit_client.testing._stub.tools import call_tool
 
+_AMBIENT = ("session_id", "cwd", "media")
 _COMPARISON = re.compile(r"(!?)\$((?:\.\w+)*)\s*(?:([!=]=)=?|([<>]=?))?\s*(.*)")
 _OPERATORS = {
     "==": operator.eq,
@@ -28,29 +29,28 @@ _OPERATORS = {
 
 
 async def plan_execute(steps: Steps) -> Json:
-    config, given = steps.run.config, steps.run.input
-    prompt, context = given["prompt"], given.get("context") or {}
-    written = given.get("static_plan")
-    if not written:
-        output = await steps.member(
-            "planner", config["planner"], _briefing(config, prompt), context
-        )
-        written = output.get("result") or ""
+    config, prompt = steps.run.config, steps.run.input["prompt"]
+    written = steps.run.input.get("static_plan") or {}
+    if "steps" not in written:
+        written = await steps.member("planner", config["planner"], _briefing(config, prompt)) or ""
     plan = _data(written)
     steps.note("plan_route", kind="SWITCH")
     if isinstance(plan, dict) and plan.get("steps"):
+        plan = {key: value for key, value in plan.items() if key != OURS}
         runner = config | {"name": f"pe_{config['name']}_plan", "strategy": "plan", "plan": plan}
-        task = await steps.child(steps.reference("plan_exec"), runner, given, optional=True)
+        inputs = {key: steps.run.input.get(key) for key in ("prompt", *_AMBIENT)}
+        inputs["context"] = steps.shared.state
+        task = await steps.child(steps.reference("plan_exec"), runner, inputs, optional=True)
         if task.status == "COMPLETED":
             result = task.output["result"]
-            return {"result": "" if result is None else _codec.to_text(result), "context": context}
+            return {"result": "" if result is None else _codec.to_text(result)}
         role, trouble = "fallback", f"Plan:\n{_codec.to_text(plan)}\n\nExecution errors:\n{{}}"
     else:
         role, trouble = "noplan_fallback", f"Planner output:\n{_codec.to_text(written)}"
     if not config.get("fallback"):
         raise Terminate("FAILED", "The plan gave no result, and there is no fallback agent")
-    output = await steps.member(role, config["fallback"], f"{prompt}\n\n{trouble}", context)
-    return {"result": _codec.to_text(output.get("result") or ""), "context": context}
+    result = await steps.member(role, config["fallback"], f"{prompt}\n\n{trouble}")
+    return {"result": _codec.to_text(result or "")}
 
 
 class PlanRunner:
@@ -103,9 +103,9 @@ class PlanRunner:
             arguments = await self._generated(f"llm_{reference}", self._resolved(op["generate"]))
         else:
             arguments = self._resolved(op.get("args", {}))
-        arguments |= {key: self._steps.run.input.get(key) for key in ("session_id", "cwd", "media")}
+        arguments |= {key: self._steps.run.input.get(key) for key in _AMBIENT}
         tool = self._tools[op["tool"]]
-        return (await call_tool(self._steps, tool, reference, arguments, optional=False)).output
+        return (await call_tool(self._steps, tool, reference, arguments, {}, optional=False)).output
 
     async def _generated(self, reference: str, wish: Json) -> Json:
         context = f"\n\nContext:\n{wish['context']}" if "context" in wish else ""
@@ -114,7 +114,7 @@ class PlanRunner:
             message("user", wish["instructions"] + context),
         ]
         model = wish.get("model") or self._config["model"]
-        task = await self._steps.model(reference, model, messages, jsonOutput=True)
+        task = await self._steps.model(reference, model, messages, {"jsonOutput": True})
         return {key: task.output["result"].get(key) for key in _data(wish["output_schema"])}
 
     def _resolved(self, value: Any) -> Any:

@@ -5,8 +5,9 @@ import asyncio
 import msgspec
 from aiohttp import web
 
-from agentkit_client.testing._stub import definitions, views
+from agentkit_client.testing._stub import skeleton, views
 from agentkit_client.testing._stub.engine import Engine
+from agentkit_client.testing._stub.metadata import Stored
 from agentkit_client.testing._stub.state import Json, Listener, Refusal, Run
 
 ROUTES = {
@@ -30,6 +31,10 @@ ROUTES = {
     "resume": ("PUT", "/agent/{id}/resume"),
     "agent": ("GET", "/agent/{name}"),
     "delete": ("DELETE", "/agent/{name}"),
+    "definition": ("GET", "/metadata/workflow/{name}"),
+    "create_definition": ("POST", "/metadata/workflow"),
+    "replace_definitions": ("PUT", "/metadata/workflow"),
+    "task_definitions": ("POST", "/metadata/taskdefs"),
     "workflows": ("GET", "/workflow/search"),
     "summary": ("GET", "/workflow/{id}/status"),
     "workflow": ("GET", "/workflow/{id}"),
@@ -54,25 +59,42 @@ class Routes:
         self._engine = engine
 
     async def start(self, request: web.Request) -> Json:
-        run = self._engine.start(await _body(request))
-        return {"executionId": run.id, **_deployed(run.config)}
+        body = await _body(request)
+        stored = self._engine.definition(body, store=True)
+        return {"executionId": self._engine.start(stored, body).id, **stored.summary}
 
     async def compile(self, request: web.Request) -> Json:
-        config = self._engine.definition(await _body(request), store=False)
-        definition = views.workflow_definition(config, padded=self._padded)
-        return {"workflowDef": definition, **_deployed(config)}
+        stored = self._engine.definition(await _body(request), store=False)
+        compiled = skeleton.workflow(stored.config, padded=self._padded)
+        return {"workflowDef": compiled, **stored.summary}
 
     async def deploy(self, request: web.Request) -> Json:
-        return _deployed(self._engine.definition(await _body(request), store=True))
+        return self._engine.definition(await _body(request), store=True).summary
 
     async def agents(self, request: web.Request) -> list[Json]:
-        return [{"name": name, "version": 1} for name in self._engine.agents]
+        latest = self._engine.metadata.latest()
+        return [{"name": each.config["name"], "version": each.version} for each in latest]
 
     async def agent(self, request: web.Request) -> Json:
-        return self._engine.agent(request.match_info["name"], request.query.get("version"))
+        return self._stored(request).config
 
     async def delete(self, request: web.Request) -> None:
-        del self._engine.agents[(await self.agent(request))["name"]]
+        self._engine.metadata.delete(request.match_info["name"], request.query.get("version"))
+
+    async def definition(self, request: web.Request) -> Json:
+        stored = self._stored(request)
+        return stored.workflow or skeleton.workflow(stored.config, padded=self._padded)
+
+    async def create_definition(self, request: web.Request) -> None:
+        self._engine.metadata.put_workflow(await _body(request), may_replace=False)
+
+    async def replace_definitions(self, request: web.Request) -> None:
+        for workflow in msgspec.json.decode(await request.read()):
+            self._engine.metadata.put_workflow(workflow, may_replace=True)
+
+    async def task_definitions(self, request: web.Request) -> None:
+        for each in msgspec.json.decode(await request.read()):
+            self._engine.metadata.secret_names[each["name"]] = each.get("runtimeMetadata", [])
 
     async def status(self, request: web.Request) -> Json:
         return views.status(self._run(request))
@@ -134,11 +156,11 @@ class Routes:
         run.running.set()
 
     async def retry(self, request: web.Request) -> None:
-        """Each step that failed or was cancelled is tried again. A member starts afresh."""
+        """Each step that failed or was cancelled is tried again."""
         run = self._ended(request)
         if run.player is None:
-            raise Refusal(409, f"The workflow {run.id} has no task to retry")
-        run.begin()
+            raise Refusal(409, f"The workflow {run.id} has no retryable tasks")
+        run.retry()
 
     async def restart(self, request: web.Request) -> None:
         self._engine.restart(self._ended(request))
@@ -204,6 +226,9 @@ class Routes:
     async def token(self, request: web.Request) -> None:
         raise Refusal(404, "The open-source server needs no token")
 
+    def _stored(self, request: web.Request) -> Stored:
+        return self._engine.metadata.get(request.match_info["name"], request.query.get("version"))
+
     def _run(self, request: web.Request) -> Run:
         return self._engine.run(request.match_info["id"])
 
@@ -220,10 +245,6 @@ class Routes:
 
 async def _body(request: web.Request) -> Json:
     return msgspec.json.decode(await request.read(), type=Json)
-
-
-def _deployed(config: Json) -> Json:
-    return {"agentName": config["name"], "requiredWorkers": definitions.required_workers(config)}
 
 
 async def _next_frames(listener: Listener) -> bytes:

@@ -29,7 +29,7 @@ class SchedulerRoutes:
         if schedule["paused"]:
             return None
         start = schedule["startWorkflowRequest"]
-        run = self._engine.start({"name": start["name"], "version": start.get("version")})
+        run = self._engine.start(self._engine.metadata.get(start["name"], start.get("version")), {})
         run.input = start["input"] | {"_startedByScheduler": name}  # its first step is yet to come
         run.correlation_id = start.get("correlationId")
         return run

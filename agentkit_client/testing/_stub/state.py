@@ -15,6 +15,8 @@ from agentkit_client.testing._script import Delegate, Script
 
 Json = dict[str, Any]
 
+OURS = "_agentkit"
+
 _REPLAYED = 200  # as many events as the real server keeps
 
 
@@ -44,6 +46,9 @@ class Task:
     output: Json = field(default_factory=dict)
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
     reason: str | None = None
+    is_optional: bool = False
+    is_workers: bool = False
+    was_retried: bool = False
     worker_id: str | None = None
     child: "Run | None" = None
     delegates: Sequence[Delegate] = ()
@@ -97,6 +102,7 @@ class Run:
 
     Attributes:
         caller: The parent's task that waits for this run.
+        workflow: What a client stored for it, if it was started from that.
         is_scripted: Whether `delegate` steps say which members run, in place of the strategy.
         script: What its model does, if a `delegate` step started it.
         messages: What was sent to it, until a task takes it.
@@ -110,6 +116,9 @@ class Run:
     domain: str | None = None
     correlation_id: str | None = None
     caller: Task | None = None
+    workflow: Json | None = None
+    version: int = 1
+    is_amended: bool = False
     is_scripted: bool = False
     script: Script | None = None
     status: str = "RUNNING"
@@ -162,15 +171,23 @@ class Run:
                 task.end("COMPLETED", {"messages": batch, "count": len(batch)})
 
     def begin(self) -> None:
-        """Set it running, for the first time or after it has ended. Its parents go on with it."""
+        """Set it running, for the first time or after it has ended."""
         self.status, self.output, self.reason, self.ended = "RUNNING", {}, None, None
         self.running.set()
         if seconds := self.config.get("timeoutSeconds"):
             expire = partial(self.end, "TIMED_OUT", reason="Workflow timed out")
             self._timer = asyncio.get_running_loop().call_later(seconds, expire)
-        if self.caller and self.caller.run.ended:
-            self.caller.open()
-            self.caller.run.begin()
+
+    def retry(self) -> None:
+        """Its own members start afresh. The teams above it go on, with their stopped members."""
+        self.begin()
+        if (caller := self.caller) and caller.run.ended and not caller.is_optional:
+            for task in caller.run.tasks:
+                if task.child and task.status in ("FAILED", "CANCELED") and not task.was_retried:
+                    task.open()
+                    if task.child.ended:
+                        task.child.begin()
+            caller.run.retry()
 
     def end(self, status: str, *, output: Json | None = None, reason: str | None = None) -> None:
         if self.ended:

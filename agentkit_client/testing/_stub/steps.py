@@ -6,6 +6,7 @@ from typing import Any, Protocol, TypeVar
 
 from agentkit_client import _codec
 from agentkit_client.testing._stub import views
+from agentkit_client.testing._stub.sharing import Carry, Context
 from agentkit_client.testing._stub.state import Json, Run, Task
 
 T = TypeVar("T")
@@ -19,7 +20,7 @@ class Services(Protocol):
 
     def ask_model(self, task: Task) -> None: ...
 
-    def offer(self, task: Task, credentials: Sequence[str]) -> None: ...
+    def offer(self, task: Task, credentials: Sequence[str] | None) -> None: ...
 
     def note_pause(self, task: Task) -> None: ...
 
@@ -41,11 +42,13 @@ class Steps:
 
     Attributes:
         turn: The iteration of the loop that the run is in, or 0 outside of one.
+        shared: What it has in common with the other agents of the run.
     """
 
     def __init__(self, run: Run, services: Services) -> None:
         self.run = run
         self.turn = 0
+        self.shared = Carry(run) if run.is_amended else Context(run)
         self._services = services
 
     def reference(self, role: str) -> str:
@@ -58,14 +61,19 @@ class Steps:
         """A step that the server works out by itself. Readers know a strategy by these."""
         self.run.add(kind, self.reference(role), output={"result": result})
 
-    async def model(self, reference: str, model: str, messages: list[Json], **options: Any) -> Task:
+    async def model(
+        self, reference: str, model: str, messages: list[Json], options: Json, *, once: bool = False
+    ) -> Task:
+        """With `once`, a failure is the caller's to deal with."""
+
         def begin(task: Task) -> None:
             self.run.emit("thinking", content=reference)
             self._services.ask_model(task)
 
         provider, _, name = model.partition("/")
         asked = {"llmProvider": provider, "model": name, "messages": messages, **options}
-        return await self.take("LLM_CHAT_COMPLETE", reference, asked, begin, _MODEL_RETRIES)
+        retries = 0 if once else _MODEL_RETRIES
+        return await self.take("LLM_CHAT_COMPLETE", reference, asked, begin, retries, optional=once)
 
     async def worker(
         self,
@@ -73,7 +81,7 @@ class Steps:
         reference: str,
         inputs: Json,
         *,
-        credentials: Sequence[str] = (),
+        credentials: Sequence[str] | None = None,
         optional: bool = False,
     ) -> Task:
         def begin(task: Task) -> None:
@@ -104,11 +112,16 @@ class Steps:
         given = {"subWorkflowName": config["name"], "workflowInput": inputs}
         return await self.take("SUB_WORKFLOW", reference, given, begin, optional=optional)
 
-    async def member(self, role: str, config: Json, prompt: str, context: Json) -> Json:
-        """Run a member of the team, and return its output."""
-        shared = {key: self.run.input.get(key) for key in ("media", "session_id")}
-        inputs = shared | {"prompt": prompt, "context": context}
-        return (await self.child(self.reference(role), config, inputs)).output
+    def for_member(self, prompt: str, share: int = 1) -> Json:
+        """The input of a member, one of `share` that run at once."""
+        given = {key: self.run.input.get(key) for key in ("media", "session_id")}
+        return given | {"prompt": prompt} | self.shared.for_member(share)
+
+    async def member(self, role: str, config: Json, prompt: str) -> Any:
+        """Run a member of the team, and return its result."""
+        output = (await self.child(self.reference(role), config, self.for_member(prompt))).output
+        self.shared.rejoin(output)
+        return output.get("result")
 
     async def instructions(self) -> str:
         given = self.run.config.get("instructions") or ""
@@ -118,11 +131,11 @@ class Steps:
         task = await self.worker(given["_worker_ref"], reference, {"prompt": asked})
         return _codec.to_text(task.output.get("result") or "")
 
-    async def should_continue(self, result: Any) -> bool:
+    async def should_continue(self, result: Any, number: int) -> bool:
         """What the definition's `stopWhen` worker says after a turn, if it has one."""
         if not (stopper := self.run.config.get("stopWhen")):
             return True
-        inputs = {"result": result, "iteration": self.turn}
+        inputs = {"result": result, "iteration": number}
         task = await self.worker(stopper["taskName"], self.reference("stop_when"), inputs)
         return task.output.get("should_continue") is True
 
@@ -142,7 +155,9 @@ class Steps:
             while not run.running.is_set():
                 await run.running.wait()
             if task is None or not task.is_open:  # a retry of its child reopens it
-                task = run.add(kind, reference, input=inputs)
+                if task:
+                    task.was_retried = True
+                task = run.add(kind, reference, input=inputs, is_optional=optional)
                 task.open()
                 begin(task)
             assert task.outcome is not None

@@ -6,7 +6,7 @@ from agentkit_client.testing._stub.steps import Steps
 
 
 async def call_tool(
-    steps: Steps, tool: Json, reference: str, arguments: Json, *, optional: bool
+    steps: Steps, tool: Json, reference: str, arguments: Json, for_agent: Json, *, optional: bool
 ) -> Task:
     run, settings = steps.run, tool.get("config", {})
     match tool.get("toolType", "worker"):
@@ -14,7 +14,7 @@ async def call_tool(
             return await steps.human(reference, arguments)
         case "agent_tool":
             request = _codec.to_text(arguments.get("request") or run.input["prompt"])
-            inputs = {"prompt": request, "session_id": ""}
+            inputs = {"prompt": request, "session_id": ""} | for_agent
             return await steps.child(reference, settings["agentConfig"], inputs, optional=optional)
         case "pull_workflow_messages":
             inputs = {"batchSize": settings.get("batchSize", 1)}

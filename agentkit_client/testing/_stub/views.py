@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 
-from agentkit_client.testing._stub import definitions
-from agentkit_client.testing._stub.state import Json, Run, Task
+from agentkit_client.testing._stub import definitions, skeleton
+from agentkit_client.testing._stub.state import OURS, Json, Run, Task
 
-# The real server compiles an agent to scripts, and runs steps of its own around each turn.
-_SCRIPT_BYTES = {"plain": 2_000, "with tools": 25_000}
+# The real server runs steps of its own around each turn.
 _STEPS_PER_TURN = 6
 _TASK_BYTES = 2_000
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -58,7 +57,7 @@ def execution(run: Run, *, padded: bool) -> Json:
 
 def workflow(run: Run, *, tasks: bool, padded: bool) -> Json:
     workers = definitions.required_workers(run.root.config)
-    padding = {"workflowTask": {"script": " " * _TASK_BYTES}} if padded else {}
+    padding = {"padding": " " * _TASK_BYTES} if padded else {}
     steps = _with_engine_steps(run) if padded else run.tasks
     return {
         "workflowId": run.id,
@@ -68,17 +67,10 @@ def workflow(run: Run, *, tasks: bool, padded: bool) -> Json:
         "variables": run.variables,
         "reasonForIncompletion": run.reason,
         "taskToDomain": dict.fromkeys(workers, run.domain) if run.domain else {},
-        "workflowDefinition": workflow_definition(run.config, padded=padded),
+        "workflowDefinition": run.workflow or skeleton.workflow(run.config, padded=padded),
         "aggregateTokenUsage": _usage(run.walk()),
         "tasks": [task(each) | padding for each in steps] if tasks else [],
     }
-
-
-def workflow_definition(config: Json, *, padded: bool) -> Json:
-    script = " " * _SCRIPT_BYTES["with tools" if config.get("tools") else "plain"] if padded else ""
-    if config.get("tools"):
-        script += "variables._stop_requested variables._signal_injection"
-    return {"name": config["name"], "version": 1, "tasks": [{"type": "INLINE", "script": script}]}
 
 
 def task(step: Task) -> Json:
@@ -90,7 +82,8 @@ def task(step: Task) -> Json:
         "workerId": step.worker_id,
         "reasonForIncompletion": step.reason,
         "inputData": step.input,
-        "workflowTask": {"inputParameters": step.input},
+        "retried": step.was_retried,
+        "workflowTask": _template(step),
     }
 
 
@@ -98,7 +91,7 @@ def summary(run: Run) -> Json:
     return {
         "executionId": run.id,
         "agentName": run.name,
-        "version": 1,
+        "version": run.version,
         "status": run.status,
         "startTime": _time(run.started),
         "endTime": run.ended and _time(run.ended),
@@ -129,13 +122,23 @@ def task_hit(step: Task) -> Json:
     }
 
 
+def _template(step: Task) -> Json:
+    kind = "SIMPLE" if step.is_workers else step.type
+    template = {"type": kind, "optional": step.is_optional, "inputParameters": step.input}
+    if step.run.is_amended and "method" in step.input:
+        root = step.run.root
+        has_private = bool((root.input.get("static_plan") or {}).get(OURS, {}).get("has_private"))
+        template["metadata"] = {"root_id": root.id, "has_private": has_private}
+    return template
+
+
 def _time(milliseconds: int) -> datetime:
     return _EPOCH + timedelta(milliseconds=milliseconds)
 
 
 def _common(run: Run) -> Json:
     return {
-        "version": 1,
+        "version": run.version,
         "status": run.status,
         "startTime": run.started,
         "endTime": run.ended,

@@ -1,0 +1,149 @@
+"""A model's turns, as `loop/reply.js` and `loop/gather.js` take them, but with no waits."""
+
+import re
+from collections.abc import Iterable
+
+from agentkit_client import _codec
+from agentkit_client._definition import names
+from agentkit_client.testing._stub.amended.calls import CallChecker
+from agentkit_client.testing._stub.amended.messages import Messages
+from agentkit_client.testing._stub.sharing import Carry
+from agentkit_client.testing._stub.state import Json, Task
+from agentkit_client.testing._stub.steps import Steps, Terminate
+from agentkit_client.testing._stub.turns import CUT_SHORT, Answer, Chat
+
+MOST_BYTES = 3_000_000
+OVER_BUDGET = "BUDGET"
+
+_ATTEMPTS = 4
+_DEFAULT_MAX_TOKENS = 16384
+_MAY_PASS = re.compile(r"\bstatus (408|409|429|5\d\d)\b|^(?!.*\bstatus \d{3}\b)", re.DOTALL)
+_CONTEXT_IS_FULL = re.compile(
+    r"(?i)context.(length|size|window)|prompt is too long|too many tokens"
+)
+
+
+class AmendedTurns:
+    """The conversation of an amended workflow, which also keeps the budget."""
+
+    def __init__(self, steps: Steps, chat: Chat, carry: Carry) -> None:
+        self._steps = steps
+        self._chat = chat
+        self._carry = carry
+        self._model: str = carry.given.get("model") or chat.model
+        self._messages = Messages(chat, carry.given.get("history") or [], carry.state)
+        schemas = {tool["name"]: tool.get("inputSchema") for tool in chat.tools}
+        self._checker = CallChecker(schemas, self._messages.call_ids)
+        self._notes: list[str] = []
+        self._signal = ""
+        self._answered = 0
+        steps.run.add("INLINE", f"{chat.reference}_open", output={"result": {}})
+
+    async def ask(self) -> Answer:
+        self._steps.turn = self._steps.turn or 1  # there is always a loop around the call
+        self._add_notes()
+        carry = self._carry
+        if carry.is_over or min(carry.left("tokens"), carry.left("model_calls")) <= 0:
+            carry.is_over = True
+            return Answer("", OVER_BUDGET)
+        task = await self._call_until_answered()
+        if "{workflow.secrets." in _codec.to_text(task.output):
+            raise Terminate("FAILED", "the model's reply refers to one of the server's secrets")
+        answer = self._checked(task)
+        checked = {"result": answer.result, "finishReason": answer.finish_reason}
+        checked |= {"toolCalls": answer.calls, "model": self._model}
+        self._steps.run.add("INLINE", self._own("reply"), output={"result": checked})
+        self._messages.say("assistant", _codec.to_text(answer.result))
+        return answer
+
+    def note(self, text: str) -> None:
+        self._notes.append(text)
+
+    def inputs_for(self, callees: int) -> tuple[Json, Json]:
+        session = {"session_id": self._steps.run.input.get("session_id")}
+        return {"_agent_state": self._carry.state}, self._carry.for_callee(callees) | session
+
+    def take_results(self, calls: list[Json], tasks: list[Task]) -> None:
+        self._messages.add_calls(calls, tasks)
+        updates = _combined(task.output.get("_state_updates", {}) for task in tasks)
+        changes = self._carry.changes | updates  # those of an agent used as a tool stay its own
+        self._carry.rejoin(*(task.output for task in tasks if task.child))
+        self._carry.changes = changes
+        if updates:
+            self.note(f"Context, updated:\n{_codec.to_text(updates)[:4096]}")
+
+    def _own(self, role: str) -> str:
+        return self._steps.in_turn(f"{self._chat.reference}_{role}")
+
+    def _add_notes(self) -> None:
+        signal = self._steps.run.variables.get("_signal_injection") if self._chat.tools else ""
+        if signal and signal != self._signal:
+            replaces = " This replaces the earlier signal." if self._signal else ""
+            self.note(f"[SIGNALS]\n{signal}\n[/SIGNALS]{replaces}")
+            self._signal = signal
+        self._messages.say("user", "\n\n".join(self._notes))
+        self._notes.clear()
+
+    async def _call_until_answered(self) -> Task:
+        attempts, may_shorten = 0, self._answered > 2
+        while True:
+            if (size := self._messages.size) > MOST_BYTES:
+                sizes = f"{size} bytes, and the server can hold {MOST_BYTES}"
+                await self._give_up(f"its prompt, history and tool results have grown to {sizes}")
+            elif (task := await self._call()).status == "COMPLETED":
+                return task
+            else:
+                attempts, reason = attempts + 1, task.reason or ""
+                if may_shorten and _CONTEXT_IS_FULL.search(reason):
+                    may_shorten = False
+                    self._messages.shorten()
+                elif attempts >= _ATTEMPTS or not _MAY_PASS.search(reason):
+                    tries = "1 attempt" if attempts == 1 else f"{attempts} attempts"
+                    number, attempts = self._answered + 1, 0
+                    await self._give_up(f"model call {number} failed after {tries}: {reason}")
+            self._steps.turn += 1
+
+    async def _call(self) -> Task:
+        reference, options = self._steps.in_turn(self._chat.reference), {"tools": self._chat.tools}
+        return await self._steps.model(
+            reference, self._model, self._messages.all, options, once=True
+        )
+
+    async def _give_up(self, why: str) -> None:
+        """Fails the run, and returns if that is retried."""
+        agent = names.owner_of(self._steps.run.name.removesuffix("_router_wf"))
+        error = f"agent '{agent}': {why}"
+        outcomes = iter([("FAILED", {"error": error}, error), ("COMPLETED", {}, None)])
+        await self._steps.take("INLINE", self._own("give_up"), {}, lambda t: t.end(*next(outcomes)))
+
+    def _checked(self, task: Task) -> Answer:
+        output, carry = task.output, self._carry
+        reason, said = output["finishReason"], output["result"]
+        self._answered += 1
+        carry.spent["model_calls"] += 1
+        carry.spent["tokens"] += output["tokenUsed"]
+        most_tokens = self._chat.max_tokens or _DEFAULT_MAX_TOKENS
+        is_cut = reason in CUT_SHORT or output["completionTokens"] >= most_tokens
+        calls = [self._checker.checked(each, is_cut=is_cut) for each in output.get("toolCalls", ())]
+        made = sum("error" not in call for call in calls)
+        if carry.left("tokens") < 0 or carry.left("tool_calls") < made:
+            carry.is_over = True
+            return Answer("", OVER_BUDGET)
+        carry.spent["tool_calls"] += made
+        if calls or task.delegates:
+            return Answer("", "TOOL_CALLS", calls, task.delegates)
+        if reason == "STOP" and said == "" and not self._model.startswith("anthropic/"):
+            reason = "EMPTY"
+        return Answer(said, "MAX_TOKENS" if is_cut else reason)
+
+
+def _combined(updates: Iterable[Json]) -> Json:
+    """The calls of one turn all began with the same state, so what each adds to a list is kept."""
+    merged: Json = {}
+    for key, value in (item for each in updates for item in each.items()):
+        earlier = merged.get(key)
+        if isinstance(earlier, list) and isinstance(value, list):
+            merged[key] = earlier + [item for item in value if item not in earlier]
+        else:
+            merged[key] = value
+    return merged
