@@ -61,14 +61,14 @@ async def test_a_swarm_with_no_model_starts_by_name(server, make_agent):
 
 
 async def test_a_failed_model_call_is_tried_again(runtime, make_agent):
-    result = await runtime.run(make_agent(fail("busy", status=400), say("Hello")), "go")
+    result = await runtime.run(make_agent(fail("busy", status=503), say("Hello")), "go")
     assert (result.ok, result.text) == (True, "Hello")
 
 
 @pytest.mark.stub_only  # the real server takes 14 s to give up
 async def test_a_retry_goes_on_from_the_step_that_failed(server, runtime, make_agent):
     refund, calls = recorder()
-    replies = [say("Done"), *[fail("down")] * 4]
+    replies = [say("Done"), *[fail("down", status=503)] * 4]
     agent = make_agent(call("refund", order_id="1"), lambda request: replies.pop(), tools=refund)
     failed = await runtime.run(agent, "go", check=False)
     assert (failed.status, len(replies)) == (Status.FAILED, 1)
