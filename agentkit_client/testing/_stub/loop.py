@@ -3,9 +3,10 @@
 from typing import Any
 
 from agentkit_client import _codec
+from agentkit_client._compiler.loop.reading import OVER_BUDGET
 from agentkit_client.testing._script import Delegate, Script
 from agentkit_client.testing._stub import definitions
-from agentkit_client.testing._stub.amended.turns import OVER_BUDGET, AmendedTurns
+from agentkit_client.testing._stub.amended.turns import AmendedTurns
 from agentkit_client.testing._stub.guardrails import Guardrails
 from agentkit_client.testing._stub.sharing import Carry
 from agentkit_client.testing._stub.state import Json, Task

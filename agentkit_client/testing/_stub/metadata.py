@@ -4,8 +4,9 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
+from agentkit_client._compiler.workflow import OURS
 from agentkit_client.testing._stub import definitions
-from agentkit_client.testing._stub.state import OURS, Json, Refusal
+from agentkit_client.testing._stub.state import Json, Refusal
 
 
 @dataclass

@@ -10,9 +10,10 @@ from typing import Any
 import msgspec
 
 from agentkit_client import _codec
+from agentkit_client._compiler.workflow import OURS
 from agentkit_client.testing._stub import definitions
 from agentkit_client.testing._stub.model import message
-from agentkit_client.testing._stub.state import OURS, Json
+from agentkit_client.testing._stub.state import Json
 from agentkit_client.testing._stub.steps import Steps, Terminate, together
 from agentkit_client.testing._stub.tools import call_tool
 

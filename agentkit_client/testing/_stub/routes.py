@@ -44,10 +44,12 @@ ROUTES = {
     "sizes": ("GET", "/tasks/queue/sizes"),
     "search": ("GET", "/tasks/search"),
     "task": ("GET", "/tasks/{id}"),
+    "version": ("GET", "/version"),
     "token": ("POST", "/token"),
 }
 
 _HEARTBEAT = 15.0
+_RELEASE = "3.32.3"  # the one whose habits the stub has
 
 
 class Routes:
@@ -222,6 +224,9 @@ class Routes:
 
     async def task(self, request: web.Request) -> Json:
         return views.task(self._engine.queues.task(request.match_info["id"]))
+
+    async def version(self, request: web.Request) -> web.Response:
+        return web.Response(text=_RELEASE)
 
     async def token(self, request: web.Request) -> None:
         raise Refusal(404, "The open-source server needs no token")

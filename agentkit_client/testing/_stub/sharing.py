@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from agentkit_client import _codec
-from agentkit_client.testing._stub.state import OURS, Json, Run
+from agentkit_client._compiler.workflow import OURS
+from agentkit_client.testing._stub.state import Json, Run
 
 _COUNTS = ("tokens", "model_calls", "tool_calls")
 _NOT_INHERITED = ("history", "private", "budget", "model", "carry", "share")

@@ -15,8 +15,6 @@ from agentkit_client.testing._script import Delegate, Script
 
 Json = dict[str, Any]
 
-OURS = "_agentkit"
-
 _REPLAYED = 200  # as many events as the real server keeps
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 
+from agentkit_client._compiler.workflow import OURS
 from agentkit_client.testing._stub import definitions, skeleton
-from agentkit_client.testing._stub.state import OURS, Json, Run, Task
+from agentkit_client.testing._stub.state import Json, Run, Task
 
 # The real server runs steps of its own around each turn.
 _STEPS_PER_TURN = 6

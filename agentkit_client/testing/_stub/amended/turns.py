@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 
 from agentkit_client import _codec
+from agentkit_client._compiler.loop.amendment import MOST_BYTES
+from agentkit_client._compiler.loop.reading import OVER_BUDGET
 from agentkit_client._definition import names
 from agentkit_client.testing._stub.amended.calls import CallChecker
 from agentkit_client.testing._stub.amended.messages import Messages
@@ -11,9 +13,6 @@ from agentkit_client.testing._stub.sharing import Carry
 from agentkit_client.testing._stub.state import Json, Task
 from agentkit_client.testing._stub.steps import Steps, Terminate
 from agentkit_client.testing._stub.turns import CUT_SHORT, Answer, Chat
-
-MOST_BYTES = 3_000_000
-OVER_BUDGET = "BUDGET"
 
 _ATTEMPTS = 4
 _DEFAULT_MAX_TOKENS = 16384
