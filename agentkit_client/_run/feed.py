@@ -1,10 +1,8 @@
 """What is known of one run, shared by all who wait on it."""
 
+import asyncio
 import weakref
-from collections import deque
 from collections.abc import Sequence
-
-import anyio
 
 from agentkit_client._run.drafts import Drafts
 from agentkit_client._tracing import RunTrace
@@ -29,32 +27,31 @@ class Feed:
         self.pauses: Sequence[Pause] = ()
         self.result: AgentResult | None = None
         self.drafts = Drafts()
-        self.answering = anyio.Lock(fast_acquire=True)
+        self.answering = asyncio.Lock()
         self.failures = 0
         self.trace: RunTrace | None = None
         self._failure: AgentError | None = None
         self._failed_for_good = False
-        self._events: deque[Event] = deque()
-        self._sizes: deque[int] = deque()
-        self._first = 0
+        # By position. A deque would add most of a kilobyte to each of 100,000 paused runs.
+        self._events: dict[int, tuple[Event, int]] = {}
+        self._first = self._next = 0
         self._bytes = 0
-        self._changed: anyio.Event | None = None
+        self._waiters: list[asyncio.Future[None]] = []
 
     def publish(self, event: Event, size: int = 0) -> None:
         """Add an event; `size` is roughly the bytes that it holds."""
         events = self._events
-        events.append(event)
-        self._sizes.append(size)
+        events[self._next] = event, size
+        self._next += 1
         self._bytes += size
         while len(events) > MAX_EVENTS or (self._bytes > MAX_BYTES and len(events) > 1):
-            events.popleft()
-            self._bytes -= self._sizes.popleft()
+            self._bytes -= events.pop(self._first)[1]
             self._first += 1
-        if self._changed:
+        if self._waiters:
             self._notify()
 
     def add_to_draft(self, piece: Piece) -> None:
-        self.drafts.add(piece, position=self._first + len(self._events))
+        self.drafts.add(piece, position=self._next)
         self._notify()
 
     def set_pauses(self, pauses: Sequence[Pause]) -> None:
@@ -97,20 +94,26 @@ class Feed:
 
     def read(self, position: int) -> tuple[Event, int] | None:
         """The event at `position` and the position after it, or `None` if it is yet to come."""
-        index = position - self._first
-        if index < 0:
-            return GapEvent(execution_id=self.execution_id, missed=-index), self._first
-        return (self._events[index], position + 1) if index < len(self._events) else None
+        if entry := self._events.get(position):
+            return entry[0], position + 1
+        if (missed := self._first - position) > 0:
+            return GapEvent(execution_id=self.execution_id, missed=missed), self._first
+        return None
 
     async def changed(self, known_failures: int) -> None:
         """Wait for news, or raise a failure that came after the first `known_failures`."""
         if self._failure and (self._failed_for_good or self.failures > known_failures):
             raise self._failure.with_traceback(None)
-        if self._changed is None:
-            self._changed = anyio.Event()
-        await self._changed.wait()
+        waiter = asyncio.get_running_loop().create_future()
+        self._waiters.append(waiter)
+        try:
+            await waiter
+        finally:
+            if waiter.cancelled() and waiter in self._waiters:
+                self._waiters.remove(waiter)
 
     def _notify(self) -> None:
-        if self._changed is not None:
-            self._changed.set()
-            self._changed = None
+        for waiter in self._waiters:
+            if not waiter.done():
+                waiter.set_result(None)
+        self._waiters.clear()

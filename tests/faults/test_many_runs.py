@@ -113,7 +113,7 @@ async def test_a_call_is_found_among_many_idle_queues(server, make_agent, is_ser
 async def test_many_idle_queues_are_counted_rather_than_polled(server, make_agent):
     async with AgentRuntime(server.url, agents=[many_tools(make_agent)]):
         await server.until(lambda: server.hits["sizes"] == 4)
-    assert server.hits["poll"] < 30 + 10
+    assert server.hits["poll"] < 10
 
 
 @pytest.mark.stub_only

@@ -36,7 +36,7 @@ class WatchState:
 
     def __init__(self, feed: Feed) -> None:
         self.feed = feed
-        self.cursor = StreamCursor()
+        self._cursor: StreamCursor | None = None
         self.timeline = Timeline(feed)
         self.wants_events = 0
         self.heard_end = False
@@ -48,6 +48,12 @@ class WatchState:
         self._delay = _FIRST_POLL
         self._announced: str | None = None
         self._pause_order: dict[str, int] = {}
+
+    @property
+    def cursor(self) -> StreamCursor:
+        if self._cursor is None:
+            self._cursor = StreamCursor()
+        return self._cursor
 
     def on_frames(self, frames: Sequence[Frame]) -> bool:
         """Take in streamed frames. True if the record should be read at once."""
@@ -77,8 +83,10 @@ class WatchState:
         worked, self._stream_works = self._stream_works, False
         if worked:
             self._delay = min(self._delay, _FIRST_POLL)
-        else:
-            self.cursor.rewind()
+        elif self._cursor:
+            self._cursor.rewind()
+        if self.paused_in and not self.timeline.has_streamed_events:
+            self._cursor = None  # a replay would repeat nothing, and the pause may be long
         return worked
 
     def on_answered(self, pause_id: str) -> None:

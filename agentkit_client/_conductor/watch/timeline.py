@@ -41,11 +41,17 @@ class Timeline:
         self._held: list[tuple[ServerEvent, int]] = []
         self._held_bytes = 0
         self._final: _Coverage | None = None
+        self._has_passed_on = False
 
     @property
     def held(self) -> int:
         """How many streamed events wait to be compared with the record."""
         return len(self._held)
+
+    @property
+    def has_streamed_events(self) -> bool:
+        """Whether any event so far has, or may have, the stream as its only source."""
+        return self._has_passed_on or bool(self._held)
 
     @property
     def is_full(self) -> bool:
@@ -59,6 +65,7 @@ class Timeline:
             self._held.append((event, size))
             self._held_bytes += size
         elif translated := _translate(event, self._feed.execution_id, self._agent_name):
+            self._has_passed_on = True
             self._feed.publish(translated, size)
 
     def on_record(self, root: Execution, held_before: int) -> bool:
@@ -91,6 +98,7 @@ class Timeline:
         if not coverage.covers(event, execution_id):
             agent_name = coverage.agent_names.get(execution_id, self._agent_name)
             if translated := _translate(event, execution_id, agent_name):
+                self._has_passed_on = True
                 self._feed.publish(translated, size)
 
 

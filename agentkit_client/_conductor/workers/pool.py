@@ -130,7 +130,7 @@ class WorkerPool:
 
     async def _serve(self, queue: _Queue) -> None:
         failures, busy, delay = 0, False, 0.0
-        is_empty = False
+        is_empty = True  # among many, a new queue is counted before it is polled
         try:
             while queue.claims and await self._wait_for_turn(queue, delay, is_empty=is_empty):
                 began, is_empty = anyio.current_time(), False
