@@ -2,6 +2,7 @@
 
 from agentkit_client._bridges.mcp import mcp_server
 from agentkit_client._conductor.client import AgentClient
+from agentkit_client._conductor.conversation import Conversation
 from agentkit_client._conductor.health import Health
 from agentkit_client._conductor.limits import Limits
 from agentkit_client._conductor.operations.schedules import Schedule
@@ -9,6 +10,7 @@ from agentkit_client._conductor.operations.search import RunFilter, RunSummary
 from agentkit_client._conductor.runtime import AgentRuntime
 from agentkit_client._conductor.starts import StartOptions
 from agentkit_client._definition.agent import Agent
+from agentkit_client._definition.budget import Budget
 from agentkit_client._definition.builtin_tools import (
     audio_tool,
     human_tool,
@@ -111,6 +113,7 @@ __all__ = [
     "AgentRuntime",
     "AgentTimeoutError",
     "ApprovalRule",
+    "Budget",
     "Callback",
     "CallbackContext",
     "Callbacks",
@@ -118,6 +121,7 @@ __all__ = [
     "CliConfig",
     "CodeExecutionConfig",
     "CompileResponse",
+    "Conversation",
     "DefinitionError",
     "DeltaEvent",
     "DeploymentInfo",

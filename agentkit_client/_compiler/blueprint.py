@@ -18,6 +18,7 @@ class Blueprint:
         workers: By task name.
         stateful: Whether each run needs a domain of its own.
         needs_plan: Whether each start must bring a plan.
+        needs_amendment: Names a feature of it that the server's own workflow would ignore.
     """
 
     name: str
@@ -26,6 +27,7 @@ class Blueprint:
     stateful: bool = False
     output_type: Any = None
     needs_plan: bool = False
+    needs_amendment: str | None = None
 
 
 def by_name(workers: Iterable[Worker]) -> dict[str, Worker]:

@@ -89,7 +89,11 @@ def labelled(config: AgentConfig) -> AgentConfig:
 def answering_for(member: Agent[Any], team: Agent[Any]) -> Agent[Any]:
     """A member whose answer is the team's must be told the team's output type."""
     inherits = team.output_type not in (None, str) and member.output_type is None
-    return member.replace(output_type=team.output_type) if inherits else member
+    if inherits:
+        member = member.replace(output_type=team.output_type)
+    if team.output_retries > member.output_retries and member.output_type not in (None, str):
+        member = member.replace(output_retries=team.output_retries)
+    return member
 
 
 def turn_limit(agent: Agent[Any]) -> tuple[int | None, Termination | None]:

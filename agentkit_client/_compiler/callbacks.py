@@ -5,8 +5,9 @@ from functools import partial
 from typing import Any
 
 from agentkit_client._compiler.rule_worker import RuleWorker, own_prompt
-from agentkit_client._compiler.worker import Job, Record
+from agentkit_client._compiler.worker import Job, Record, call_with_text
 from agentkit_client._definition.callbacks import CallbackContext, Callbacks, by_position
+from agentkit_client._definition.escaping import inert
 from agentkit_client._definition.handoffs import Turn
 
 
@@ -35,10 +36,10 @@ class Observer(RuleWorker, frozen=True):
 class Instructor(RuleWorker, frozen=True):
     role = "instructions"
     tag = "Instructor"
-    function: Callable[[str], Any]
+    function: Callable[..., Any]
 
     async def handle(self, job: Job, record: Record) -> dict[str, Any]:
-        text = await job.call(partial(self.function, own_prompt(job.input.get("prompt"))))
+        text = await call_with_text(self.function, own_prompt(job.input.get("prompt")), job, record)
         if not isinstance(text, str):
             raise TypeError(f"the instructions of {self.owner!r} must be text, not {text!r}")
-        return {"result": text}
+        return {"result": inert(text)}

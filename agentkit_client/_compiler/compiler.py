@@ -18,8 +18,10 @@ from agentkit_client._compiler.teams.handoff import handoff
 from agentkit_client._compiler.teams.pipelines import parallel, sequential
 from agentkit_client._compiler.teams.router import router
 from agentkit_client._compiler.teams.swarm import swarm
+from agentkit_client._compiler.workflow import leave_settings
 from agentkit_client._definition import names
 from agentkit_client._definition.agent import Agent
+from agentkit_client._definition.budget import limits_of
 from agentkit_client._definition.escaping import literal
 from agentkit_client._definition.strategy import Strategy
 from agentkit_client._definition.structure import (
@@ -77,6 +79,7 @@ def compile_agent(
         stateful=stateful,
         output_type=agent.output_type,
         needs_plan=needs_plan(agent),
+        needs_amendment="a budget" if any(each.budget for each in everyone) else None,
     )
 
 
@@ -93,7 +96,8 @@ class _Compiler(Builder):
             config = lone_agent(within, agent, as_text=as_text, in_swarm=in_swarm)
         config = between_guards(within, agent, config, as_text=as_text)
         config.description = literal(summary_of(agent) if config.agents else agent.description)
-        config.metadata = _metadata(agent)
+        config.metadata = (config.metadata or {}) | _metadata(agent) or None
+        leave_settings(config, budget=agent.budget and limits_of(agent.budget))
         if agent.timeout:
             config.timeout_seconds = math.ceil(agent.timeout)
         return config
@@ -120,8 +124,8 @@ def _warn_of_lost_temperature(agents: list[Agent[Any]]) -> None:
             logger.warning("agent %r: Conductor 3.32.1 sends no temperature to OpenAI", agent.name)
 
 
-def _metadata(agent: Agent[Any]) -> dict[str, Any] | None:
+def _metadata(agent: Agent[Any]) -> dict[str, Any]:
     try:
-        return _codec.to_json(dict(agent.metadata)) if agent.metadata else None
+        return dict(_codec.to_json(dict(agent.metadata or {})))
     except TypeError as error:
         raise refusal(agent, f"its metadata must be JSON data: {error}") from error

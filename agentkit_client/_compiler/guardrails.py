@@ -5,6 +5,7 @@ from typing import Any
 from agentkit_client import _codec
 from agentkit_client._compiler.builder import DEFAULT_MAX_TURNS, Builder, pipeline, turn_limit
 from agentkit_client._compiler.callbacks import Observer
+from agentkit_client._compiler.output_check import OutputCheck, output_check
 from agentkit_client._compiler.rule_worker import NO_PREVIOUS_OUTPUT, SHARED, RuleWorker
 from agentkit_client._compiler.rulings import Ruling, enforced, stored
 from agentkit_client._compiler.screening import Screening
@@ -34,6 +35,7 @@ class AnswerGuard(RuleWorker, frozen=True):
     guardrails: tuple[Guardrail, ...] = ()
     max_turns: int = 100
     as_text: bool = False
+    output: OutputCheck | None = None
 
     async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         if job.input.get("toolCalls"):
@@ -45,9 +47,15 @@ class AnswerGuard(RuleWorker, frozen=True):
         self, job: Job, record: Record, content: Any, *, can_retry: bool
     ) -> dict[str, Any]:
         turn = job.input.get("iteration") or 1
-        earlier = await record.rulings() if self.guardrails and turn > 1 else []
+        earlier = await record.rulings() if (self.guardrails or self.output) and turn > 1 else []
         # Once out of turns, the server would give out the answer that was to be retried.
         attempts = earlier if can_retry and turn < self.max_turns else None
+        if (
+            self.output
+            and attempts is not None
+            and (misfit := self.output.refusal(content, attempts))
+        ):
+            return _routed(misfit, self.stage)
         screening = Screening(Ruling(subject="answer"), job, record)
         ruling = await screening.run(self.guardrails, content, attempts)
         # The server keeps the last fix, even if it was to an earlier turn.
@@ -179,14 +187,16 @@ def answer_stages(
 
     `as_text` is one more fix. It turns a JSON answer into text, which the server passes on whole.
     """
-    guardrails = guardrails_at(agent, "output")
-    if not (guardrails or as_text):
+    guardrails, output = guardrails_at(agent, "output"), output_check(agent)
+    has_rules = bool(guardrails or output)
+    if not (has_rules or as_text):
         return []
-    actions = {each.on_fail for each in guardrails} | ({"fix"} if as_text else set())
+    actions: set[str] = {each.on_fail for each in guardrails}
+    actions |= ({"fix"} if as_text else set()) | ({"retry"} if output else set())
     first, *later = [action for action in _STAGES if action in actions] or ["raise"]
-    max_turns = (guardrails and turn_limit(agent)[0]) or DEFAULT_MAX_TURNS
+    max_turns = (has_rules and turn_limit(agent)[0]) or DEFAULT_MAX_TURNS
     kind = TurnGuard if in_swarm else AnswerGuard
-    guard = kind(agent.name if guardrails else SHARED, first, guardrails, max_turns, as_text)
+    guard = kind(agent.name if has_rules else SHARED, first, guardrails, max_turns, as_text, output)
     stages = [stage(builder.serve(LaterStage(SHARED, action)), action) for action in later]
     return [stage(builder.serve(guard), first), *stages]
 

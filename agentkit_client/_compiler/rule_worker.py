@@ -34,21 +34,29 @@ _TAGS: dict[type, str] = {
 }
 
 
-class RuleWorker(msgspec.Struct, frozen=True, dict=True):
-    """A worker of ours, whose fields are its rules.
+class Rule(msgspec.Struct, frozen=True, dict=True):
+    """Something whose fields are hashed into a worker's name.
 
-    They are hashed into its name, so two agents that differ only in their rules never serve each
-    other's tasks, and every process arrives at the same name. Servers store that name, so nothing
-    that is hashed may change: to rename a field, keep its spelling with `msgspec.field(name=...)`.
+    Servers store that name, so nothing that is hashed may change. To rename a field, keep its
+    spelling with `msgspec.field(name=...)`.
 
     Attributes:
-        role: Stands in the name as it is.
         tag: Is hashed in place of the class's name.
+        unnamed: The fields that are left out.
+    """
+
+    tag: ClassVar[str] = ""
+    unnamed: ClassVar[tuple[str, ...]] = ()
+
+
+class RuleWorker(Rule, frozen=True):
+    """A worker of ours, whose fields are its rules.
+
+    Two agents that differ only in their rules thus never serve each other's tasks, and every
+    process arrives at the same name, in which `role` stands as it is.
     """
 
     role: ClassVar[str]
-    tag: ClassVar[str] = ""
-
     owner: str
 
     @functools.cached_property
@@ -94,8 +102,9 @@ def leaves(rules: Any) -> Iterator[object]:
 @functools.lru_cache  # each start asks, and msgspec evaluates a class's annotations every time
 def _description(kind: type) -> tuple[str, list[tuple[str, str, object]]] | None:
     """The tag of one of our classes, and each field's name, stored spelling and default."""
-    if issubclass(kind, RuleWorker):
-        return kind.tag, [(f.name, f.encode_name, f.default) for f in msgspec.structs.fields(kind)]
+    if issubclass(kind, Rule):
+        named = (field for field in msgspec.structs.fields(kind) if field.name not in kind.unnamed)
+        return kind.tag, [(field.name, field.encode_name, field.default) for field in named]
     if kind in _TAGS and dataclasses.is_dataclass(kind):  # public fields keep their names
         return _TAGS[kind], [(f.name, f.name, f.default) for f in dataclasses.fields(kind)]
     return None

@@ -1,7 +1,6 @@
 """Putting one prompt, answer or call through a list of guardrails."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from typing import Any
 
 import msgspec
@@ -9,7 +8,7 @@ import msgspec
 from agentkit_client import _codec
 from agentkit_client._compiler.rule_worker import SHARED
 from agentkit_client._compiler.rulings import Ruling, Verdict
-from agentkit_client._compiler.worker import Job, Record
+from agentkit_client._compiler.worker import Job, Record, call_with_text
 from agentkit_client._definition import names
 from agentkit_client._definition.escaping import literal
 from agentkit_client._definition.guardrails import (
@@ -86,7 +85,8 @@ class Screening:
         if isinstance(guardrail, LLMGuardrail):
             return await self._judge(guardrail, _codec.to_text(content))
         assert isinstance(guardrail, FunctionGuardrail)
-        result = await self._job.call(partial(guardrail.function, _codec.to_text(content)))
+        text = _codec.to_text(content)
+        result = await call_with_text(guardrail.function, text, self._job, self._record)
         if not isinstance(result, bool | GuardrailResult):
             raise TypeError(
                 f"guardrail {guardrail.name!r} must return a bool or a GuardrailResult, "

@@ -24,6 +24,9 @@ class StartData(msgspec.Struct, kw_only=True, omit_defaults=True):
         has_private: Spares a worker the request for `private` where there is none.
         budget: Limits on `tokens`, `model_calls` and `tool_calls`.
         model: Replaces the model of a lone agent that is started by name.
+        has_deps: Whether the run has a domain to itself, for `deps` that its start was given.
+        nonce: Tells the start that made a run from one that joined it by its idempotency key.
+        turns: In a conversation, the number of each earlier turn and how many messages it has.
         relay: The address to which model calls are sent.
     """
 
@@ -32,6 +35,9 @@ class StartData(msgspec.Struct, kw_only=True, omit_defaults=True):
     has_private: bool = False
     budget: dict[str, int] = {}
     model: str | None = None
+    has_deps: bool = False
+    nonce: str | None = None
+    turns: list[tuple[int, int]] | None = None
     relay: str | None = None
 
 

@@ -1,6 +1,5 @@
 """An agent's tools in wire form, and the worker that serves a call of a Python tool."""
 
-import copy
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -22,6 +21,7 @@ from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.context import ToolContext
 from agentkit_client._definition.escaping import inert, literal, user_arguments
 from agentkit_client._definition.server_tools import ServerTool
+from agentkit_client._definition.signature import SchemaSignature
 from agentkit_client._definition.structure import (
     tools_of,
 )
@@ -133,7 +133,7 @@ class ToolWorker:
             if ruling.action:
                 raise PermissionError(f"the call was not made, as {ruling.message}")
             arguments = arguments if ruling.fixed is None else ruling.fixed
-        return await self._run(job, arguments)
+        return await self._run(job, record, arguments)
 
     async def _serve_plan(self, job: Job, record: Record) -> dict[str, Any]:
         """The server checks nothing in a plan, and any client may have written it."""
@@ -142,7 +142,7 @@ class ToolWorker:
         if self.tool.approval_required and call not in await record.approved_calls():
             raise PermissionError(f"nobody approved this call of {self.name}")
         ruling = enforced(await self._screen(job, record, arguments))
-        output = await self._run(job, arguments if ruling.fixed is None else ruling.fixed)
+        output = await self._run(job, record, arguments if ruling.fixed is None else ruling.fixed)
         return plan_values.output(output["result"]) | (stored(ruling) if ruling.verdicts else {})
 
     async def _screen(self, job: Job, record: Record, arguments: dict[str, Any]) -> Ruling:
@@ -151,15 +151,9 @@ class ToolWorker:
         ruling.action = ruling.action and "raise"  # from here there is no asking anyone
         return ruling
 
-    async def _run(self, job: Job, arguments: dict[str, Any]) -> dict[str, Any]:
+    async def _run(self, job: Job, record: Record, arguments: dict[str, Any]) -> dict[str, Any]:
         state = job.input.get("_agent_state") or {}
-        context = ToolContext(
-            execution_id=job.execution_id,
-            call_id=job.call_id,
-            credentials=job.credentials,
-            state=copy.deepcopy(state),
-            should_stop=job.should_stop,
-        )
+        context = await record.context() if _takes_context(self.tool) else ToolContext()
         # Always wrapped, so that a returned {"result": ...} is not mistaken for the wrapper.
         returned = await self._call(job, self.tool.prepare(arguments, context))
         output = {"result": _codec.sendable(returned)}
@@ -179,3 +173,8 @@ class ToolWorker:
                 await anyio.sleep(delay)
                 delay = min(delay * 2, _LONGEST_RETRY_DELAY)
         return await job.call(call, timeout=self.tool.timeout)
+
+
+def _takes_context(tool: Tool[..., Any]) -> bool:
+    """One that was made from a schema does not say."""
+    return isinstance(tool.signature, SchemaSignature) or bool(tool.signature.contexts)

@@ -3,10 +3,14 @@
 import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 from agentkit_client._compiler.rulings import Ruling
+from agentkit_client._definition.context import ToolContext
 from agentkit_client._definition.handoffs import Turn
+from agentkit_client._definition.parameters import Annotations, signature_of
 from agentkit_client._definition.termination import Progress
 from agentkit_client.results import AgentResult, ToolCall
 from agentkit_client.wire import AgentConfig
@@ -28,6 +32,10 @@ class Job(Protocol):
     @property
     def credentials(self) -> Mapping[str, str]: ...
 
+    @property
+    def metadata(self) -> Mapping[str, Any]:
+        """What our loop says about a tool call, beside its arguments."""
+
     def should_stop(self) -> bool:
         """Whether nobody waits for the output any more. Any thread may ask."""
 
@@ -37,6 +45,12 @@ class Job(Protocol):
 
 class Record(Protocol):
     """The server's record, seen from one task."""
+
+    async def context(self) -> ToolContext[Any]:
+        """For a function of the user's. It may cost a request, to read the run's `private`."""
+
+    def with_deps(self, deps: object) -> "Record":
+        """The same, for a run that was given `deps` of its own."""
 
     async def prompt(self) -> str:
         """What the task's execution was asked."""
@@ -87,6 +101,46 @@ class Worker(Protocol):
 
     async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         """The task's output. An exception fails the task, and the server does not retry it."""
+
+
+@dataclass(frozen=True)
+class WorkerWithDeps:
+    """Serves the tasks of one run, which has a domain to itself."""
+
+    worker: Worker
+    deps: object
+
+    @property
+    def name(self) -> str:
+        return self.worker.name
+
+    @property
+    def portable(self) -> bool:
+        return False
+
+    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
+        return await self.worker.handle(job, record.with_deps(self.deps))
+
+
+async def call_with_text(function: Callable[..., Any], text: str, job: Job, record: Record) -> Any:
+    """Call an instructions, router or guardrail function, with a context if it takes one."""
+    if name := _context_parameter(function):
+        return await job.call(partial(function, text, **{name: await record.context()}))
+    return await job.call(partial(function, text))
+
+
+def _context_parameter(function: Callable[..., Any]) -> str | None:
+    """It is known by its type or, since a lambda has no annotations, by the name `context`."""
+    try:
+        _, *others = signature_of(function).parameters.values()
+    except ValueError:  # a built-in, such as `str.isascii`
+        return None
+    annotations = Annotations(function)
+    for each in others:
+        is_named = each.name == "context" and each.default is each.empty
+        if is_named or annotations.is_context(each.annotation):
+            return each.name
+    return None
 
 
 def is_module_level(function: Callable[..., Any]) -> bool:

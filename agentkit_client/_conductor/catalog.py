@@ -4,7 +4,7 @@ import contextlib
 import uuid
 import weakref
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from agentkit_client._compiler.blueprint import Blueprint
@@ -18,12 +18,14 @@ if TYPE_CHECKING:
     from agentkit_client._bridges.bridge import Resolver
 
 
+_COMPILED = "_blueprint"
+
+
 class Catalog:
     """Compiles each agent, and remembers those that are being served."""
 
     def __init__(self) -> None:
         self.served: list[Blueprint] = []
-        self._blueprints: WeakKeyDictionary[Agent[Any], Blueprint] = WeakKeyDictionary()
         self._domains: WeakKeyDictionary[Blueprint, str] = WeakKeyDictionary()
         self._pinned: list[tuple[object, Blueprint]] = []
         self._object_domains = _DomainsByIdentity()
@@ -47,9 +49,10 @@ class Catalog:
             return self._foreign_blueprint(agent, model, timeout)
         if model is not None or timeout is not None:
             return compile_agent(agent, model=model, timeout=timeout)
-        if agent not in self._blueprints:
-            self._blueprints[agent] = compile_agent(agent)
-        return self._blueprints[agent]
+        # Kept on the agent: a weak dictionary would never free one whose tools refer back to it.
+        if (blueprint := vars(agent).get(_COMPILED)) is None:
+            blueprint = vars(agent)[_COMPILED] = compile_agent(agent)
+        return blueprint
 
     @contextlib.contextmanager
     def deploying(self, agents: Iterable[object]) -> Iterator[list[Blueprint]]:
@@ -72,13 +75,13 @@ class Catalog:
     def served_as(self, name: str) -> Blueprint | None:
         return next((each for each in reversed(self.served) if each.name == name), None)
 
-    def domain_for(self, blueprint: Blueprint) -> str | None:
+    def domain_for(self, blueprint: Blueprint, *, has_deps: bool) -> str | None:
         """Where a new run's tasks go: `None` is the queue that every process shares.
 
         A closure or bound method may hold one tenant's state, so unless its agent is served by
         name, no other agent's calls may reach it.
         """
-        if blueprint.stateful:
+        if blueprint.stateful or has_deps:
             return uuid.uuid4().hex
         if blueprint in self.served or all(each.portable for each in blueprint.workers.values()):
             return None

@@ -21,6 +21,7 @@ from agentkit_client._compiler.blueprint import Blueprint
 from agentkit_client._compiler.loop.tools import TASK_DEFINITION, credentials_by_tool
 from agentkit_client._compiler.workflow import OURS, Json, ShapeError, agent_of
 from agentkit_client._conductor.client import AgentClient, transport_of
+from agentkit_client._definition import names
 from agentkit_client._transport import retry
 from agentkit_client._transport.http import Request
 from agentkit_client._transport.urls import segment
@@ -94,18 +95,17 @@ class Registry:
             await self._renew(known, blueprint, is_draft=False)
         return known.stored
 
-    async def look_up(self, name: str, version: int | None) -> Stored:
-        """A deployed agent. It is read each time, as another process may have replaced it."""
-        try:
-            workflow = await self._read(name, version)
-        except AgentAPIError as error:
-            if error.status not in _NOT_OFFERED:
-                raise
-            workflow = None
-        if workflow is None or "agentDef" not in (workflow.get("metadata") or {}):
-            definition = await self._client.get_agent(name, version)
-            return Stored(name=name, version=version or 1, definition=definition)
-        return _stored(workflow)
+    async def look_up(self, name: str, version: int | None, *, fresh: bool) -> Stored:
+        """A deployed agent. Unless `fresh`, it may have been replaced since it was read."""
+        known = self._entry((name, version))
+        asked_at = anyio.current_time()
+        if fresh or known.stored is None or known.until <= asked_at:
+            async with known.lock:
+                if known.stored is None or known.until < asked_at + (_TRUSTED_FOR if fresh else 0):
+                    read_at = anyio.current_time()
+                    known.stored = await self._deployed(name, version)
+                    known.until = read_at + _TRUSTED_FOR
+        return known.stored
 
     def forget(self, name: str, version: int) -> None:
         """That version is gone, or is now another definition's."""
@@ -118,6 +118,18 @@ class Registry:
         return UnsupportedError(
             f"{feature} needs changes to the workflow of agent {agent_name!r}, but {why}"
         )
+
+    async def _deployed(self, name: str, version: int | None) -> Stored:
+        try:
+            workflow = await self._read(name, version)
+        except AgentAPIError as error:
+            if error.status not in _NOT_OFFERED:
+                raise
+            workflow = None
+        if workflow is None or "agentDef" not in (workflow.get("metadata") or {}):
+            definition = await self._client.get_agent(name, version)
+            return Stored(name=name, version=version or 1, definition=definition)
+        return _stored(workflow)
 
     def _fingerprint(self, blueprint: Blueprint) -> str:
         """By content, since a service may build an equal agent for each request."""
@@ -137,6 +149,9 @@ class Registry:
             stored = await self._store(blueprint, known.stored, is_draft=is_draft)
             self.forget(stored.name, stored.version)
             known.stored = stored
+            if not is_draft:
+                latest = self._entry((stored.name, None))
+                latest.stored, latest.until = stored, anyio.current_time() + _TRUSTED_FOR
         except ShapeError as error:
             self._fall_back(f"this server compiles it in a way that is new to us: {error}")
             known.stored = None
@@ -145,6 +160,8 @@ class Registry:
                 raise
             self._fall_back(f"the server does not let us store workflows: {error}")
             known.stored = None
+        if known.stored is None and blueprint.needs_amendment:
+            raise self.unsupported(blueprint.needs_amendment, names.owner_of(blueprint.name))
         known.until = anyio.current_time() + _TRUSTED_FOR
 
     def _fall_back(self, obstacle: str) -> None:

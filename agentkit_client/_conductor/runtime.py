@@ -10,6 +10,7 @@ import anyio
 
 from agentkit_client._compiler.blueprint import Blueprint
 from agentkit_client._conductor.client import AgentClient, transport_of
+from agentkit_client._conductor.conversation import Conversation
 from agentkit_client._conductor.deltas import relay_address
 from agentkit_client._conductor.health import Health
 from agentkit_client._conductor.limits import Limits
@@ -45,6 +46,7 @@ class AgentRuntime:
         auth_key: Defaults to `CONDUCTOR_AUTH_KEY`.
         auth_secret: Defaults to `CONDUCTOR_AUTH_SECRET`.
         relay: The model relay, which gives `delta` events. Defaults to `AGENTKIT_RELAY_URL`.
+        deps: An object of this process, which tools find in `ToolContext.deps`.
         shutdown_grace: Seconds that running tools get on exit. Async ones are then cancelled
             and handed back to the server; a `def` tool is waited for.
         http: Timeouts, retries, headers and TLS.
@@ -62,6 +64,7 @@ class AgentRuntime:
         auth_key: str | None = None,
         auth_secret: str | None = None,
         relay: str | None = None,
+        deps: object = None,
         shutdown_grace: float = 10.0,
         http: HttpOptions | None = None,
         limits: Limits | None = None,
@@ -69,6 +72,7 @@ class AgentRuntime:
         self.client = AgentClient(url, auth_key=auth_key, auth_secret=auth_secret, http=http)
         self._scheduler = Scheduler(transport_of(self.client))
         self._relay = relay_address(relay)
+        self._deps = deps
         self._agents = tuple(agents)
         self._shutdown_grace = shutdown_grace
         self._limits = limits or Limits()
@@ -81,7 +85,7 @@ class AgentRuntime:
     async def __aenter__(self) -> Self:
         await self.client.__aenter__()
         session = self._open_session = Session(
-            self.client, self._limits, self._shutdown_grace, self._relay
+            self.client, self._limits, self._shutdown_grace, self._relay, self._deps
         )
         try:
             await session.open()
@@ -198,10 +202,35 @@ class AgentRuntime:
         return outcomes()
 
     async def attach(
-        self, execution_id: str, *, agent: "Agent[OutputT] | FrameworkAgent | None" = None
+        self,
+        execution_id: str,
+        *,
+        agent: "Agent[OutputT] | FrameworkAgent | None" = None,
+        deps: object = None,
     ) -> AgentHandle[OutputT]:
-        """A handle on a run that any process started. With `agent`, its tools are served too."""
-        return await self._session.attach(execution_id, await self._resolve(agent))
+        """A handle on a run that any process started. With `agent`, its tools are served too.
+
+        `deps` takes the place of those that the run's start was given.
+        """
+        return await self._session.attach(execution_id, await self._resolve(agent), deps)
+
+    def conversation(
+        self,
+        agent: "Agent[OutputT] | FrameworkAgent | str",
+        conversation_id: str,
+        *,
+        max_history_tokens: int = 100_000,
+    ) -> Conversation[OutputT]:
+        """The agent's turns under an id of your choice. Any process can go on with them.
+
+        Args:
+            max_history_tokens: The oldest turns that do not fit are not sent to the model. A token
+                is counted as four bytes.
+        """
+        resolve = partial(self._resolve, agent)
+        return Conversation(
+            self._session, self.client, resolve, conversation_id, max_history_tokens
+        )
 
     def runs(self, **wanted: Unpack[RunFilter]) -> AsyncGenerator[RunSummary, None]:
         """The runs on the server that match, newest first, fetched a page at a time."""
@@ -228,7 +257,7 @@ class AgentRuntime:
         check_schedulable(options)
         cron = await self._scheduler.checked_cron(cron)
         deployed = agent.strip() if isinstance(agent, str) else (await self.deploy(agent))[0].name
-        run_input = await self._session.input_of(deployed, prompt, options)
+        run_input = await self._session.preparer.workflow_input(deployed, prompt, options)
         version = options.get("version")
         return await self._scheduler.save(name, deployed, version, run_input, cron, timezone)
 

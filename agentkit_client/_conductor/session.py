@@ -1,58 +1,73 @@
 """All that a runtime holds between entering and leaving its `async with`."""
 
 import contextlib
+import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
 import anyio
-import msgspec
 from yarl import URL
 
 from agentkit_client._compiler.blueprint import Blueprint
-from agentkit_client._conductor import starts
+from agentkit_client._compiler.start_data import start_data_in
+from agentkit_client._compiler.worker import WorkerWithDeps
 from agentkit_client._conductor.catalog import Catalog
 from agentkit_client._conductor.client import AgentClient, transport_of
 from agentkit_client._conductor.deltas import DeltaStreams
 from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._conductor.health import Health, check_health
 from agentkit_client._conductor.limits import Limits
+from agentkit_client._conductor.preparing import Prepared, Preparer
 from agentkit_client._conductor.record.view import TaskView
 from agentkit_client._conductor.registry import Registry
+from agentkit_client._conductor.roots import Root, Roots
 from agentkit_client._conductor.run import ConductorRun
+from agentkit_client._conductor.starts import StartOptions
 from agentkit_client._conductor.watch.context import WatchContext
 from agentkit_client._conductor.workers.orphans import Orphans
 from agentkit_client._conductor.workers.pool import Claim, WorkerPool
 from agentkit_client._conductor.workers.runner import Runner
-from agentkit_client._definition import names
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.supervisor import BackgroundCall, Supervisor
 from agentkit_client.errors import (
-    AgentAPIError,
     AgentError,
     AgentNotFoundError,
     DefinitionError,
     RuntimeClosedError,
+    UnsupportedError,
 )
-from agentkit_client.wire import AgentRequest
+from agentkit_client.wire import FullExecution
+
+
+class TurnTakenError(Exception):
+    """Another start was first to take this turn of a conversation."""
 
 
 class Session:
     """Starts and attaches runs, giving each its watcher and its workers."""
 
     def __init__(
-        self, client: AgentClient, limits: Limits, shutdown_grace: float, relay: URL | None
+        self,
+        client: AgentClient,
+        limits: Limits,
+        shutdown_grace: float,
+        relay: URL | None,
+        deps: object,
     ) -> None:
         self.catalog = Catalog()
         self.registry = Registry(client)
+        self.preparer = Preparer(self.catalog, self.registry, None)
+        self.turn_locks: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
         self.supervisor = Supervisor(
             on_crash=self._fail_everyone, wind_down=self._wind_down, clean_up=self._clean_up
         )
         self._client = client
         self._shutdown_grace = shutdown_grace
         self._engine = EngineApi(transport_of(client))
-        record_of = partial(TaskView, client, self._engine)
+        self._roots = Roots(self._engine)
+        record_of = partial(TaskView, client, self._engine, self._roots, deps)
         self._runner = Runner(self._engine, self.supervisor, limits, record_of, self._on_tool_begun)
         self._pool = WorkerPool(
             self._engine, self.supervisor, self._runner, limits.max_polls, self._has_moving_runs
@@ -62,7 +77,7 @@ class Session:
         self._deltas = DeltaStreams(transport_of(client), relay, self.supervisor) if relay else None
         self._runs: WeakValueDictionary[str, ConductorRun] = WeakValueDictionary()
         self._servers: list[Callable[[AgentError], None]] = []
-        self._shareable: set[tuple[str, int | None]] = set()
+        self._claims: dict[str, list[Claim]] = {}
         self._closed: RuntimeClosedError | None = None
         # A flood of starts leaves connections free for answers and results.
         slots = max(1, transport_of(client).options.max_connections // 2)
@@ -73,55 +88,35 @@ class Session:
         self.supervisor.spawn(partial(self._orphans.sweep, self._pool.shared_names))
 
     async def start(
-        self, agent: object, prompt: str, options: starts.StartOptions
+        self,
+        agent: object,
+        prompt: str,
+        options: StartOptions,
+        turns: list[tuple[int, int]] | None = None,
     ) -> AgentHandle[Any]:
-        starts.check_options(prompt, options)
-        blueprint, request = await self._request(agent, prompt, options)
+        prepare = partial(self.preparer.prepare, agent, prompt, options, turns)
+        prepared, deps = await prepare(), options.get("deps")
         try:
-            return await self._start(blueprint, request)
+            return await self._start(prepared, deps)
         except AgentNotFoundError:
-            if isinstance(agent, str) or request.name is None or request.version is None:
+            name, version = prepared.request.name, prepared.request.version
+            if isinstance(agent, str) or name is None or version is None:
                 raise
-            self.registry.forget(request.name, request.version)  # it was deleted
-        return await self._start(*await self._request(agent, prompt, options))
+            self.registry.forget(name, version)  # it was deleted, so it is stored again
+        return await self._start(await prepare(), deps)
 
-    async def _start(self, blueprint: Blueprint | None, request: AgentRequest) -> AgentHandle[Any]:
-        request.run_id = self.catalog.domain_for(blueprint) if blueprint else None
-        # Claimed first, so that a clash of tool names leaves no run behind.
-        workers = blueprint.workers if blueprint else {}
-        claim = self._claim(blueprint, dict.fromkeys(workers, request.run_id))
-        launch = partial(self._launch, request, blueprint, claim)
-        try:
-            await self._starting.acquire()
-            # Once it is sent, a run may exist: its tools are served even if the caller gives up.
-            launched = BackgroundCall(self.supervisor, launch).result() if claim else launch()
-        except BaseException:
-            if claim:
-                claim.release()
-            raise
-        run = await launched
-        return self._handle(run, blueprint)
-
-    async def attach(self, execution_id: str, agent: object | None) -> AgentHandle[Any]:
+    async def attach(
+        self, execution_id: str, agent: object | None, deps: object = None
+    ) -> AgentHandle[Any]:
         blueprint = None if agent is None else self.catalog.blueprint(agent)
+        if blueprint is None and deps is not None:
+            raise DefinitionError("deps are for the tools that this process serves: pass agent=")
         execution_id = str(execution_id).strip()
         state = await self._client.get_agent_status(execution_id)
         run = self._run(execution_id, is_new=False)
         if blueprint and not state.status.ended:
-            await self._serve_as_routed(run, blueprint)
-        return self._handle(run, blueprint)
-
-    async def input_of(
-        self, name: str, prompt: str, options: starts.StartOptions
-    ) -> dict[str, Any]:
-        """The workflow input of a deployed agent's run, for a start that no process will make."""
-        starts.check_options(prompt, options)
-        stored = await self.registry.look_up(name, options.get("version"))
-        wire = stored.definition
-        starts.check_against(wire, options, by_name=True)
-        starts.check_shareable(name, wire)
-        request = starts.Start(prompt, options, wire).by_name(name, stored)
-        return starts.workflow_input(request, wire)
+            await self._serve_as_routed(run, blueprint, deps)
+        return self._handle(run, blueprint, deps)
 
     async def health(self, timeout: float) -> Health:
         return await check_health(self._watching, self._pool, self._runner, timeout)
@@ -143,75 +138,87 @@ class Session:
             for blueprint in blueprints:
                 self.catalog.served.remove(blueprint)
 
-    async def _request(
-        self, agent: object, prompt: str, options: starts.StartOptions
-    ) -> tuple[Blueprint | None, AgentRequest]:
-        """The blueprint if this process has one, and the request to send."""
-        version, wire, stored = options.get("version"), {}, None
-        if isinstance(agent, str):
-            if not (name := agent.strip()):
-                raise DefinitionError("the agent's name is blank")
-            if starts.depends_on_definition(options):
-                stored = await self.registry.look_up(name, version)
-                wire = stored.definition
-                starts.check_against(wire, options, by_name=True)
-            if (served := self.catalog.served_as(name)) is None:
-                await self._check_shareable(name, version)
-            return served, starts.Start(prompt, options, wire).by_name(name, stored)
-        if version is not None:
-            raise DefinitionError("version selects a deployed agent: start it by its name")
-        variant = self.catalog.blueprint(
-            agent, model=options.get("model"), timeout=options.get("max_duration")
-        )
-        request = variant.request
-        if variant.needs_plan and not options.get("plan"):
-            name = names.owner_of(variant.name)
-            raise DefinitionError(f"agent {name!r} has no planner: start it with plan=")
-        if starts.depends_on_definition(options):
-            wire = msgspec.to_builtins(request.agent_config or request.raw_config or {})
-            starts.check_against(wire, options, by_name=False)
-        start = starts.Start(prompt, options, wire)
-        return variant, start.inline(request, await self.registry.for_start(variant))
-
-    async def _check_shareable(self, name: str, version: int | None) -> None:
-        """Once for each agent, so that later starts cost one request."""
-        if (name, version) not in self._shareable:
-            with contextlib.suppress(AgentAPIError):  # if that matters, the start will say so
-                starts.check_shareable(name, await self._client.get_agent(name, version))
-                self._shareable.add((name, version))
+    async def _start(self, prepared: Prepared, deps: object) -> AgentHandle[Any]:
+        blueprint, request = prepared.blueprint, prepared.request
+        if blueprint:
+            request.run_id = self.catalog.domain_for(blueprint, has_deps=deps is not None)
+        # Claimed first, so that a clash of tool names leaves no run behind.
+        workers = blueprint.workers if blueprint else {}
+        claim = self._claim(blueprint, dict.fromkeys(workers, request.run_id), deps)
+        launch = partial(self._launch, prepared, claim, deps)
+        try:
+            await self._starting.acquire()
+            # Once it is sent, a run may exist: its tools are served even if the caller gives up.
+            launched = BackgroundCall(self.supervisor, launch).result() if claim else launch()
+        except BaseException:
+            if claim:
+                claim.release()
+            raise
+        return await launched
 
     async def _launch(
-        self, request: AgentRequest, blueprint: Blueprint | None, claim: Claim | None
-    ) -> ConductorRun:
+        self, prepared: Prepared, claim: Claim | None, deps: object
+    ) -> AgentHandle[Any]:
         """Send a start, in a slot taken from `_starting`."""
+        blueprint, data = prepared.blueprint, prepared.data
         try:
             try:
-                execution_id = (await self._client.start_agent(request)).execution_id or ""
+                execution_id = (await self._client.start_agent(prepared.request)).execution_id or ""
             finally:
                 self._starting.release()
+            if data.nonce:
+                workflow = await self._engine.workflow(execution_id, tasks=False)
+                if start_data_in(workflow.input or {}).nonce != data.nonce:
+                    return await self._join(execution_id, workflow, prepared, deps)
+            if data.private:
+                self._roots.remember(execution_id, Root(execution_id, data.private))
             run = self._run(execution_id, is_new=True)
-            if request.idempotency_key is None:
-                self._serve_until_end(run, claim)
-                claim = None
-            elif blueprint:  # a replay keeps the routing of the first start
-                await self._serve_as_routed(run, blueprint)
-            return run
+            self._serve_until_end(run, claim)
+            claim = None
+            return self._handle(run, blueprint, deps)
         finally:
             if claim:
                 claim.release()
 
-    def _handle(self, run: ConductorRun, blueprint: Blueprint | None) -> AgentHandle[Any]:
-        retry = partial(self._retry, run.feed.execution_id, blueprint)
-        return AgentHandle(run, blueprint and blueprint.output_type, retry)
+    async def _join(
+        self, execution_id: str, workflow: FullExecution, prepared: Prepared, deps: object
+    ) -> AgentHandle[Any]:
+        """An earlier start had the same idempotency key. The run keeps that one's routing."""
+        if prepared.data.turns is not None:
+            raise TurnTakenError
+        if start_data_in(workflow.input or {}).private != prepared.data.private:
+            raise DefinitionError(
+                f"idempotency_key {prepared.request.idempotency_key!r} belongs to a run with other "
+                "private data: make the key unique, for instance by putting the tenant in it"
+            )
+        run = self._run(execution_id, is_new=False)
+        if prepared.blueprint and not workflow.status.ended:
+            await self._serve_as_routed(run, prepared.blueprint, deps, workflow)
+        return self._handle(run, prepared.blueprint, deps, joined=True)
+
+    def _handle(
+        self, run: ConductorRun, blueprint: Blueprint | None, deps: object, *, joined: bool = False
+    ) -> AgentHandle[Any]:
+        execution_id = run.feed.execution_id
+        return AgentHandle(
+            run,
+            blueprint and blueprint.output_type,
+            retry=partial(self._retry, execution_id, blueprint, deps),
+            read_private=partial(self._private_of, execution_id),
+            joined=joined,
+        )
 
     async def _retry(
-        self, execution_id: str, blueprint: Blueprint | None, may_repeat: bool
+        self, execution_id: str, blueprint: Blueprint | None, deps: object, may_repeat: bool
     ) -> ConductorRun:
         await self._client.retry_execution(execution_id, may_repeat=may_repeat)
         run = self._run(execution_id, is_new=False)
         if blueprint:
-            await self._serve_as_routed(run, blueprint)
+            await self._serve_as_routed(run, blueprint, deps)
         return run
+
+    async def _private_of(self, execution_id: str) -> dict[str, Any]:
+        return copy.deepcopy((await self._roots.of(execution_id)).private)
 
     def _run(self, execution_id: str, *, is_new: bool) -> ConductorRun:
         run = self._runs.get(execution_id)
@@ -224,22 +231,48 @@ class Session:
         return run
 
     def _claim(
-        self, blueprint: Blueprint | None, domains: Mapping[str, str | None]
+        self, blueprint: Blueprint | None, domains: Mapping[str, str | None], deps: object
     ) -> Claim | None:
         if blueprint is None or not blueprint.workers:
             return None
-        routes = ((worker, domains.get(name)) for name, worker in blueprint.workers.items())
+        routes = (
+            (worker if deps is None else WorkerWithDeps(worker, deps), domains.get(name))
+            for name, worker in blueprint.workers.items()
+        )
         return self._pool.claim(routes, lambda error: None)
 
-    async def _serve_as_routed(self, run: ConductorRun, blueprint: Blueprint) -> None:
-        if blueprint.workers:
-            workflow = await self._engine.workflow(run.feed.execution_id, tasks=False)
-            self._serve_until_end(run, self._claim(blueprint, workflow.task_to_domain))
+    async def _serve_as_routed(
+        self,
+        run: ConductorRun,
+        blueprint: Blueprint,
+        deps: object,
+        workflow: FullExecution | None = None,
+    ) -> None:
+        if not blueprint.workers:
+            return
+        workflow = workflow or await self._engine.workflow(run.feed.execution_id, tasks=False)
+        if deps is not None and not start_data_in(workflow.input or {}).has_deps:
+            raise UnsupportedError(
+                f"run {run.feed.execution_id} was started without deps, so it shares its queues "
+                "with other runs: give deps to the runtime instead"
+            )
+        self._serve_until_end(run, self._claim(blueprint, workflow.task_to_domain, deps))
 
     def _serve_until_end(self, run: ConductorRun, claim: Claim | None) -> None:
-        if claim:
-            claim.on_failure = run.fail  # this also keeps the run alive while it is served
-            run.watcher.until_end(claim.release)
+        """One claim is enough for a run, however often it is attached."""
+        if claim is None:
+            return
+        held = self._claims.setdefault(run.feed.execution_id, [])
+        if any(set(claim.queues) <= set(each.queues) for each in held):
+            claim.release()
+            return
+        held.append(claim)
+        claim.on_failure = run.fail  # this also keeps the run alive while it is served
+        run.watcher.until_end(partial(self._release, run.feed.execution_id))
+
+    def _release(self, execution_id: str) -> None:
+        for claim in self._claims.pop(execution_id, ()):
+            claim.release()
 
     def _has_moving_runs(self) -> bool:
         return self._watching.has_moving_runs()

@@ -3,11 +3,13 @@
 import dataclasses
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from operator import attrgetter
-from typing import Any, Generic, Self, TypeVar, Unpack
+from typing import Any, Generic, Self, TypeAlias, TypeVar, Unpack
 
 from agentkit_client._definition import names, refusals
+from agentkit_client._definition.budget import Budget
 from agentkit_client._definition.callbacks import Callbacks
 from agentkit_client._definition.commands import CliConfig, CodeExecutionConfig
+from agentkit_client._definition.context import ToolContext
 from agentkit_client._definition.guardrails import Check, Guardrail, as_guardrails
 from agentkit_client._definition.handoffs import Handoff
 from agentkit_client._definition.plan import PlannerDocument
@@ -19,6 +21,9 @@ from agentkit_client._definition.tool import Tool
 from agentkit_client.results import OutputT
 
 NextT = TypeVar("NextT")
+PromptFunction: TypeAlias = (
+    Callable[[str], str | Awaitable[str]] | Callable[[str, ToolContext[Any]], str | Awaitable[str]]
+)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -31,6 +36,7 @@ class Agent(Definition, Generic[OutputT]):
         name: Its name on the server, where a start or deploy replaces the last of that name.
         model: `provider/model`, such as `openai/gpt-4o`.
         instructions: The system prompt, or a function that makes it from each run's prompt.
+            Like a router or a guardrail, the function may also take a `ToolContext`.
         description: What other agents read when they choose this one; else its instructions.
         tools: Functions, plain or decorated with `@tool`, server tools and other agents.
         agents: The members, which make this agent a team.
@@ -46,6 +52,9 @@ class Agent(Definition, Generic[OutputT]):
         guardrails: Checks on the prompt and the answer.
         callbacks: Functions that are told of each step.
         output_type: A msgspec, dataclass or pydantic type for `result.output`.
+        output_retries: How often the model is shown why its answer does not fit `output_type`,
+            and asked again.
+        budget: The most tokens, model calls and tool calls for this agent and all within it.
         max_turns: The most turns in one run; the server's default is 100.
         reasoning_effort: For a reasoning model, such as `low` or `high`.
         timeout: Seconds after which the server ends a run as `TIMED_OUT`.
@@ -60,13 +69,13 @@ class Agent(Definition, Generic[OutputT]):
 
     name: str
     model: str | None = None
-    instructions: str | Callable[[str], str | Awaitable[str]] | None = None
+    instructions: str | PromptFunction | None = None
     description: str | None = None
     tools: "Sequence[Callable[..., Any] | ServerTool | Agent[Any]]" = ()
     agents: "Sequence[Agent[Any]]" = ()
     strategy: Strategy = Strategy.HANDOFF
     synthesize: bool = True
-    router: "Agent[Any] | Callable[[str], str | Awaitable[str]] | None" = None
+    router: "Agent[Any] | PromptFunction | None" = None
     handoffs: Sequence[Handoff] = ()
     allowed_transitions: Mapping[str, Sequence[str]] | None = None
     termination: Termination | None = None
@@ -76,6 +85,8 @@ class Agent(Definition, Generic[OutputT]):
     guardrails: Sequence[Guardrail | Check] = ()
     callbacks: Callbacks | None = None
     output_type: type[OutputT] | None = None
+    output_retries: int = 0
+    budget: Budget | None = None
     max_turns: int | None = None
     max_tokens: int | None = None
     temperature: float | None = None
@@ -140,6 +151,8 @@ class Agent(Definition, Generic[OutputT]):
             "termination": (Termination, "Termination"),
             "planner_context": (str | PlannerDocument, "str or PlannerDocument"),
             "callbacks": (Callbacks, "Callbacks"),
+            "budget": (Budget, "Budget"),
+            "output_retries": (int, "int"),
             "credentials": (str, "str"),
             "code_execution": (CodeExecutionConfig, "CodeExecutionConfig"),
             "cli_config": (CliConfig, "CliConfig"),
@@ -152,7 +165,7 @@ class Agent(Definition, Generic[OutputT]):
 
 def _steps_of(agent: Agent[Any]) -> Sequence[Agent[Any]]:
     """A pipeline made by `then` is extended rather than nested, unless it has its own rules."""
-    rules = ("guardrails", "handoffs", "timeout", "credentials", "metadata", "stateful")
+    rules = ("guardrails", "handoffs", "timeout", "budget", "credentials", "metadata", "stateful")
     if agent.strategy is not Strategy.SEQUENTIAL or any(getattr(agent, rule) for rule in rules):
         return [agent]
     made_by_then = agent.name == "_".join(map(attrgetter("name"), agent.agents))

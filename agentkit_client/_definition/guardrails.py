@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack, get_args, overload
 
 from agentkit_client._definition import names
+from agentkit_client._definition.context import ToolContext
 from agentkit_client._definition.parameters import annotated_part
 from agentkit_client.errors import DefinitionError
 
@@ -28,7 +29,8 @@ class GuardrailResult:
     fixed: str | None = None
 
 
-Check: TypeAlias = Callable[[str], bool | GuardrailResult | Awaitable[bool | GuardrailResult]]
+_Checked: TypeAlias = bool | GuardrailResult | Awaitable[bool | GuardrailResult]
+Check: TypeAlias = Callable[[str], _Checked] | Callable[[str, ToolContext[Any]], _Checked]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,8 +129,8 @@ class FunctionGuardrail(Guardrail):
         object.__setattr__(self, "name", self.name or annotated_part(self.function).__name__)
         super().__post_init__()
 
-    def __call__(self, text: str) -> Any:
-        return self.function(text)
+    def __call__(self, text: str, *args: Any, **kwargs: Any) -> Any:
+        return self.function(text, *args, **kwargs)
 
 
 class GuardrailOptions(TypedDict, total=False):
@@ -147,7 +149,8 @@ def guardrail(**options: Unpack[GuardrailOptions]) -> Callable[[Check], Function
 def guardrail(function: Check | None = None, /, **options: Unpack[GuardrailOptions]) -> Any:
     """Make a guardrail of a function, plain or async, from text to a bool or `GuardrailResult`.
 
-    Data, such as a tool's arguments, arrives as JSON text. The options are those of `Guardrail`.
+    Data, such as a tool's arguments, arrives as JSON text. A second parameter of type
+    `ToolContext` gets the run's `private` and `deps`. The options are those of `Guardrail`.
     """
     if function is None:
         return functools.partial(guardrail, **options)

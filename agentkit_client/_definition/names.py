@@ -3,6 +3,7 @@
 These spellings end up in deployed definitions, so they can never change.
 """
 
+import unicodedata
 import hashlib
 import re
 from collections.abc import Iterable, Mapping
@@ -36,6 +37,12 @@ def check_tool_name(name: str) -> None:
         )
 
 
+def check_searchable(name: str) -> None:
+    """The server's query language has no escapes."""
+    if not re.fullmatch(r"[\w.-]+", name):
+        raise DefinitionError(f"{name!r} is not an agent's name")
+
+
 def check_model(model: str, owner: str) -> None:
     if not isinstance(model, str) or not _MODEL.fullmatch(model):
         raise DefinitionError(
@@ -56,6 +63,14 @@ def alias(owner: str, role: str) -> str:
 def transfer_tool(source: str, target: str) -> str:
     """The tool with which one agent passes the conversation on, spelled as the server does."""
     return f"{source}_transfer_to_{target}"
+
+
+def conversation_prefix(conversation_id: str) -> str:
+    """How the idempotency key of each turn begins. The id may be any text, so it is hashed."""
+    if not isinstance(conversation_id, str) or not conversation_id.strip():
+        raise DefinitionError(f"a conversation's id must be some text, not {conversation_id!r}")
+    text = unicodedata.normalize("NFC", conversation_id.strip())
+    return f"conv{hashlib.sha256(text.encode(errors='surrogatepass')).hexdigest()[:32]}t"
 
 
 def digest(text: str) -> str:

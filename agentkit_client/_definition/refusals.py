@@ -55,6 +55,12 @@ def _values(agent: Definition) -> Iterator[str]:
             "instructions must be text or a function; the server resolves no prompt template, "
             "so fill yours in a function"
         )
+    if agent.output_retries < 0:
+        yield "output_retries cannot be negative"
+    if agent.output_retries and agent.output_type in (None, str):
+        yield "output_retries needs an output_type for the answer to fit"
+    if agent.budget and any(each.strategy is Strategy.PLAN_EXECUTE for each in walk(agent)):
+        yield "a budget would miss the calls of a plan: set one on its planner and its fallback"
     if agent.include_contents not in (None, "default"):
         yield (
             "the server ignores include_contents; to hide the conversation from this agent, "

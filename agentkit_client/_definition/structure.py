@@ -34,6 +34,8 @@ class Definition:
     guardrails: Sequence[object]
     callbacks: object
     output_type: object
+    output_retries: int
+    budget: object
     max_turns: int | None
     reasoning_effort: str | None
     credentials: Sequence[str]

@@ -26,14 +26,22 @@ class AgentHandle(Generic[OutputT]):
 
     Get one from a runtime's `start` or `attach`. A timeout, or cancelling a wait, leaves the run
     as it is.
+
+    Attributes:
+        joined: Whether its start found a run with the same `idempotency_key`, and began none.
     """
 
     def __init__(
         self,
         run: Run,
         output_type: Any = None,
+        *,
         retry: Callable[[bool], Awaitable[Run]] | None = None,
+        read_private: Callable[[], Awaitable[dict[str, Any]]] | None = None,
+        joined: bool = False,
     ) -> None:
+        self.joined = joined
+        self._read_private = read_private
         self._retry = retry
         self._run = run
         self._feed = run.feed
@@ -70,6 +78,12 @@ class AgentHandle(Generic[OutputT]):
         if pauses:
             self._last_shown = pauses[0].id if len(pauses) == 1 else None
         return pauses
+
+    async def private(self) -> dict[str, Any]:
+        """What the run was started with as `private`, which tells a service whose run it is."""
+        if self._read_private is None:
+            raise UnsupportedError("this backend keeps no private data with a run")
+        return await self._read_private()
 
     async def status(self) -> RunStatus:
         """The run's state now."""

@@ -15,6 +15,22 @@ const shownContext = (state) => {
   return Object.keys(shown).length ? `Context:\n${toJson(shown)}\n\n` : "";
 };
 
+// The server tries to download any valid URI, and passes anything else on as it is. A space
+// after a `data:` URL makes the difference, and only OpenAI's formats take such a URL.
+const withInlineImages = (message) => {
+  const isInline = (url) => url.startsWith("data:");
+  if (!message.media?.some(isInline)) return [message];
+  if (!["openai", "azureopenai", "grok"].includes(provider)) {
+    throw new Error(`the server passes ${provider} only media that it can download: give a URL`);
+  }
+  const images = message.media.filter(isInline).map((url) => `${url} `);
+  return [
+    { role: "user", message: "", media: images, mimeType: images[0].split(/[:;]/)[1] },
+    { ...message, media: message.media.filter((url) => !isInline(url)) },
+  ];
+};
+
+const [provider, ...name] = (given.other_model ?? given.model).split("/");
 const carry = entered(given.inherited, given.share, given.budgets);
 const written = given.messages.map((each) => ({ ...each, message: asText(each.message ?? "") }));
 const prompt = written.findLast((each) => each.role === "user");
@@ -27,10 +43,9 @@ const isInstruction = (each) => each.role === "system";
 const messages = [
   ...written.filter(isInstruction),
   ...history,
-  ...written.filter((each) => !isInstruction(each)),
+  ...written.filter((each) => !isInstruction(each)).flatMap(withInlineImages),
 ].filter((each) => each.toolCalls || each.media?.length || each.message.trim());
 
-const [provider, ...name] = (given.other_model ?? given.model).split("/");
 return {
   messages,
   provider,

@@ -40,6 +40,7 @@ def then_synthesis(builder: Builder, team: Agent[Any], config: AgentConfig) -> A
         termination=None,
         credentials=(),
         timeout=None,
+        budget=None,
     )
     writer = lone_agent(builder, alone)
     writer.name = names.added(team.name, "synthesis")

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 from agentkit_client._compiler.builder import (
@@ -11,7 +10,7 @@ from agentkit_client._compiler.builder import (
     pipeline,
 )
 from agentkit_client._compiler.rule_worker import RuleWorker, own_prompt
-from agentkit_client._compiler.worker import Job, Record
+from agentkit_client._compiler.worker import Job, Record, call_with_text
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.strategy import Strategy
 from agentkit_client.wire import AgentConfig
@@ -58,12 +57,12 @@ class Router(RuleWorker, frozen=True):
     role = "route"
     tag = "Router"
     members: tuple[str, ...]
-    function: Callable[[str], Any] | None = None
+    function: Callable[..., Any] | None = None
 
     async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         if self.function:
             prompt = own_prompt(job.input.get("prompt"))
-            choice = await job.call(partial(self.function, prompt))
+            choice = await call_with_text(self.function, prompt, job, record)
             answer = str(getattr(choice, "name", choice))
         else:
             answer = turn.text if (turn := await record.previous_turn()) else ""

@@ -1,5 +1,6 @@
 """The record as a worker sees it."""
 
+import copy
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -18,7 +19,9 @@ from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._conductor.record.pauses import rejections
 from agentkit_client._conductor.record.reader import TreeReader
 from agentkit_client._conductor.record.result import build_result
+from agentkit_client._conductor.roots import Root, Roots
 from agentkit_client._definition import names
+from agentkit_client._definition.context import ToolContext
 from agentkit_client._definition.escaping import user_arguments
 from agentkit_client._definition.handoffs import Turn
 from agentkit_client._definition.termination import Progress
@@ -36,13 +39,38 @@ _SLOWEST_LOOK = 1.0
 class TaskView:
     """Answers one task's questions, and reads nothing until it is asked."""
 
-    def __init__(self, client: AgentClient, engine: EngineApi, job: Job) -> None:
+    def __init__(
+        self, client: AgentClient, engine: EngineApi, roots: Roots, deps: object, job: Job
+    ) -> None:
+        self._roots = roots
+        self._deps = deps
+        self._job = job
         self._client = client
         self._engine = engine
         self._id = job.execution_id
         self._call_id = job.call_id
         self._reference = job.call_id.partition(":")[2]
         self._trees: dict[str, Execution] = {}
+
+    async def context(self) -> ToolContext[Any]:
+        job = self._job
+        root = Root(job.metadata.get("root_id") or self._id, {})
+        if job.metadata.get("has_private", True):
+            root = await _outlasting_outages(partial(self._roots.of, root.id))
+        return ToolContext(
+            execution_id=self._id,
+            call_id=self._call_id,
+            root_id=root.id,
+            approved_by=job.metadata.get("approved_by"),
+            credentials=job.credentials,
+            state=copy.deepcopy(job.input.get("_agent_state") or {}),
+            deps=self._deps,
+            private=copy.deepcopy(root.private),
+            should_stop=job.should_stop,
+        )
+
+    def with_deps(self, deps: object) -> "TaskView":
+        return TaskView(self._client, self._engine, self._roots, deps, self._job)
 
     async def prompt(self) -> str:
         return str((await self._tree(self._id)).input.get("prompt") or "")
@@ -87,9 +115,8 @@ class TaskView:
 
     async def other_calls(self, tool: str) -> int:
         """Within an execution, those listed earlier. Another's all count, as it may be ahead."""
-        root_id = self._id
-        while parent_id := await self._parent_of(root_id):
-            root_id = parent_id
+        root_id = self._job.metadata.get("root_id")
+        root_id = root_id or (await _outlasting_outages(partial(self._roots.of, self._id))).id
         ids = [call.id for call in answers.calls_of(await self._tree(root_id)) if call.name == tool]
         from_here_on = ids[ids.index(self._call_id) :] if self._call_id in ids else []
         return len(ids) - sum(each.startswith(self._id) for each in from_here_on)
