@@ -3,7 +3,6 @@
 import base64
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TypeAlias
 
 import anyio
@@ -36,10 +35,8 @@ def is_inline(url: str) -> bool:
 async def _data_url(image: os.PathLike[str] | bytes) -> str:
     if isinstance(image, os.PathLike):
         try:
-            content, name = (
-                await anyio.Path(Path(image).expanduser()).read_bytes(),
-                repr(str(image)),
-            )
+            path = await anyio.Path(image).expanduser()
+            content, name = await path.read_bytes(), repr(str(image))
         except OSError as error:
             raise DefinitionError(f"media cannot be read: {error}") from error
     elif isinstance(image, bytes):

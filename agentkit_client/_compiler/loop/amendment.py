@@ -46,6 +46,7 @@ _SCHEMA_HINT = re.compile(
     r"(When providing your final answer, r|R)espond with a JSON object matching this schema: .*",
     re.DOTALL,
 )
+_FILLER = "You are a helpful assistant."  # the server's, for an agent with no instructions
 _SCHEMA_REQUEST = "Give your final answer as JSON alone. It must fit this JSON Schema: "
 _NAMES_A_SECRET = "String($.reply).includes('{workflow.secrets.') ? 'yes' : 'no'"
 
@@ -121,6 +122,7 @@ class Turns:
             else each
             for each in messages
             if each.get("message") != "${workflow.variables._human_feedback}"
+            and (each.get("message") != _FILLER or agent_of(self._workflow).get("instructions"))
         ]
         return inline(
             self._own("open"),

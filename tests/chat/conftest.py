@@ -1,0 +1,3 @@
+from tests.loop.conftest import make_for_provider, make_team, sent
+
+__all__ = ["make_for_provider", "make_team", "sent"]

@@ -1,0 +1,93 @@
+import anyio
+import pytest
+
+from agentkit_client import AgentRuntime, DefinitionError
+from agentkit_client.testing import call, fail, say
+from tests.support.tools import Gate, recorder
+
+pytestmark = pytest.mark.live_only
+
+THREAD = "user-7/thread 'three'"
+
+
+def echo(request):
+    prompt = request.messages[-1][1]
+    return fail("down") if prompt == "break" else say(f"re {prompt}")
+
+
+def said(messages):
+    return [each.content for each in messages]
+
+
+async def test_any_process_goes_on_with_it(server, runtime, make_agent, sent):
+    agent = make_agent(echo)
+    await runtime.conversation(agent, THREAD).run("one")
+    await runtime.conversation(agent, "another").run("other")
+    async with AgentRuntime(server.url) as other:
+        chat = other.conversation(agent.name, f" {THREAD}\n")
+        events = [event async for event in chat.stream("two")]
+        assert said(await chat.history()) == ["one", "re one", "two", "re two"]
+    assert sent(agent)[-1].messages == [("user", "one"), ("assistant", "re one"), ("user", "two")]
+    assert events[-1].result.text == "re two"
+
+
+async def test_turns_sent_at_once_are_all_kept(server, runtime, make_agent):
+    agent = make_agent(echo)
+    async with AgentRuntime(server.url) as other, anyio.create_task_group() as group:
+        for prompt in "abc":
+            group.start_soon(runtime.conversation(agent, THREAD).run, prompt)
+        group.start_soon(other.conversation(agent, THREAD).run, "x")
+    history = said(await runtime.conversation(agent, THREAD).history())
+    assert history[1::2] == [f"re {prompt}" for prompt in history[::2]]
+    assert ([each for each in history[::2] if each != "x"], len(history)) == (["a", "b", "c"], 8)
+
+
+async def test_a_failed_or_cancelled_turn_is_left_out(runtime, make_agent, sent):
+    gate = Gate()
+    agent = make_agent(lambda each: gate.step(say("late")) if each.prompt == "wait" else echo(each))
+    chat = runtime.conversation(agent, THREAD)
+    await chat.run("one")
+    assert not (await chat.run("break", check=False)).ok
+    handle = await chat.start("wait")
+    await gate.reached.wait()
+    await handle.cancel()
+    await chat.run("two")
+    gate.open()
+    assert [text for _, text in sent(agent)[-1].messages] == ["one", "re one", "two"]
+    assert said(await chat.history()) == ["one", "re one", "two", "re two"]
+
+
+async def test_a_paused_turn_is_found_again(server, make_agent):
+    refund, calls = recorder(approval_required=True)
+    agent = make_agent(call("refund", order_id="1"), say("Done"), tools=refund)
+    async with AgentRuntime(server.url) as runtime:
+        await (await runtime.conversation(agent, THREAD).start("Refund 1")).wait_until_waiting()
+    async with AgentRuntime(server.url) as runtime:
+        chat = runtime.conversation(agent, THREAD)
+        handle = await chat.open_turn()
+        assert said(await chat.history()) == ["Refund 1"]
+        await handle.approve()
+        await handle.wait_for_result()
+        assert (await chat.open_turn(), calls) == (None, ["1"])
+
+
+async def test_trimming_drops_whole_old_turns_and_loses_none(runtime, make_agent, sent):
+    refund, _ = recorder()
+    steps = call("refund", order_id="1"), say("x" * 200)
+    agent = make_agent(*steps, tools=refund)
+    chat = runtime.conversation(agent, THREAD, max_history_tokens=150)
+    for prompt in ("one", "two", "three"):
+        await chat.run(prompt)
+    opening = sent(agent)[-2]
+    assert [text for role, text in opening.messages if role == "user"] == ["two", "three"]
+    assert [each.result for each in opening.calls] == ['{"result":"done 1"}']
+    history = await chat.history()
+    assert [each.content for each in history if each.role == "user"] == ["one", "two", "three"]
+    assert sum(len(each.tool_calls) for each in history) == 3
+
+
+async def test_what_a_conversation_decides_itself_is_refused(runtime, make_agent):
+    with pytest.raises(DefinitionError, match="id must be some text"):
+        runtime.conversation(make_agent(), " ")
+    with pytest.raises(DefinitionError, match="takes no history"):
+        await runtime.conversation(make_agent(), THREAD).run("go", history=[])

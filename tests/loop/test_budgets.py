@@ -1,0 +1,77 @@
+import pytest
+
+from agentkit_client import Agent, AgentRuntime, Budget, DefinitionError
+from agentkit_client.testing import call, say
+from tests.support.tools import recorder
+
+pytestmark = pytest.mark.live_only
+
+FOR_EVER = call("refund", order_id="1")
+
+
+def assert_over(result):
+    assert (result.ok, result.finish_reason, result.text) == (False, "BUDGET", "")
+
+
+@pytest.mark.parametrize(
+    ("budget", "model_calls", "tool_calls"),
+    [(Budget(model_calls=2), 2, 2), (Budget(tool_calls=1), 2, 1), (Budget(tokens=40), 3, 2)],
+)
+async def test_a_runaway_loop_ends(runtime, make_agent, sent, budget, model_calls, tool_calls):
+    refund, calls = recorder()
+    agent = make_agent(FOR_EVER, tools=refund)
+    assert_over(await runtime.run(agent, "go", budget=budget))
+    assert (len(sent(agent)), len(calls)) == (model_calls, tool_calls)
+
+
+async def test_a_run_that_just_fits_is_ok(runtime, make_agent):
+    budget = Budget(tokens=30, model_calls=2, tool_calls=1)
+    agent = make_agent(FOR_EVER, say("Done"), tools=recorder()[0], budget=budget)
+    assert (await runtime.run(agent, "go")).ok
+
+
+async def test_it_covers_members_and_agents_used_as_tools(runtime, make_agent, make_team, sent):
+    callee = make_agent(FOR_EVER, tools=recorder()[0])
+    caller = make_agent(call(callee.name, request="go"), say("Done"), tools=callee)
+    first, last = make_agent(say("One")), make_agent(say("Never"))
+    team = make_team("sequential", first, caller, last, budget=Budget(model_calls=4))
+    assert_over(await runtime.run(team, "go"))
+    assert [len(sent(each)) for each in (first, caller, callee, last)] == [1, 1, 2, 0]
+
+
+async def test_members_that_run_at_once_share_it(runtime, make_agent, make_team, sent):
+    refund, _ = recorder()
+    members = [make_agent(FOR_EVER, tools=refund) for _ in range(2)]
+    team = make_team("parallel", *members, synthesize=False)
+    result = await runtime.run(team, "go", budget=Budget(model_calls=4))
+    assert (result.finish_reason, [len(sent(each)) for each in members]) == ("BUDGET", [2, 2])
+
+
+async def test_it_holds_while_no_client_is_up(server, make_agent, make_team, sent):
+    speaker = make_agent(say("More"))
+    team = make_team("round_robin", speaker, budget=Budget(model_calls=2))
+    async with AgentRuntime(server.url) as runtime:
+        await runtime.deploy(team)
+        execution_id = (await runtime.start(team.name, "go")).execution_id
+    async with AgentRuntime(server.url) as runtime:
+        result = await (await runtime.attach(execution_id)).wait_for_result()
+    assert (result.finish_reason, len(sent(speaker))) == ("BUDGET", 2)
+
+
+async def test_a_coordinator_and_its_summary_count(runtime, make_agent, sent):
+    member = make_agent(say("Done"))
+    team = make_agent(say(member.name), say("DONE"), say("Summary"), agents=[member])
+    assert_over(await runtime.run(team, "go", budget=Budget(model_calls=3)))
+    assert (len(sent(team)), len(sent(member))) == (2, 1)
+
+
+@pytest.mark.parametrize("limits", [{}, {"tokens": -1}, {"tokens": "9"}, {"tool_calls": 1.5}])
+def test_a_budget_needs_whole_numbers(limits):
+    with pytest.raises(DefinitionError, match="Budget"):
+        Budget(**limits)
+
+
+def test_a_plan_takes_no_budget():
+    fields = {"strategy": "plan_execute", "tools": recorder()[0], "budget": Budget(tokens=9)}
+    with pytest.raises(DefinitionError, match="calls of a plan"):
+        Agent(name="planned", model="openai/gpt-4o", **fields)
