@@ -1,12 +1,13 @@
 # Each target sets up the virtual environment that it needs. Pass options as ARGS="...".
 PYTHON ?= python3
 UV := .venv/bin/uv
+WITH_MODEL := .venv-model/bin/python -m examples.model.local
 PYTEST := -m pytest --numprocesses 3 --dist loadgroup
 
 # The tests start many processes, each of which would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo demo-live test test-live check docs bench bench-live load soak
+.PHONY: demo demo-live demo-model test test-live test-model check docs bench bench-live load soak
 .PRECIOUS: .venv-%/ready
 
 demo: .venv-demo/ready
@@ -15,12 +16,18 @@ demo: .venv-demo/ready
 demo-live: .venv-demo/ready
 	.venv-demo/bin/python examples/demo.py --live
 
+demo-model: .venv-model/ready
+	$(WITH_MODEL) .venv-model/bin/python -m examples.model.chat
+
 test: .venv-test/ready
 	.venv-test/bin/python $(PYTEST) $(ARGS)
 
 test-live: .venv-live/ready .venv-veadk/ready
 	.venv-live/bin/python -m tests.support.shared_server $(PYTEST) -m "live and not own_server" $(ARGS)
 	.venv-live/bin/python -m pytest -m own_server
+
+test-model: .venv-model/ready .venv-test/ready
+	$(WITH_MODEL) .venv-test/bin/python -m pytest tests/model/cases.py $(ARGS)
 
 check: .venv-check/ready
 	.venv-check/bin/ruff check .
@@ -36,6 +43,7 @@ bench: .venv-bench/ready
 
 bench-live: .venv-bench/ready
 	.venv-bench/bin/python -m benchmarks.compare --live $(ARGS)
+	.venv-bench/bin/python -m benchmarks.relay
 
 load: .venv-bench/ready
 	.venv-bench/bin/python -m benchmarks.load $(ARGS)

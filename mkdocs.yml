@@ -14,7 +14,7 @@ nav:
   - Quick start: index.md
   - migrating.md
   - Defining: [agents.md, tools.md, teams.md, plans.md, guardrails.md, frameworks.md]
-  - Running: [connecting.md, runs.md, events.md, pauses.md, workers.md, errors.md, cli.md]
+  - Running: [connecting.md, runs.md, events.md, streaming.md, pauses.md, workers.md, errors.md, cli.md]
   - Shipping: [testing.md, deployment.md, service.md, tracing.md]
   - AgentKit: [agentkit-client.md, agentkit-host.md]
   - Reference:

@@ -67,6 +67,7 @@ from agentkit_client.errors import (
     UnsupportedError,
 )
 from agentkit_client.events import (
+    DecisionEvent,
     DeltaEvent,
     DoneEvent,
     ErrorEvent,
@@ -82,6 +83,9 @@ from agentkit_client.events import (
 )
 from agentkit_client.results import (
     AgentResult,
+    Approve,
+    Decision,
+    Deny,
     DeploymentInfo,
     Message,
     ModelUsage,
@@ -113,6 +117,7 @@ __all__ = [
     "AgentRuntime",
     "AgentTimeoutError",
     "ApprovalRule",
+    "Approve",
     "Budget",
     "Callback",
     "CallbackContext",
@@ -122,8 +127,11 @@ __all__ = [
     "CodeExecutionConfig",
     "CompileResponse",
     "Conversation",
+    "Decision",
+    "DecisionEvent",
     "DefinitionError",
     "DeltaEvent",
+    "Deny",
     "DeploymentInfo",
     "DoneEvent",
     "ErrorEvent",

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal, TypeAlias
 import msgspec
 
 from agentkit_client._redacted import Redacted
-from agentkit_client.results import AgentResult, Pause, ToolCall
+from agentkit_client.results import AgentResult, Decision, Pause, ToolCall
 
 
 class _Event(Redacted, msgspec.Struct, frozen=True, kw_only=True, tag_field="type", gc=False):
@@ -124,6 +124,18 @@ class WaitingEvent(_Event, frozen=True, kw_only=True, tag="waiting"):
         return self.pause
 
 
+class DecisionEvent(_Event, frozen=True, kw_only=True, tag="decision"):
+    """A call or a review that waited for a person has its verdict."""
+
+    type: ClassVar[Literal["decision"]] = "decision"
+    decision: Decision
+
+    _printable = ("decision",)
+
+    def _detail(self) -> object:
+        return self.decision
+
+
 class ErrorEvent(_Event, frozen=True, kw_only=True, tag="error"):
     """A step failed. This is not the end: the run may retry it or carry on."""
 
@@ -167,6 +179,7 @@ Event: TypeAlias = (
     | HandoffEvent
     | GuardrailEvent
     | WaitingEvent
+    | DecisionEvent
     | ErrorEvent
     | GapEvent
     | DoneEvent

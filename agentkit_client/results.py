@@ -2,6 +2,8 @@
 
 import copy
 import enum
+from collections.abc import Mapping
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Generic, Literal, cast
 
 import msgspec
@@ -79,7 +81,8 @@ class ToolCall(msgspec.Struct, frozen=True):
     Attributes:
         result: What the tool returned, as JSON data.
         error: Why the call failed, if it did.
-        id: The same as the tool's `ToolContext.call_id`; empty until the call is dispatched.
+        id: The same as the tool's `ToolContext.call_id`, and what `decide` names the call by.
+            A comparison leaves it out if either call has none.
     """
 
     name: str
@@ -87,6 +90,17 @@ class ToolCall(msgspec.Struct, frozen=True):
     result: Any = None
     error: str | None = None
     id: str = ""
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, ToolCall):
+            return NotImplemented
+        fields = 5 if self.id and other.id else 4
+        return msgspec.structs.astuple(self)[:fields] == msgspec.structs.astuple(other)[:fields]
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = None  # type: ignore[assignment]
 
     def __repr__(self) -> str:
         return f"ToolCall(name={self.name!r}, args={self.args!r})"
@@ -116,9 +130,12 @@ class Pause(Redacted, msgspec.Struct, frozen=True, kw_only=True):
         id: Names this pause and no later one; every answering method accepts it.
         execution_id: The execution that asks, which may be a descendant of the run.
         root_id: The run to attach to.
-        tool_calls: For an approval, every call that it would allow.
+        tool_calls: For an approval, the calls that wait for a verdict.
         question: For the other kinds, what is asked.
         response_schema: The JSON Schema of what `respond()` takes.
+        argument_schemas: By tool name, the JSON Schema that edited arguments must fit.
+        created_at: When it opened, by the server's clock. AgentKit gives no time.
+        expires_at: When its calls are denied, if one of their tools has an `approval_timeout`.
     """
 
     id: str
@@ -130,6 +147,9 @@ class Pause(Redacted, msgspec.Struct, frozen=True, kw_only=True):
     question: str | None = None
     response_schema: dict[str, Any] | None = None
     response_ui_schema: dict[str, Any] | None = None
+    argument_schemas: dict[str, dict[str, Any]] = {}
+    created_at: datetime | None = None
+    expires_at: datetime | None = None
 
     _printable = ("id", "kind", "agent_name")
 
@@ -137,6 +157,58 @@ class Pause(Redacted, msgspec.Struct, frozen=True, kw_only=True):
         if self.kind == "approval":
             return f"Approve {', '.join(map(str, self.tool_calls))}?"
         return self.question or self.kind
+
+
+class Approve(msgspec.Struct, frozen=True, tag="approve", omit_defaults=True):
+    """The verdict that lets one call run.
+
+    Attributes:
+        comment: Goes on record, and the model reads it.
+        args: Take the place of all the call's arguments. The model is told of the change.
+    """
+
+    comment: str | None = None
+    args: Mapping[str, Any] | None = None
+
+
+class Deny(msgspec.Struct, frozen=True, tag="deny", omit_defaults=True):
+    """The verdict that keeps one call from running. The model reads `reason`, and goes on."""
+
+    reason: str | None = None
+
+
+class Decision(Redacted, msgspec.Struct, frozen=True, kw_only=True):
+    """What became of one call that waited for a person, or of one review.
+
+    Attributes:
+        verdict: After `denied` and `expired` the agent goes on; `rejected` ends it.
+        tool_call: The call as the person was shown it; `None` for a review.
+        edited_args: The arguments that it ran with, if the person changed them.
+        edited_output: The text that a reviewer put in place of an answer.
+        by: The name that came with the answer. The server does not check it.
+        at: When the answer came or the pause expired. Only an approval's time is kept.
+        comment: The approver's comment, or the reason for a refusal.
+    """
+
+    pause_id: str
+    agent_name: str
+    verdict: Literal["approved", "denied", "rejected", "expired"]
+    tool_call: ToolCall | None = None
+    edited_args: dict[str, Any] | None = None
+    edited_output: str | None = None
+    by: str | None = None
+    at: datetime | None = None
+    comment: str | None = None
+
+    _printable = ("pause_id", "verdict", "by")
+
+    def __str__(self) -> str:
+        text = f"{self.tool_call or 'review'} {self.verdict}"
+        if self.tool_call and self.edited_args is not None:
+            text += f" as {ToolCall(self.tool_call.name, self.edited_args)}"
+        if self.by:
+            text += f" by {self.by}"
+        return f"{text}: {self.comment}" if self.comment else text
 
 
 class RunStatus(Redacted, msgspec.Struct, frozen=True, kw_only=True):
@@ -179,6 +251,7 @@ class AgentResult(Redacted, msgspec.Struct, Generic[OutputT], kw_only=True, dict
         model_usage: `token_usage`, split by agent and model.
         history: The prompts and answers so far, including this run's; pass it to the next start.
         messages: The same with the tool calls and their results, which the next start takes too.
+        decisions: Who decided what at the run's approvals and reviews, at any depth.
     """
 
     execution_id: str
@@ -194,6 +267,7 @@ class AgentResult(Redacted, msgspec.Struct, Generic[OutputT], kw_only=True, dict
     history: list[Message] = []
     messages: list[Message] = []
     model_usage: list[ModelUsage] = []
+    decisions: list[Decision] = []
 
     _printable = ("execution_id", "status", "ok", "token_usage")
 

@@ -8,6 +8,7 @@ import msgspec
 from agentkit_client._compiler.carry import amendment as carry
 from agentkit_client._compiler.execution import MODEL_CALL
 from agentkit_client._compiler.loop.amendment import Turns
+from agentkit_client._compiler.relaying import checks_answer
 from agentkit_client._compiler.start_data import Place
 from agentkit_client._compiler.workflow import (
     Json,
@@ -29,7 +30,7 @@ def amended(workflow: Json, *, is_root: bool = True) -> Json:
     """A changed copy, in which each member is amended too. Raises `ShapeError`."""
     copy: Json = msgspec.json.decode(msgspec.json.encode(workflow))
     try:
-        _amend(copy, Place(is_root))
+        _amend(copy, is_root=is_root)
     except KeyError as error:
         raise ShapeError(f"expected a key {error}") from error
     return copy
@@ -64,11 +65,12 @@ def agents_in(agent: Json) -> Iterator[Json]:
         yield from agents_in(member)
 
 
-def _amend(workflow: Json, place: Place) -> None:
+def _amend(workflow: Json, *, is_root: bool) -> None:
+    place = Place(is_root, checks_answer(workflow))
     agent, tasks = agent_of(workflow), workflow["tasks"]
     members = carry.members_of(workflow)
     for member in members:
-        _amend(member["subWorkflowParam"]["workflowDefinition"], Place(is_root=False))
+        _amend(member["subWorkflowParam"]["workflowDefinition"], is_root=False)
     if own_call := _model_call(workflow, "llm"):
         _amend_speaker(workflow, own_call, members, place)
     elif members:

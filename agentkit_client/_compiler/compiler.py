@@ -13,6 +13,7 @@ from agentkit_client._compiler.builder import Builder
 from agentkit_client._compiler.guardrails import between_guards
 from agentkit_client._compiler.lone_agent import lone_agent
 from agentkit_client._compiler.plans.strategy import plan_execute
+from agentkit_client._compiler.relaying import note_output_guardrails
 from agentkit_client._compiler.teams.discussion import Selector, discussion
 from agentkit_client._compiler.teams.handoff import handoff
 from agentkit_client._compiler.teams.pipelines import parallel, sequential
@@ -98,6 +99,7 @@ class _Compiler(Builder):
         config.description = literal(summary_of(agent) if config.agents else agent.description)
         config.metadata = (config.metadata or {}) | _metadata(agent) or None
         leave_settings(config, budget=agent.budget and limits_of(agent.budget))
+        note_output_guardrails(config, agent)
         if agent.timeout:
             config.timeout_seconds = math.ceil(agent.timeout)
         return config

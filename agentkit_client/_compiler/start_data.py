@@ -59,6 +59,7 @@ class Place:
     """Where a workflow stands in its run, which decides where it finds the start's data."""
 
     is_root: bool
+    checks_answer: bool = False
 
     def given(self, key: str) -> str:
         """A reference to a field of `StartData`, or to one that `passed_down` adds."""
@@ -69,6 +70,12 @@ class Place:
     def root_id(self) -> str:
         return "${workflow.workflowId}" if self.is_root else self.given("root_id")
 
+    @property
+    def holds_text(self) -> bool | str:
+        """Whether an output guardrail, here or further up, has yet to pass what a model writes."""
+        return self.checks_answer or self.given("holds_text")
+
     def passed_down(self) -> Json:
         """What every child is given, be it a member or an agent used as a tool."""
-        return {key: self.given(key) for key in _INHERITED} | {"root_id": self.root_id}
+        own = {"root_id": self.root_id, "holds_text": self.holds_text}
+        return {key: self.given(key) for key in _INHERITED} | own

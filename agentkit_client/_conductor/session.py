@@ -58,7 +58,8 @@ class Session:
     ) -> None:
         self.catalog = Catalog()
         self.registry = Registry(client)
-        self.preparer = Preparer(self.catalog, self.registry, None)
+        relay_url = str(relay.with_user(None)).rstrip("/") if relay else None
+        self.preparer = Preparer(self.catalog, self.registry, relay_url)
         self.turn_locks: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
         self.supervisor = Supervisor(
             on_crash=self._fail_everyone, wind_down=self._wind_down, clean_up=self._clean_up

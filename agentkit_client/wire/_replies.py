@@ -82,7 +82,7 @@ class AgentStatusResponse(Wire, kw_only=True):
 
 
 class TaskRecord(Wire, kw_only=True):
-    """One step of an execution. Only `get_full_execution` fills the ids, inputs and reason."""
+    """One step of an execution. Only `get_full_execution` fills the ids, inputs, reason and time."""
 
     task_type: str
     reference_task_name: str
@@ -93,6 +93,7 @@ class TaskRecord(Wire, kw_only=True):
     worker_id: str | None = None
     input_data: dict[str, Any] | None = None
     reason_for_incompletion: str | None = None
+    start_time: int | None = None
 
     _printable = ("task_type", "reference_task_name", "status")
 

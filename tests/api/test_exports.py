@@ -24,6 +24,7 @@ EXPORTS = {
         pdf_tool search_tool tool
         RunFilter RunSummary Schedule
         DeltaEvent Health Budget Conversation
+        Approve Decision DecisionEvent Deny
         ApprovalRule Callback Check OnPause TokenCallback ToolOptions mcp_server
     """,
     "agentkit_client.agentkit": """

@@ -22,6 +22,7 @@ from agentkit_client import _codec
 from agentkit_client._compiler.carry.amendment import CONTEXT
 from agentkit_client._compiler.execution import MODEL_CALL
 from agentkit_client._compiler.loop.tools import dispatch_once
+from agentkit_client._compiler.relaying import route
 from agentkit_client._compiler.start_data import Place
 from agentkit_client._compiler.workflow import (
     Json,
@@ -175,7 +176,9 @@ class Turns:
         notes += [note(each) for each in tasks if each.endswith("_approval_format_feedback")]
         return inline(
             self._own("ask"),
-            script("carry/carry.js", "loop/size.js", "loop/gather.js", "loop/ask.js"),
+            script(
+                "carry/carry.js", "loop/size.js", "loop/gather.js", "loop/route.js", "loop/ask.js"
+            ),
             iteration=f"${{{self._loop}.output.iteration}}",
             notes=notes,
             signal="${workflow.variables._signal_injection}" if self._has_tools else "",
@@ -183,6 +186,9 @@ class Turns:
                 "opening": f"{self._own('open')}.output.result.messages",
                 "last_request": f"{self._name}.input.messages",
             },
+            route=route(
+                self._workflow, self._call, self._place, ref(self._own("open"), "provider")
+            ),
             overflowed=f"${{{self._name}.input.{ref(self._own('reply'), 'wants')}}}",
             most_bytes=MOST_BYTES,
             **gathering,
@@ -205,6 +211,8 @@ class Turns:
             "messages": f"${{{self._own('pace')}.input.parts[*][*]}}",
             "llmProvider": ref(self._own("open"), "provider"),
             "model": ref(self._own("open"), "model"),
+            "baseUrl": ref(self._own("ask"), "route.url"),
+            "instructions": ref(self._own("ask"), "route.mark"),
         }
         return step(
             "DYNAMIC",

@@ -68,6 +68,7 @@ return {
   earlier,
   added,
   memo,
+  route: routed(memo.turn + 1),
   task: isSent ? "LLM_CHAT_COMPLETE" : "NOOP",
   pace: !isSent ? "never" : delay ? "later" : "now",
   delay: `${delay ?? 0}s`,

@@ -50,7 +50,9 @@ const isCut =
   ["LENGTH", "MAX_TOKENS"].includes(output.finishReason) || output.completionTokens >= given.max_tokens;
 const toolCalls = checkedCalls(output.toolCalls ?? [], isCut, memo);
 const made = toolCalls.filter((call) => !call.error).length;
-const said = Array.isArray(output.result) ? output.result.map(asText).join("") : (output.result ?? "");
+const result = Array.isArray(output.result) ? output.result.map(asText).join("") : (output.result ?? "");
+// The relay shields an answer of which the server would keep only the JSON at its start.
+const said = typeof result === "string" ? result.replace(/^__raw__=/, "") : result;
 if (spent.tokens > ceiling.tokens || spent.tool_calls + made > ceiling.tool_calls) {
   memo.carry.over = true;
   return ending("end", { finishReason: "BUDGET" });
