@@ -82,7 +82,7 @@ class AgentStatusResponse(Wire, kw_only=True):
 
 
 class TaskRecord(Wire, kw_only=True):
-    """One step of an execution. Only `get_full_execution` fills the ids, inputs, reason and time."""
+    """One step of an execution. `get_full_execution` adds the ids, inputs, reason and time."""
 
     task_type: str
     reference_task_name: str
