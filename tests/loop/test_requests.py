@@ -93,8 +93,8 @@ async def test_a_refused_call_fails_at_once_and_can_be_retried(runtime, make_age
 
 
 async def test_a_provider_that_stays_down_is_tried_four_times(runtime, make_agent, sent):
-    """The server's HTTP client would repeat a 5xx within each attempt, so this is a 408."""
-    agent = make_agent(fail("overloaded", status=408))
+    """The server's HTTP client would repeat a 5xx within each attempt, so this is a 409."""
+    agent = make_agent(fail("overloaded", status=409))
     with pytest.raises(AgentRunError, match=r"after 4 attempts: .*overloaded"):
         await runtime.run(agent, "go")
     assert len(sent(agent)) == 4
