@@ -5,9 +5,6 @@ only one start have a key, which puts the turns in order across processes. Each 
 the history that it was sent, so the last run alone is enough to go on from.
 """
 
-from agentkit_client._definition import names
-from agentkit_client._transport import retry
-from agentkit_client._transport.http import Request
 import contextlib
 import uuid
 from collections.abc import AsyncGenerator, Awaitable, Callable
@@ -26,9 +23,12 @@ from agentkit_client._conductor.record.reader import TreeReader
 from agentkit_client._conductor.record.result import build_result
 from agentkit_client._conductor.session import Session, TurnTakenError
 from agentkit_client._conductor.starts import StartOptions, check_options
+from agentkit_client._definition import names
 from agentkit_client._run.driving import OnPause, run_to_end, stream_to_end
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.traced import traced
+from agentkit_client._transport import retry
+from agentkit_client._transport.http import Request
 from agentkit_client.errors import AgentNotFoundError, DefinitionError
 from agentkit_client.events import Event
 from agentkit_client.results import AgentResult, Message, OutputT, Status

@@ -3,9 +3,9 @@
 These spellings end up in deployed definitions, so they can never change.
 """
 
-import unicodedata
 import hashlib
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
 

@@ -114,7 +114,7 @@ async def test_later_notes_follow_the_earlier_request(runtime, make_agent, sent)
     def remember(context: ToolContext) -> None:
         context.state["colour"] = "teal"
 
-    turns = [call("gate"), call("remember")], call("refund", order_id="1"), say("rude"), say("Fine")
+    turns = call("remember"), call("gate"), call("refund", order_id="1"), say("rude"), say("Fine")
     polite = RegexGuardrail("rude", on_fail="retry", message="be polite")
     agent = make_agent(*turns, tools=[gate.tool, remember, refund], guardrails=polite)
     handle = await runtime.start(agent, "go")
