@@ -18,6 +18,7 @@ __all__ = [
     "AgentHandle",
     "AgentKitRuntime",
     "AgentRuntime",
+    "Conversation",
     "Sessions",
     "mcp_server",
 ]
@@ -37,6 +38,10 @@ class AgentKitRuntime(Resource, of=agentkit.AgentKitRuntime):
 
 class AgentHandle(Twin, of=asynchronous.AgentHandle):
     """The blocking form of `agentkit_client.AgentHandle`."""
+
+
+class Conversation(Twin, of=asynchronous.Conversation):
+    """The blocking form of `agentkit_client.Conversation`."""
 
 
 class Sessions(Twin, of=agentkit.Sessions):

@@ -19,7 +19,15 @@ from agentkit_client.agentkit._client.arguments import InvokeOptions
 from agentkit_client.agentkit._protocol import Session
 from agentkit_client.events import Event
 from agentkit_client.frameworks import FrameworkAgent
-from agentkit_client.results import AgentResult, DeploymentInfo, Outcome, OutputT, Pause, RunStatus
+from agentkit_client.results import (
+    AgentResult,
+    DeploymentInfo,
+    Message,
+    Outcome,
+    OutputT,
+    Pause,
+    RunStatus,
+)
 from agentkit_client.wire import (
     AgentConfig,
     AgentRequest,
@@ -41,6 +49,7 @@ __all__ = [
     "AgentHandle",
     "AgentKitRuntime",
     "AgentRuntime",
+    "Conversation",
     "Sessions",
     "mcp_server",
 ]
@@ -93,11 +102,13 @@ class AgentClient:
     def url(self) -> str: ...
 
 class AgentHandle(Generic[OutputT]):
+    joined: bool
     def approve(self, comment: str | None = None, *, pause: Pause | str | None = None) -> None: ...
     def cancel(self, reason: str | None = None) -> None: ...
     @property
     def execution_id(self) -> str: ...
     def pauses(self) -> list[Pause]: ...
+    def private(self) -> dict[str, Any]: ...
     def reject(self, reason: str | None = None, *, pause: Pause | str | None = None) -> None: ...
     def respond(
         self, data: Mapping[str, Any] | str, *, pause: Pause | str | None = None
@@ -176,6 +187,7 @@ class AgentRuntime:
         auth_key: str | None = None,
         auth_secret: str | None = None,
         relay: str | None = None,
+        deps: object = None,
         shutdown_grace: float = 10.0,
         http: HttpOptions | None = None,
         limits: Limits | None = None,
@@ -184,8 +196,19 @@ class AgentRuntime:
     def __exit__(self, *exc_info: object) -> None: ...
     def close(self) -> None: ...
     def attach(
-        self, execution_id: str, *, agent: Agent[OutputT] | FrameworkAgent | None = None
+        self,
+        execution_id: str,
+        *,
+        agent: Agent[OutputT] | FrameworkAgent | None = None,
+        deps: object = None,
     ) -> AgentHandle[OutputT]: ...
+    def conversation(
+        self,
+        agent: Agent[OutputT] | FrameworkAgent | str,
+        conversation_id: str,
+        *,
+        max_history_tokens: int = 100000,
+    ) -> Conversation[OutputT]: ...
     def deploy(self, *agents: Agent[Any] | FrameworkAgent) -> list[DeploymentInfo]: ...
     def health(self, timeout: float = 2.0) -> Health: ...
     def map(
@@ -236,6 +259,29 @@ class AgentRuntime:
     def stream(
         self,
         agent: Agent[Any] | FrameworkAgent | str,
+        prompt: str,
+        *,
+        timeout: float | None = None,
+        check: bool = True,
+        on_pause: _OnPause | None = None,
+        **options: Unpack[StartOptions],
+    ) -> Generator[Event]: ...
+
+class Conversation(Generic[OutputT]):
+    def history(self) -> list[Message]: ...
+    def open_turn(self) -> AgentHandle[OutputT] | None: ...
+    def run(
+        self,
+        prompt: str,
+        *,
+        timeout: float | None = None,
+        check: bool = True,
+        on_pause: _OnPause | None = None,
+        **options: Unpack[StartOptions],
+    ) -> AgentResult[OutputT]: ...
+    def start(self, prompt: str, **options: Unpack[StartOptions]) -> AgentHandle[OutputT]: ...
+    def stream(
+        self,
         prompt: str,
         *,
         timeout: float | None = None,

@@ -42,6 +42,17 @@ async def test_a_run_with_a_pause_inside_a_running_loop(server, make_agent):
     await asyncio.to_thread(asyncio.run, notebook_cell())
 
 
+@pytest.mark.live_only
+async def test_a_conversation(server, make_agent):
+    def work():
+        with sync.AgentRuntime(server.url) as runtime:
+            chat = runtime.conversation(make_agent(say("Hi")), "thread-1")
+            pieces = list(chat.start("Hello").text())
+            return pieces, [each.content for each in chat.history()], chat.open_turn()
+
+    assert await asyncio.to_thread(work) == (["Hi"], ["Hello", "Hi"], None)
+
+
 @pytest.mark.stub_only
 async def test_one_runtime_opens_on_first_use_and_serves_many_threads(server, make_agent):
     agent, before = make_agent(say("Hi")), set(threading.enumerate())
