@@ -1,33 +1,42 @@
 """One Conductor run, as a handle needs it."""
 
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import Any
 
 import msgspec
 
+from agentkit_client._compiler.approvals.reading import is_gate
+from agentkit_client._compiler.tools import ToolWorker
+from agentkit_client._compiler.worker import Worker
 from agentkit_client._conductor.answering import deliver
 from agentkit_client._conductor.deltas import DeltaStreams
 from agentkit_client._conductor.watch.context import WatchContext
 from agentkit_client._conductor.watch.watcher import Watcher
 from agentkit_client._definition.escaping import inert
+from agentkit_client._run.answers import as_one_verdict, unfit_edit
 from agentkit_client._run.feed import Feed
 from agentkit_client.errors import AgentAPIError, AgentError, UnsupportedError
 from agentkit_client.results import Pause, RunStatus, Status
 
 
 class ConductorRun:
-    """Steers one run, and leaves following it to its watcher."""
+    """Steers one run, and leaves following it to its watcher.
+
+    Attributes:
+        workers: Those of its agent, if this process has that.
+    """
 
     def __init__(
         self, context: WatchContext, deltas: DeltaStreams | None, execution_id: str, *, is_new: bool
     ) -> None:
         self.feed = Feed(execution_id)
         self.watcher = Watcher(context, self.feed, is_new=is_new)
+        self.workers: Mapping[str, Worker] = {}
         self._id = execution_id
         self._deltas = deltas
         self._client = context.client
         self._engine = context.engine
-        self._steps: dict[str, int] = {}
 
     def fail(self, error: AgentError) -> None:
         self.feed.fail(error)
@@ -49,20 +58,19 @@ class ConductorRun:
 
     async def status(self) -> RunStatus:
         root = await self.watcher.check()
-        self._steps |= {execution.id: len(execution.tasks) for execution in root.walk()}
         return RunStatus(
             execution_id=self._id,
             status=root.status,
             pauses=list(self.feed.pauses),
-            reason=root.reason,
+            reason=root.cause,
             holdup=self.holdup(),
         )
 
     async def answer(self, pause: Pause, answer: dict[str, Any]) -> None:
+        answer = self._checked(pause, answer)
         async with self.watcher.reading:  # a record read meanwhile would reopen the pause
             try:
-                steps = self._steps[pause.execution_id]
-                await deliver(self._client, self._engine, pause, answer, steps)
+                await deliver(self._client, self._engine, pause, answer)
             finally:
                 self.watcher.on_answered(pause.id)  # if it failed, the next record reopens it
 
@@ -96,6 +104,25 @@ class ConductorRun:
             raise UnsupportedError(f"run {self._id} is {status}, not suspended")
         await self._client.resume_agent(self._id)
         self.watcher.ring()
+
+    def _checked(self, pause: Pause, answer: dict[str, Any]) -> dict[str, Any]:
+        if "verdicts" not in answer or pause.kind != "approval":
+            return answer
+        if not is_gate(pause.id):
+            if whole := as_one_verdict(answer):
+                return whole
+            raise UnsupportedError(
+                f"run {self._id} is in the server's own loop, as those of release 0.1.0 are, which "
+                "cannot deny or edit a single call: answer with approve() or reject()"
+            )
+        for call in pause.tool_calls:  # a tool checks more than its schema can say
+            edited, worker = answer["verdicts"][call.id].get("args"), self.workers.get(call.name)
+            if edited is not None and isinstance(worker, ToolWorker):
+                try:
+                    worker.tool.validate(edited)
+                except ValueError as error:
+                    raise unfit_edit(call, error) from error
+        return answer
 
     async def _is_listening_for(self, variable: str, action: str) -> bool:
         """False if the run has ended. The server says yes even where nothing would listen."""

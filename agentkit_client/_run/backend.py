@@ -29,7 +29,11 @@ class Run(Protocol):
         """The state now, which also brings the feed's pauses up to date."""
 
     async def answer(self, pause: Pause, answer: dict[str, Any]) -> None:
-        """Send the answer at most once, and take the pause out of the feed."""
+        """Have the run take the answer at most once, and take the pause out of the feed.
+
+        That of an approval has `approved`, and may have `reason` and `by`. From `decide` it also
+        has `verdicts`: by call id, `approved`, perhaps `reason`, and `args` if they were edited.
+        """
 
     async def signal(self, message: str) -> None: ...
 

@@ -4,9 +4,8 @@ import asyncio
 
 import anyio
 import pytest
-from aiohttp import web
 
-from agentkit_client import AgentAPIError, AgentConnectionError, AgentRuntime, NotWaitingError
+from agentkit_client import AgentAPIError, AgentRuntime, NotWaitingError
 from agentkit_client.testing import call, faults, say
 from tests.support.tools import recorder
 
@@ -28,72 +27,63 @@ async def next_call(handle):
     return (await handle.wait_until_waiting()).tool_calls[0].args
 
 
-@pytest.mark.parametrize(
-    ("fault", "applied"), [(faults.lost_reply(), True), (faults.reset(), False)]
-)
-async def test_an_approval_of_unknown_fate_is_not_repeated(server, paused, fault, applied):
-    handle, first, calls = paused
-    server.inject("respond", fault)
-    with pytest.raises(AgentConnectionError):
-        await handle.approve()
-    assert server.hits["respond"] == 1
+def on_answers(fault, *, times=1):
+    """Workers use the same route. Returns the fault for it, and the list of answers that came."""
+    answers = []
 
-    # Trying again is safe either way.
-    if applied:
-        with pytest.raises(NotWaitingError):
-            await handle.approve(pause=first)
-    else:
-        await handle.approve(pause=first)
-    assert (await next_call(handle), calls) == (SECOND, ["1"])
+    async def sorting(request, handler):
+        output = (await request.json())["outputData"]
+        if "approved" not in output:
+            return await handler(request)
+        answers.append(output)
+        return await (fault(request, handler) if len(answers) <= times else handler(request))
+
+    return sorting, answers
 
 
-async def test_an_approval_that_the_server_accepts_and_drops(server, paused):
+@pytest.mark.parametrize("fault", [faults.lost_reply(), faults.reset(), faults.status(200)])
+async def test_an_answer_that_may_be_lost_is_repeated_and_counts_once(server, paused, fault):
     handle, _, calls = paused
-    server.inject("respond", faults.status(200))
+    sorting, answers = on_answers(fault)
+    server.inject("update", sorting, times=None)
     await handle.approve()
-    assert (await next_call(handle), calls, server.hits["respond"]) == (SECOND, ["1"], 2)
+    assert (await next_call(handle), calls, len(answers)) == (SECOND, ["1"], 2)
 
 
 async def test_an_approval_that_never_takes_effect_is_an_error(server, paused):
     handle, _, calls = paused
-    server.inject("respond", faults.status(200), times=None)
+    sorting, answers = on_answers(faults.status(200), times=99)
+    server.inject("update", sorting, times=None)
     with pytest.raises(AgentAPIError, match="still open"):
         await handle.approve()
-    assert (await next_call(handle), calls, server.hits["respond"]) == (FIRST, [], 2)
+    assert (await next_call(handle), calls, len(answers)) == (FIRST, [], 2)
 
 
-async def test_a_record_that_lags_does_not_repeat_an_approval(server, paused):
+async def test_a_caller_who_may_use_only_the_agent_routes_can_answer(server, paused):
     handle, _, calls = paused
-    records = []
-
-    async def lagging(request, handler):
-        records.append((await handler(request)).body)
-        return web.Response(body=records[0], content_type="application/json")
-
-    server.inject("execution", lagging, times=None)
+    sorting, _ = on_answers(faults.status(403), times=99)
+    server.inject("update", sorting, times=None)
     await handle.approve()
-    server.heal()
     assert (await next_call(handle), calls, server.hits["respond"]) == (SECOND, ["1"], 1)
 
 
-async def test_a_slow_look_does_not_carry_an_approval_to_the_next_pause(server, paused):
+async def test_an_answer_held_up_on_its_way_does_not_reach_the_next_pause(server, paused):
     handle, first, calls = paused
-    looked, overtaken = anyio.Event(), anyio.Event()
+    sent, overtaken = anyio.Event(), anyio.Event()
 
-    async def slow_reply(request, handler):
-        reply = await handler(request)
-        looked.set()
+    async def held_up(request, handler):
+        sent.set()
         await overtaken.wait()
-        return reply
+        return await handler(request)
 
+    server.inject("update", on_answers(held_up)[0], times=None)
+    late = asyncio.create_task(handle.reject(pause=first))
+    await sent.wait()
     async with AgentRuntime(server.url) as elsewhere:
         other = await elsewhere.attach(handle.execution_id)
-        server.inject("status", slow_reply)
-        late = asyncio.create_task(handle.approve(pause=first))
-        await looked.wait()
         await other.approve(pause=first)
         assert await next_call(other) == SECOND
-        overtaken.set()
-        with pytest.raises(NotWaitingError):
-            await late
-    assert (await next_call(handle), calls, server.hits["respond"]) == (SECOND, ["1"], 1)
+    overtaken.set()
+    with pytest.raises(NotWaitingError):
+        await late
+    assert (await next_call(handle), calls) == (SECOND, ["1"])

@@ -1,8 +1,12 @@
 """The pauses in a run's record."""
 
+from itertools import takewhile, zip_longest
 from typing import Any, Literal, TypeAlias
 
+import msgspec
+
 from agentkit_client._compiler.answers import members, model_turns, turn_of
+from agentkit_client._compiler.approvals.reading import moment, terms_of
 from agentkit_client._compiler.calls import call_id, invocations
 from agentkit_client._compiler.execution import HUMAN, Execution
 from agentkit_client._compiler.plans import values as plan_values
@@ -10,30 +14,45 @@ from agentkit_client._compiler.rulings import rulings_before
 from agentkit_client._compiler.teams.router import DONE
 from agentkit_client._definition.escaping import user_arguments
 from agentkit_client.results import Pause, ToolCall
-from agentkit_client.wire import PendingTool
+from agentkit_client.wire import PendingTool, TaskRecord
 
 _Kind: TypeAlias = Literal["approval", "question", "selection", "review"]
 
 
 def open_pauses(root: Execution) -> list[Pause]:
-    """At most one for each execution: the server takes an answer only for its first."""
+    """At most one for each execution: the server shows only its first."""
     if root.status.ended:
         return []
-    return [
-        _pause(root.id, execution, execution.pending)
-        for execution in root.walk()
-        if execution.pending and _waits_for_a_person(execution, execution.pending)
-    ]
+    return [pause for execution in root.walk() if (pause := pause_of(root.id, execution))]
 
 
-def rejections(root: Execution) -> list[str]:
-    """The reason, perhaps empty, of each approval or review that was refused."""
-    answers = (task.output_data for _, task in root.steps() if task.task_type == HUMAN)
-    return [
-        answer.get("reason") or ""
-        for answer in answers
-        if answer.get("approved") is False and not answer.get("edited_output")
-    ]
+def pause_of(root_id: str, execution: Execution) -> Pause | None:
+    pending = execution.pending
+    if pending is None or not _waits_for_a_person(execution, pending):
+        return None
+    kind = _kind(pending)
+    fields: dict[str, Any] = {"response_schema": pending.response_schema}
+    return Pause(
+        id=call_id(execution.id, pending.task_ref_name or ""),
+        execution_id=execution.id,
+        root_id=root_id,
+        agent_name=execution.agent_name,
+        kind=kind,
+        response_ui_schema=pending.response_ui_schema,
+        **(fields | _DETAILS[kind](execution, pending)),
+    )
+
+
+def calls_of_stock_pause(execution: Execution, task: TaskRecord) -> list[ToolCall]:
+    """What an approval without a gate asks about: all the calls of a turn, or of a plan's step."""
+    reference = task.reference_task_name
+    if execution.is_plan:
+        asked = plan_values.restored((task.input_data or {}).get("tool_calls") or [])
+        calls = [ToolCall(call["name"], user_arguments(call["inputParameters"])) for call in asked]
+    else:
+        calls = _as_ruled(execution, reference) if "_approval_human" in reference else []
+    pause_id = call_id(execution.id, reference)
+    return [ToolCall(each.name, each.args, id=f"{pause_id}:{n}") for n, each in enumerate(calls)]
 
 
 def _waits_for_a_person(execution: Execution, pending: PendingTool) -> bool:
@@ -43,23 +62,6 @@ def _waits_for_a_person(execution: Execution, pending: PendingTool) -> bool:
             return task.task_type == HUMAN
     # The task is newer than the record. What it is can be told once the record has it too.
     return bool(pending.tool_calls)
-
-
-def _pause(root_id: str, execution: Execution, pending: PendingTool) -> Pause:
-    kind = _kind(pending)
-    details = {"approval": _approval, "question": _question, "review": _review}.get(
-        kind, _selection
-    )
-    fields: dict[str, Any] = {"response_schema": pending.response_schema}
-    return Pause(
-        id=call_id(execution.id, pending.task_ref_name or ""),
-        execution_id=execution.id,
-        root_id=root_id,
-        agent_name=execution.agent_name,
-        kind=kind,
-        response_ui_schema=pending.response_ui_schema,
-        **(fields | details(execution, pending)),
-    )
 
 
 def _kind(pending: PendingTool) -> _Kind:
@@ -74,11 +76,28 @@ def _kind(pending: PendingTool) -> _Kind:
 
 
 def _approval(execution: Execution, pending: PendingTool) -> dict[str, Any]:
-    calls = [
+    asked = [
         ToolCall(call.name, user_arguments(plan_values.restored(call.args)))
         for call in pending.tool_calls or ()
     ]
-    return {"tool_calls": calls if execution.is_plan else _as_ruled(execution, pending, calls)}
+    if (terms := terms_of(pending)) is None:
+        tasks = (t for t in execution.tasks if t.reference_task_name == pending.task_ref_name)
+        task = next(tasks, None)
+        return {"tool_calls": (task and calls_of_stock_pause(execution, task)) or asked}
+    named = zip(asked, terms.call_ids, strict=True)
+    return {
+        "tool_calls": [ToolCall(call.name, call.args, id=its_id) for call, its_id in named],
+        "argument_schemas": {name: _in_users_terms(each) for name, each in terms.schemas.items()},
+        "created_at": moment(terms.created_at),
+        "expires_at": moment(terms.expires_at),
+    }
+
+
+def _in_users_terms(schema: dict[str, Any]) -> dict[str, Any]:
+    return schema | {
+        "properties": user_arguments(schema.get("properties")),
+        "required": list(user_arguments(dict.fromkeys(schema.get("required", ())))),
+    }
 
 
 def _question(execution: Execution, pending: PendingTool) -> dict[str, Any]:
@@ -94,7 +113,7 @@ def _review(execution: Execution, pending: PendingTool) -> dict[str, Any]:
         return {"question": replies[-1].text if replies else None}
     details: dict[str, Any] = {"question": f"{ruling.message}\n\n{ruling.shown}"}
     if ruling.subject == "call":
-        details["tool_calls"] = _as_ruled(execution, pending, list(replies[-1].tool_calls))
+        details["tool_calls"] = _as_ruled(execution, pending.task_ref_name or "")
     if ruling.subject != "answer":  # the server would take an edit for an approval, and drop it
         schema = pending.response_schema or {}
         fields = {k: v for k, v in schema["properties"].items() if k != "edited_output"}
@@ -113,13 +132,34 @@ def _selection(execution: Execution, pending: PendingTool) -> dict[str, Any]:
     }
 
 
-def _as_ruled(execution: Execution, pending: PendingTool, calls: list[ToolCall]) -> list[ToolCall]:
-    """What an approval would set going: the calls as fixed, without those that were refused."""
-    rulings = [r for r in rulings_before(execution, pending.task_ref_name) if r.subject == "call"]
+def _as_ruled(execution: Execution, reference: str) -> list[ToolCall]:
+    """What a pause's turn would set going: its calls as fixed, without those that were refused."""
+    earlier = takewhile(lambda task: task.reference_task_name != reference, execution.tasks)
+    turns = model_turns(msgspec.structs.replace(execution, tasks=list(earlier)))
+    rulings = [each for each in rulings_before(execution, reference) if each.subject == "call"]
     shown = []
-    for place, call in enumerate(calls):
-        ruling = rulings[place] if place < len(rulings) else None
-        if not execution.transfer_target(call.name) and not (ruling and ruling.action == "retry"):
+    # A guardrail rules on every call of the reply, so the two lists are in step.
+    for call, ruling in zip_longest(turns[-1].tool_calls if turns else (), rulings):
+        is_refused = call is None or call.error or (ruling and ruling.action == "retry")
+        if not (is_refused or execution.transfer_target(call.name)):
             is_fixed = ruling and ruling.fixed is not None
-            shown.append(ToolCall(call.name, ruling.fixed if ruling and is_fixed else call.args))
+            shown.append(ToolCall(call.name, ruling.fixed if is_fixed else call.args))
     return shown
+
+
+_DETAILS = {
+    "approval": _approval,
+    "question": _question,
+    "review": _review,
+    "selection": _selection,
+}
+
+
+def rejections(root: Execution) -> list[str]:
+    """The reason, perhaps empty, of each approval or review that was refused."""
+    answers = (task.output_data for _, task in root.steps() if task.task_type == HUMAN)
+    return [
+        answer.get("reason") or ""
+        for answer in answers
+        if answer.get("approved") is False and not answer.get("edited_output")
+    ]
