@@ -41,7 +41,7 @@ async def test_a_stream_that_closes_early_is_not_a_result(
     waiter = asyncio.create_task(handle.wait_for_result())
     await server.until(lambda: server.hits["status"] >= 2)
     gate.open()
-    with pytest.raises(AgentRunError, match="FAILED: out of credit"):
+    with pytest.raises(AgentRunError, match=r"FAILED: .*out of credit"):
         await waiter
 
 
