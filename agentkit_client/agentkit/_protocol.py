@@ -58,6 +58,18 @@ class Actions(CamelStruct):
     skip_summarization: bool | None = None
 
 
+class Draft(msgspec.Struct, frozen=True, rename="camel"):
+    """One attempt at one model call on Conductor, whose text is only a preview."""
+
+    execution_id: str
+    turn: int
+    attempt: int
+
+
+class Metadata(CamelStruct):
+    draft: Draft | None = msgspec.field(default=None, name="agentkit_client.draft")
+
+
 class AdkEvent(CamelStruct):
     id: str | None = None
     invocation_id: str | None = None
@@ -71,6 +83,17 @@ class AdkEvent(CamelStruct):
     error_message: str | None = None
     long_running_tool_ids: list[str] | None = None
     actions: Actions | None = None
+    interrupted: bool | None = None
+    custom_metadata: Metadata | None = None
+
+    @property
+    def draft(self) -> Draft | None:
+        return self.custom_metadata.draft if self.custom_metadata else None
+
+    @property
+    def is_preview(self) -> bool:
+        """Such an event is for a stream only, and no part of a session."""
+        return bool(self.partial or self.draft)
 
     @property
     def parts(self) -> list[Part]:

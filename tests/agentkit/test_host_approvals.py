@@ -104,7 +104,7 @@ async def test_calls_can_be_confirmed_one_at_a_time_and_only_once(adk_client, re
 
 async def test_a_pause_outlives_other_turns(adk_client, refunds):
     def reply(request):
-        return say("Later") if "Any news" in request.prompt else REFUND[0]
+        return say("Later") if "Any news" in request.text else REFUND[0]
 
     agent, calls = refunds(reply, REFUND[1])
     send = await adk_client(agent)
@@ -119,7 +119,7 @@ async def test_an_answer_that_did_not_arrive_can_be_sent_again(server, adk_clien
     agent, calls = refunds(*REFUND)
     send = await adk_client(agent)
     [asked] = requests_in(await send({"text": "go"}))
-    server.inject("respond", faults.status(502))
+    server.inject("update", faults.status(400))
     await send(verdict(asked["id"], confirmed=True), status=500)
     await send(verdict(asked["id"], confirmed=True))
     assert calls == ["42"]
@@ -137,7 +137,7 @@ async def test_a_question_is_answered_by_the_payload(adk_client, make_agent):
 
 @pytest.mark.parametrize("mode", ["basic", "stream"])
 async def test_invoke_names_the_paused_execution(server, runtime, serve, connect, refunds, mode):
-    agent, calls = refunds(lambda r: say("Yes") if "Done?" in r.prompt else REFUND[0], REFUND[1])
+    agent, calls = refunds(lambda r: say("Yes") if "Done?" in r.text else REFUND[0], REFUND[1])
     client = await connect(await serve(agent, mode))
     result = await client.run("go", session_id="s")
     found = re.fullmatch(r"Execution (\S+) is paused .* refund\. /invoke cannot .*", result.text)
@@ -216,7 +216,7 @@ async def test_a_prompt_does_not_check_each_paused_run(server, host, connect, re
 async def test_an_older_run_that_is_approved_elsewhere_joins_the_history(
     server, runtime, host, connect, refunds
 ):
-    agent, _ = refunds(lambda r: say("Yes") if "Done?" in r.prompt else REFUND[0], REFUND[1])
+    agent, _ = refunds(lambda r: say("Yes") if "Done?" in r.text else REFUND[0], REFUND[1])
     client = await connect(await host(agent, runtime=runtime))
     older, _ = [await client.run("go", session_id="s") for _ in range(2)]
     handle = await runtime.attach(older.text.split()[1])

@@ -2,8 +2,8 @@
 
 import asyncio
 import json
-import re
 
+import msgspec
 import pytest
 from aiohttp import web
 
@@ -16,13 +16,17 @@ from agentkit_client import (
     ToolContext,
 )
 from agentkit_client.agentkit import HostLimits, create_app
-from agentkit_client.testing import call, faults, say
+from agentkit_client.testing import call, faults, reply, say
 from tests.agentkit.support import (
     invoke,
     refusal,
     status_at_end,
 )
 from tests.support.tools import collect, recorder
+
+
+class Verdict(msgspec.Struct):
+    guilty: bool
 
 
 async def test_tools_text_and_usage_arrive(serve, connect, make_agent):
@@ -43,15 +47,41 @@ async def test_tools_text_and_usage_arrive(serve, connect, make_agent):
     assert [(c.args, c.result) for c in result.tool_calls] == [({"order_id": "42"}, "done 42")]
 
 
-async def test_the_sessions_history_reaches_the_model(server, runtime, host, connect, make_agent):
-    agent = make_agent(say("Noted"))
+@pytest.mark.live_only
+async def test_the_sessions_history_goes_as_messages(server, runtime, host, connect, make_agent):
+    refund, _ = recorder()
+
+    def answer(request):
+        if "Who am I?" in request.text:
+            return say("Ada")
+        return say("Noted") if request.calls else call("refund", order_id="42")
+
+    agent = make_agent(answer, tools=[refund])
     client = await connect(await host(agent, runtime=runtime))
     await client.run("I am Ada", session_id="s")
-    await client.run("Who am I?", session_id="s")
-    await client.run("Who am I?", session_id="s", user_id="bob")
-    _, second, other = server.model.requests_to(agent.model)
-    assert re.search("I am Ada.*Noted.*Who am I", second.text, re.DOTALL)
+    for user_id in (None, None, "bob"):
+        await client.run("Who am I?", session_id="s", user_id=user_id)
+    *_, third, other = server.model.requests_to(agent.model)
+    assert third.messages[:5] == [
+        ("user", "I am Ada"),
+        ("assistant", "Noted"),
+        ("user", "Who am I?"),
+        ("assistant", "Ada"),
+        ("user", "Who am I?"),
+    ]
+    [made] = third.calls
+    assert (made.arguments, "done 42" in made.result) == ({"order_id": "42"}, True)
     assert "Ada" not in other.text
+
+
+@pytest.mark.parametrize(
+    ("step", "output_type"),
+    [(say('{"guilty": "maybe"}'), Verdict), (reply("", finish="odd"), None)],
+)
+async def test_an_answer_that_is_not_ok_stays_so(serve, connect, make_agent, step, output_type):
+    client = await connect(await serve(make_agent(step, output_type=output_type), "stream"))
+    result = await client.run("hi")
+    assert (result.ok, result.finish_reason) == (False, "OTHER")
 
 
 async def test_an_answer_that_was_cut_short_says_so(serve, connect, make_agent):

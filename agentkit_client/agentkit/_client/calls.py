@@ -40,6 +40,10 @@ class Calls:
     def any_open(self) -> bool:
         return bool(self._open)
 
+    @property
+    def finished(self) -> list[ToolCall]:
+        return [call for index, call in enumerate(self.all) if index not in self._open]
+
     def on_call(self, call: FunctionCall) -> ToolCall:
         self._open.append(len(self.all))
         self.all.append(ToolCall(call.name, call.args or {}, id=call.id or ""))

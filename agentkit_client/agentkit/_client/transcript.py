@@ -5,8 +5,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from agentkit_client.agentkit._client.calls import Calls
-from agentkit_client.agentkit._protocol import CONFIRMATION, TRANSFER, Actions, AdkEvent, Usage
+from agentkit_client.agentkit._protocol import (
+    CONFIRMATION,
+    TRANSFER,
+    Actions,
+    AdkEvent,
+    Draft,
+    Usage,
+)
 from agentkit_client.events import (
+    DeltaEvent,
     ErrorEvent,
     Event,
     HandoffEvent,
@@ -75,6 +83,8 @@ class Transcript:
         previous, self.last_event = self.last_event, event
         if _is_artifact_copy(event, previous):
             return []
+        if event.draft:
+            return [self._delta(event, event.draft)] if event.partial else []
         author = event.author or ""
         where: dict[str, Any] = {"execution_id": self._execution_id, "agent_name": author}
         news = list(self._text_events(event, author, where))
@@ -99,7 +109,9 @@ class Transcript:
         if self.calls.any_open or self.calls.asked:
             finish_reason = "TOOL_CALLS"
         answers = {name: each.latest for name, each in self._texts.items() if each.latest}
-        answered = status is Status.COMPLETED and bool(text)
+        asked = Message("user", prompt)
+        calls = [Message("assistant", "", self.calls.finished)] if self.calls.finished else []
+        answer = [Message("assistant", text)] if status is Status.COMPLETED and text else []
         return AgentResult(
             execution_id=self._execution_id,
             status=status,
@@ -110,7 +122,18 @@ class Transcript:
             sub_results=answers if len(answers) > 1 else {},
             token_usage=self._usage,
             tool_calls=list(self.calls.all),
-            history=[Message("user", prompt), *([Message("assistant", text)] if answered else [])],
+            history=[asked, *answer],
+            messages=[asked, *calls, *answer],
+        )
+
+    def _delta(self, event: AdkEvent, draft: Draft) -> DeltaEvent:
+        is_own = draft.execution_id == event.invocation_id
+        return DeltaEvent(
+            execution_id=self._execution_id if is_own else draft.execution_id,
+            agent_name=event.author or "",
+            text="".join(part.text or "" for part in event.parts),
+            turn=draft.turn,
+            attempt=draft.attempt,
         )
 
     def _text_events(self, event: AdkEvent, author: str, where: dict[str, Any]) -> Iterator[Event]:

@@ -71,8 +71,8 @@ class Host:
                 await reply.begin()
                 transcript = await self._pass_on(events, turn, reply, watchdog)
             if transcript.failure is None:
-                said = (Message("user", turn.prompt), Message("assistant", transcript.text))
-                session.history += [message for message in said if message.content]
+                prompt, answer = Message("user", turn.prompt), Message("assistant", transcript.text)
+                session.remember(prompt, *turn.tool_messages, answer)
             return transcript
         except web.HTTPException as error:  # or aiohttp would send it to the caller as it is
             raise RuntimeError("the agent raised an HTTP exception") from error
@@ -123,10 +123,10 @@ class Host:
             event = msgspec.json.decode(encoded, type=AdkEvent)
             transcript.add(event)
             shown = without_secrets(encoded)
-            if not event.partial:
+            if not event.is_preview:
                 changes = (event.actions or Actions()).state_delta or {}
                 self.sessions.record(turn.session, shown, changes)
-            if turn.streaming or not event.partial:
+            if turn.streaming or not event.is_preview:
                 await reply.send(shown)
             await asyncio.sleep(0)  # neither the agent nor a write need ever suspend
             watchdog.on_waiting_for_agent()

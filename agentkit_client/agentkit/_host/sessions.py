@@ -57,7 +57,7 @@ class HostedSession:
 
     Attributes:
         events: Its ADK events, encoded, as callers may see them.
-        history: The prompts and answers of the turns that ended well.
+        history: The messages of the turns that ended well.
         turns: How many are under way. A session in use is never evicted.
         size: Roughly its bytes.
     """
@@ -76,6 +76,9 @@ class HostedSession:
     @property
     def state(self) -> dict[str, Any]:
         return self.own_state | self.user.state.values | self._app_state.values
+
+    def remember(self, *messages: Message) -> None:
+        self.history += [each for each in messages if each.content or each.tool_calls]
 
 
 class SessionStore:

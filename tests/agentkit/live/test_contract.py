@@ -46,7 +46,9 @@ async def test_health(client, target):
 
 @on(EVERY)
 async def test_text_comes_once(client, target):
-    events = await collect(client.stream("héllo"))
+    handle = await client.start("héllo")
+    events = await collect(handle.stream())
+    assert await collect(handle.text()) == pieces(events)
     is_whole = "basic" in target.name or target.route == "run"
     assert pieces(events) == (["You said héllo"] if is_whole else ["You", " said", " héllo"])
     assert (events[-1].result.ok, events[-1].result.text) == (True, "You said héllo")
@@ -70,6 +72,7 @@ async def test_tool_calls_and_usage(client):
     [made] = result.tool_calls
     assert (made.name, made.args, made.result) == ("add", {"first": 2, "second": 3}, 5)
     assert (result.ok, result.token_usage) == (True, TokenUsage(20, 10, 30))
+    assert [each.tool_calls for each in result.messages] == [[], [made], []]
 
 
 @on([name for name in EVERY if name.startswith(("ours-server", "adk", "vendor-server"))])

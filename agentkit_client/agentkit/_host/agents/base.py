@@ -18,6 +18,7 @@ from agentkit_client.agentkit._protocol import (
     FunctionResponse,
     Part,
 )
+from agentkit_client.results import Message
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -27,6 +28,7 @@ class Turn:
     Attributes:
         content: The message as it was sent, for an agent that takes more than `parts` holds.
         streaming: Whether partial events are wanted.
+        tool_messages: For the agent to fill with what its next turn should know of its calls.
     """
 
     session: HostedSession
@@ -35,6 +37,7 @@ class Turn:
     streaming: bool
     state_delta: dict[str, Any] = field(default_factory=dict)
     invocation_id: str | None = None
+    tool_messages: list[Message] = field(default_factory=list)
 
     @property
     def prompt(self) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 from collections.abc import AsyncGenerator, Coroutine
 from typing import Any
 
@@ -14,16 +15,17 @@ from agentkit_client.agentkit._host.agents.hosted_run import HostedRun
 from agentkit_client.agentkit._host.replies import RefusalError, logger
 from agentkit_client.agentkit._host.sessions import HostedSession
 from agentkit_client.errors import AgentError
-from agentkit_client.results import Message
+from agentkit_client.results import AgentResult, Message
 
 
 class ConductorAgent:
     """Starts a run for each prompt, and keeps it with its session while it runs or is paused."""
 
-    def __init__(self, agent: Agent[Any], runtime: AgentRuntime | None) -> None:
+    def __init__(self, agent: Agent[Any], runtime: AgentRuntime | None, relay: str | None) -> None:
         self.name = agent.name
         self._agent = agent
-        self._runtime = runtime or AgentRuntime(shutdown_grace=0)  # its runs are cancelled first
+        # Its tools need no grace, since their runs are cancelled before it closes.
+        self._runtime = runtime or AgentRuntime(relay=relay, shutdown_grace=0)
         self._owns_runtime = runtime is None
         self._exits = contextlib.AsyncExitStack()
         self._runs: dict[HostedSession, list[HostedRun]] = {}
@@ -49,6 +51,8 @@ class ConductorAgent:
             goes_on = not turn.responses or await run.answer(turn.responses)
             async with contextlib.aclosing(run.events(follow=goes_on)) as events:
                 yield events
+            if run.result:
+                turn.tool_messages.extend(_tool_messages(run.result))
         finally:
             run.turns -= 1
             if run.pause and not run.turns:
@@ -120,8 +124,7 @@ class ConductorAgent:
             result = await run.handle.wait_for_result(check=False)
             del self._awaited[run]
             self._runs[session].remove(run)
-            if result.text:
-                session.history.append(Message("assistant", result.text))
+            session.remember(*_tool_messages(result), Message("assistant", result.text))
 
     async def _check_latest_pause(self, session: HostedSession) -> None:
         """Its answer may be seconds old. Checking every paused run would make prompts dearer."""
@@ -137,6 +140,12 @@ class ConductorAgent:
         self._background.add(task)
         task.add_done_callback(self._background.discard)
         return task
+
+
+def _tool_messages(result: AgentResult[Any]) -> list[Message]:
+    """Those of the run itself, which follow the history that it was given and its prompt."""
+    own = itertools.takewhile(lambda message: message.role != "user", reversed(result.messages))
+    return [message for message in own if message.tool_calls][::-1]
 
 
 async def _cancel(run: HostedRun, reason: str) -> None:

@@ -12,7 +12,7 @@ from agentkit_client.agentkit._host.replies import RefusalError
 from agentkit_client.agentkit._protocol import CONFIRMATION, Confirmation, FunctionResponse
 from agentkit_client.errors import DefinitionError, NotWaitingError
 from agentkit_client.events import DoneEvent, WaitingEvent
-from agentkit_client.results import Pause
+from agentkit_client.results import AgentResult, Pause
 
 
 class HostedRun:
@@ -27,6 +27,7 @@ class HostedRun:
         self.handle = handle
         self.pause: Pause | None = None
         self.ended = False
+        self.result: AgentResult[Any] | None = None
         self.turns = 0
         self._translator = RunTranslator(agent_name, handle.execution_id)
         self._verdicts: dict[str, Confirmation] = {}
@@ -64,7 +65,8 @@ class HostedRun:
         self._translator.rewind()
         async with contextlib.aclosing(self.handle.stream()) as events:
             async for event in events:
-                self.ended = isinstance(event, DoneEvent)
+                if isinstance(event, DoneEvent):
+                    self.ended, self.result = True, event.result
                 if isinstance(event, WaitingEvent):
                     self.pause = event.pause
                 for encoded in list(self._translator.translate(event)):

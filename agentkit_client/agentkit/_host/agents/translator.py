@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from agentkit_client.agentkit._host.agents.base import EventWriter
+from agentkit_client.agentkit._host.agents.drafts import DraftTranslator
 from agentkit_client.agentkit._protocol import (
     CONFIRMATION,
     Actions,
@@ -19,6 +20,7 @@ from agentkit_client.agentkit._protocol import (
     Usage,
 )
 from agentkit_client.events import (
+    DeltaEvent,
     DoneEvent,
     Event,
     HandoffEvent,
@@ -47,6 +49,7 @@ class RunTranslator:
     def __init__(self, agent_name: str, execution_id: str) -> None:
         self.asked: dict[str, FunctionCall] = {}
         self._root = EventWriter(agent_name, execution_id)
+        self._drafts = DraftTranslator(self._root)
         self._earlier_streams: Counter[tuple[str, str]] = Counter()
         self._this_stream: Counter[tuple[str, str]] = Counter()
         # A call gets its id from Conductor only once it is approved, and ADK needs one sooner.
@@ -57,10 +60,13 @@ class RunTranslator:
         """A new stream begins."""
         self._earlier_streams |= self._this_stream
         self._this_stream.clear()
+        self._drafts.rewind()
 
     def translate(self, event: Event) -> Iterator[bytes]:
         writer = self._writer(event.agent_name)
         match event:
+            case DeltaEvent():
+                yield from self._drafts.translate(event, writer)
             case ToolCallEvent() if self._is_new(event.type, event.call_id or event.name):
                 yield from self._call(writer, event)
             case ToolResultEvent() if self._is_new(event.type, event.call_id or event.name):
@@ -69,8 +75,10 @@ class RunTranslator:
             case HandoffEvent() if self._is_new(event.type, event.execution_id):
                 yield writer.event(actions=Actions(transfer_to_agent=event.target))
             case WaitingEvent():
+                yield from self._drafts.close_all(answer_follows=False)
                 yield from self._ask(event.pause)
             case DoneEvent():
+                yield from self._drafts.close_all(answer_follows=bool(event.result.text))
                 yield self._closing(event.result)
 
     def translate_verdict(self, pause: Pause, verdict: Confirmation) -> Iterator[bytes]:
@@ -118,9 +126,10 @@ class RunTranslator:
 
     def _closing(self, result: AgentResult[Any]) -> bytes:
         usage = result.token_usage
+        otherwise = "STOP" if result.ok or result.rejected else "OTHER"
         return self._root.event(
             *([Part(text=result.text)] if result.text else []),
-            finish_reason=_FINISH_REASONS.get(result.finish_reason or "", "STOP"),
+            finish_reason=_FINISH_REASONS.get(result.finish_reason or "", otherwise),
             usage_metadata=Usage(usage.prompt_tokens, usage.completion_tokens, usage.total_tokens),
         )
 
