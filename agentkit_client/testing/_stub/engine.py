@@ -10,6 +10,7 @@ from agentkit_client.testing._stub import definitions, model, plans, teams
 from agentkit_client.testing._stub.loop import Loop
 from agentkit_client.testing._stub.metadata import Metadata, Stored
 from agentkit_client.testing._stub.queues import Queues
+from agentkit_client.testing._stub.relaying import RelayedModel
 from agentkit_client.testing._stub.search import Index
 from agentkit_client.testing._stub.state import Json, Refusal, Run, Task
 from agentkit_client.testing._stub.steps import Steps, Terminate
@@ -23,6 +24,7 @@ class Engine:
         self.runs: dict[str, Run] = {}
         self.queues = Queues()
         self.index = Index(self.runs, self.queues.tasks)
+        self.relay: RelayedModel | None = None
         self._model = model
         self._secrets = secrets
         self._background: set[asyncio.Task[None]] = set()
@@ -120,7 +122,7 @@ class Engine:
 
     async def _answer(self, task: Task) -> None:
         try:
-            await model.answer(self._model, task)
+            await model.answer(self._model, self.relay, task)
         except Exception as error:
             task.run.end("FAILED", reason=f"StubServer cannot play this script: {error}")
         root = task.run.root

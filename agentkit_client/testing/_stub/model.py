@@ -8,8 +8,9 @@ import msgspec
 
 from agentkit_client import _codec
 from agentkit_client.testing._model_request import ModelRequest, RequestBuilder
-from agentkit_client.testing._script import Call, Delegate, Fail, Reply, as_reply
+from agentkit_client.testing._script import Call, Delegate, Fail, Reply, Turn, as_reply
 from agentkit_client.testing._scripted_model import ScriptedModel
+from agentkit_client.testing._stub.relaying import RelayedModel
 from agentkit_client.testing._stub.state import Json, Task
 
 # By provider, the server's names for the ways in which a scripted reply can end badly.
@@ -20,10 +21,14 @@ _FINISH_REASONS = {
 }
 
 
-async def answer(model: ScriptedModel, task: Task) -> None:
+async def answer(model: ScriptedModel, relay: RelayedModel | None, task: Task) -> None:
     """End an LLM_CHAT_COMPLETE task with what the script says."""
-    request, script = _request(task.input), task.run.script
-    turn = await (script.play(request) if script else model._play(request))
+    turn: Turn
+    if relay and relay.serves(task.input) and not task.run.root.is_scripted:
+        turn = await relay.play(task.input)
+    else:
+        request, script = _request(task.input), task.run.script
+        turn = await (script.play(request) if script else model._play(request))
     if isinstance(turn, Fail):
         task.end("FAILED", {}, f"{turn.message} (status {turn.status})")
         return

@@ -1,6 +1,7 @@
 """The stub as a test sees it."""
 
 import asyncio
+import contextlib
 import math
 import random
 from collections import Counter
@@ -21,6 +22,7 @@ from agentkit_client.testing._script import Step
 from agentkit_client.testing._scripted_model import ScriptedModel, as_model
 from agentkit_client.testing._stub import routes, scheduler
 from agentkit_client.testing._stub.engine import Engine
+from agentkit_client.testing._stub.relaying import RelayedModel
 from agentkit_client.testing._stub.state import Refusal
 from agentkit_client.testing.faults import Fault
 
@@ -46,6 +48,7 @@ class StubServer:
         port: A free one by default.
         secrets: What tools that ask for `credentials` are given.
         padded: Whether records are filled up to about the size of the real server's.
+        relay: Start a model relay beside the stub, so that runs can have `delta` events.
 
     Attributes:
         model: The scripted model, with the `requests` that it was sent.
@@ -59,10 +62,13 @@ class StubServer:
         port: int = 0,
         secrets: Mapping[str, str] | None = None,
         padded: bool = True,
+        relay: bool = False,
     ) -> None:
         self.model = as_model(model)
         self.hits: Counter[str] = Counter()
         self._port = port
+        self._wants_relay = relay
+        self._resources = contextlib.AsyncExitStack()
         self._engine = Engine(self.model, dict(secrets or {}))
         self._routes = routes.Routes(self._engine, padded=padded)
         self._scheduler = scheduler.SchedulerRoutes(self._engine)
@@ -76,6 +82,13 @@ class StubServer:
         if self._runner is None:
             raise RuntimeClosedError("the stub server is not open: use it inside `async with`")
         return f"http://{_loopback.HOST}:{self._runner.addresses[0][1]}/api"
+
+    @property
+    def relay_url(self) -> str:
+        """The address to give to `AgentRuntime(relay=...)`."""
+        if self._engine.relay is None:
+            raise AttributeError("this StubServer has started no relay: give it relay=True")
+        return self._engine.relay.url
 
     @property
     def open_streams(self) -> int:
@@ -128,6 +141,9 @@ class StubServer:
         for name, (method, path) in ROUTES.items():
             app.router.add_route(method, f"/api{path}", partial(self._handle, name))
         self._runner = await _loopback.listen(app, self._port)
+        if self._wants_relay:
+            starting = RelayedModel.started(self.model, self.url)
+            self._engine.relay = await self._resources.enter_async_context(starting)
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
@@ -136,6 +152,7 @@ class StubServer:
             if runner is not None:
                 await runner.cleanup()
             await self._engine.close()
+            await self._resources.aclose()
 
     async def _handle(self, route: str, request: web.Request) -> web.StreamResponse:
         self.hits[route] += 1

@@ -41,6 +41,7 @@ class Carry:
 
     Attributes:
         given: The start's data, or the part of it that this run was passed.
+        holds_text: Whether a guardrail, here or above, has yet to pass what the model writes.
     """
 
     def __init__(self, run: Run) -> None:
@@ -56,6 +57,7 @@ class Carry:
             for count, ceiling in inherited.get("ceiling", {}).items()
         }
         own = run.config.get("metadata", {}).get(OURS, {})
+        self.holds_text = bool(own.get("checks_answer") or self.given.get("holds_text"))
         budgets = left, self.given.get("budget", {}), own.get("budget", {})
         self._ceiling: dict[str, int] = {
             count: self.spent[count] + min(limits)
@@ -82,7 +84,7 @@ class Carry:
     def for_callee(self, share: int) -> Json:
         inherited = {key: value for key, value in self.given.items() if key not in _NOT_INHERITED}
         ours = {"root_id": self._run.root.id, "carry": self._carried(), "share": share}
-        return {"context": self._context, OURS: inherited | ours}
+        return {"context": self._context, OURS: inherited | ours | {"holds_text": self.holds_text}}
 
     def rejoin(self, *outputs: Json) -> None:
         """Each child began with this carry. One that is only a worker returns none."""

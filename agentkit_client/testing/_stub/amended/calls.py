@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import msgspec
+
 from agentkit_client.testing._stub.state import Json
 
 _MARKED = re.compile(r"TEXT:\s*[\[{]")
@@ -36,11 +38,22 @@ class CallChecker:
         return named | arguments | ({"error": _CUT} if is_cut else {})
 
     def _arguments(self, written: Json, schema: Any) -> Json:
+        if isinstance(raw := written.get("__raw__"), str):
+            return _from_relay(raw[1:])
         if changed := list(_changed(written, schema, schema, ())):
             self._knows_marker = True
             return {"inputParameters": written, "error": _DAMAGED.format(", ".join(changed))}
         meant = _unmarked(written) if self._knows_marker else written
         return {"inputParameters": meant} | ({} if meant == written else {"written": written})
+
+
+def _from_relay(text: str) -> Json:
+    """The relay passes the arguments on as one string, which the server leaves alone."""
+    try:
+        return {"inputParameters": msgspec.json.decode(text, type=Json)}
+    except msgspec.DecodeError:
+        error = "The call was not made: its arguments must be one JSON object. Send it again."
+        return {"inputParameters": {}, "written": {"unreadable_arguments": text}, "error": error}
 
 
 def _changed(value: Any, schema: Any, root: Any, path: tuple[str, ...]) -> Iterator[str]:

@@ -13,6 +13,7 @@ from agentkit_client.testing._stub.sharing import Carry
 from agentkit_client.testing._stub.state import Json, Task
 from agentkit_client.testing._stub.steps import Steps, Terminate
 from agentkit_client.testing._stub.turns import CUT_SHORT, Answer, Chat
+from agentkit_client.wire._relay import PUBLIC_ADDRESSES, CallAddress
 
 _ATTEMPTS = 4
 _DEFAULT_MAX_TOKENS = 16384
@@ -103,10 +104,27 @@ class AmendedTurns:
             self._steps.turn += 1
 
     async def _call(self) -> Task:
-        reference, options = self._steps.in_turn(self._chat.reference), {"tools": self._chat.tools}
+        reference = self._steps.in_turn(self._chat.reference)
+        options = {"tools": self._chat.tools, **self._route()}
         return await self._steps.model(
             reference, self._model, self._messages.all, options, once=True
         )
+
+    def _route(self) -> Json:
+        """Where the call goes if the start named a relay, as `loop/route.js` has it."""
+        run, relay = self._steps.run, self._carry.given.get("relay")
+        if not relay or self._model.partition("/")[0] not in PUBLIC_ADDRESSES:
+            return {}
+        address = CallAddress(
+            root_id=run.root.id,
+            execution_id=run.id,
+            agent_name=names.owner_of(run.name),
+            turn=str(self._answered + 1),
+            text="held" if self._carry.holds_text or run.name.endswith("_router_wf") else "shown",
+            answer="data" if self._chat.wants_json else "prose",
+            upstream="openai",
+        )
+        return {"baseUrl": relay + address.path, "instructions": address.mark}
 
     async def _give_up(self, why: str) -> None:
         """Fails the run, and returns if that is retried."""
@@ -133,6 +151,8 @@ class AmendedTurns:
             return Answer("", "TOOL_CALLS", calls, task.delegates)
         if reason == "STOP" and said == "" and not self._model.startswith("anthropic/"):
             reason = "EMPTY"
+        if isinstance(said, str):
+            said = said.removeprefix("__raw__=")  # the relay's shield for text that begins as JSON
         return Answer(said, "MAX_TOKENS" if is_cut else reason)
 
 
