@@ -5,8 +5,6 @@ from agentkit_client import AgentRuntime, DefinitionError
 from agentkit_client.testing import call, fail, say
 from tests.support.tools import Gate, recorder
 
-pytestmark = pytest.mark.live_only
-
 THREAD = "user-7/thread 'three'"
 
 

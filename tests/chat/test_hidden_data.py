@@ -20,8 +20,6 @@ from agentkit_client import (
 from agentkit_client.testing import call, say
 from tests.support.tools import collect
 
-pytestmark = pytest.mark.live_only
-
 MARKER = "tenant-4711"
 
 

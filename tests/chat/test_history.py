@@ -7,8 +7,6 @@ from agentkit_client import AgentRunError, AgentRuntime, Callbacks, DefinitionEr
 from agentkit_client.testing import call, say
 from tests.support.tools import recorder
 
-pytestmark = pytest.mark.live_only
-
 EARLIER = [Message("user", "My name is Ada"), Message("assistant", "Hello, Ada")]
 TURNS = [("user", "My name is Ada"), ("assistant", "Hello, Ada")]
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(40))
@@ -100,6 +98,7 @@ async def test_a_result_without_its_call_is_refused(runtime, make_agent):
         )
 
 
+@pytest.mark.live_only  # the stub shows a model no media
 async def test_a_local_image_reaches_the_model(runtime, make_agent, sent, tmp_path):
     (path := tmp_path / "a photo.png").write_bytes(PNG)
     agent = make_agent(say("A cat"))

@@ -4,8 +4,6 @@ from agentkit_client import Agent, AgentRuntime, Budget, DefinitionError
 from agentkit_client.testing import call, say
 from tests.support.tools import recorder
 
-pytestmark = pytest.mark.live_only
-
 FOR_EVER = call("refund", order_id="1")
 
 

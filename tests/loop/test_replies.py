@@ -6,8 +6,6 @@ from agentkit_client import ModelUsage, TokenUsage, tool
 from agentkit_client.testing import call, raw_call, reply, say
 from tests.support.tools import recorder
 
-pytestmark = pytest.mark.live_only
-
 LOOKS_LIKE_JSON = ["[1] is the first citation [2]", '{"a": 1}\n{"a": 2}', '{\n  "b": 1.50\n}\n']
 
 

@@ -10,8 +10,6 @@ from agentkit_client import AgentRunError, AgentRuntime, RegexGuardrail, ToolCon
 from agentkit_client.testing import call, fail, say
 from tests.support.tools import Gate, recorder
 
-pytestmark = pytest.mark.live_only
-
 CLOSING_LINE = ("user", "Please continue where you left off.")
 
 

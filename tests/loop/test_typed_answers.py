@@ -8,8 +8,6 @@ from agentkit_client import Agent, DefinitionError, OutputError
 from agentkit_client.testing import call, say
 from tests.support.tools import recorder
 
-pytestmark = pytest.mark.live_only
-
 
 class Mood(enum.Enum):
     CALM = "serene"

@@ -51,7 +51,6 @@ async def test_an_answer_that_does_not_fit_keeps_its_text(runtime, make_agent, k
         _ = result.output
 
 
-@pytest.mark.live_only
 async def test_prose_in_place_of_a_typed_answer_is_not_ok(runtime, make_agent):
     result = await runtime.run(make_agent(say("Oslo"), output_type=CityStruct), "go")
     assert (result.ok, result.text, result.token_usage.total_tokens) == (False, "Oslo", 15)

@@ -22,7 +22,12 @@ async def runtime(stub):
 
 def until_seen(text, seen):
     """A reply that goes on after its first word only once that has been seen."""
-    return reply(text, pace=lambda number: seen.wait() if number else anyio.sleep(0))
+
+    async def pace(number):
+        if number:
+            await seen.wait()
+
+    return reply(text, pace=pace)
 
 
 async def test_deltas_come_before_the_answer_and_arguments_stay_exact(stub, runtime):

@@ -1,6 +1,7 @@
 """The stub's agents and runs."""
 
 import asyncio
+import hashlib
 import uuid
 from collections.abc import Awaitable, Coroutine, Mapping, Sequence
 from typing import Any
@@ -51,9 +52,7 @@ class Engine:
         if "model" in overrides:  # the server compiles the agent anew
             stored = Stored(stored.config, stored.version)
         key = request.get("idempotencyKey")
-        run_id = str(
-            uuid.uuid3(uuid.NAMESPACE_OID, f"{config['name']}:{key}") if key else _new_id()
-        )
+        run_id = _id_for_key(config["name"], key) if key else _new_id()
         if run_id not in self.runs:
             inputs = {
                 "prompt": request.get("prompt", ""),
@@ -72,6 +71,7 @@ class Engine:
                 is_amended=stored.is_amended,
                 input=inputs,
                 domain=request.get("runId"),
+                correlation_id=key,
                 is_scripted=self._is_scripted(config),
             )
             self._launch(run)
@@ -172,3 +172,9 @@ def _player(steps: Steps) -> Awaitable[Json]:
 
 def _new_id() -> str:
     return str(uuid.uuid4())
+
+
+def _id_for_key(name: str, key: str) -> str:
+    """The real server's, which conversations rely on to find a turn."""
+    digest = hashlib.md5(f"agent:{name}:{key}".encode(), usedforsecurity=False).digest()
+    return str(uuid.UUID(bytes=digest, version=3))

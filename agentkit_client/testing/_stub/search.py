@@ -54,9 +54,11 @@ class Query:
 
     def page(self, candidates: Iterable[T], view: Callable[[T], Json]) -> Json:
         hits = list(filter(self._matches, candidates))
-        name, _, direction = self._parameters.get("sort", "").partition(":")
+        name, _, direction = self._parameters.get("sort", "").partition("|")[0].partition(":")
         if name in self._fields:
-            hits.sort(key=lambda hit: self._fields[name](hit) or 0, reverse=direction == "DESC")
+            hits.sort(key=lambda hit: self._fields[name](hit) or 0)
+        if direction == "DESC":  # after the sort, so that the later of two equals comes first
+            hits.reverse()
         start, size = int(self._parameters.get("start", 0)), int(self._parameters.get("size", 100))
         return {"totalHits": len(hits), "results": [*map(view, hits[start : start + size])]}
 

@@ -104,6 +104,7 @@ def run_hit(run: Run) -> Json:
         "workflowId": run.id,
         "workflowType": run.name,
         "status": run.status,
+        "correlationId": run.correlation_id,
         "parentWorkflowId": run.caller.run.id if run.caller else "",
         "startTime": _time(run.started),
         "endTime": run.ended and _time(run.ended),

@@ -16,6 +16,7 @@ from agentkit_client.testing._stub.turns import CUT_SHORT, Answer, Chat
 from agentkit_client.wire._relay import PUBLIC_ADDRESSES, CallAddress
 
 _ATTEMPTS = 4
+_TAKE_INLINE_IMAGES = ("openai", "azureopenai", "grok")
 _DEFAULT_MAX_TOKENS = 16384
 _MAY_PASS = re.compile(r"\bstatus (408|409|429|5\d\d)\b|^(?!.*\bstatus \d{3}\b)", re.DOTALL)
 _CONTEXT_IS_FULL = re.compile(
@@ -37,6 +38,7 @@ class AmendedTurns:
         self._notes: list[str] = []
         self._signal = ""
         self._answered = 0
+        self._check_media()
         steps.run.add("INLINE", f"{chat.reference}_open", output={"result": {}})
 
     async def ask(self) -> Answer:
@@ -45,6 +47,7 @@ class AmendedTurns:
         carry = self._carry
         if carry.is_over or min(carry.left("tokens"), carry.left("model_calls")) <= 0:
             carry.is_over = True
+            self._steps.run.add("NOOP", self._steps.in_turn(self._chat.reference))
             return Answer("", OVER_BUDGET)
         task = await self._call_until_answered()
         if "{workflow.secrets." in _codec.to_text(task.output):
@@ -71,6 +74,12 @@ class AmendedTurns:
         self._carry.changes = changes
         if updates:
             self.note(f"Context, updated:\n{_codec.to_text(updates)[:4096]}")
+
+    def _check_media(self) -> None:
+        provider, media = self._model.partition("/")[0], self._steps.run.input.get("media") or ()
+        if provider not in _TAKE_INLINE_IMAGES and any(url.startswith("data:") for url in media):
+            why = f"the server passes {provider} only media that it can download: give a URL"
+            raise Terminate("FAILED", why)
 
     def _own(self, role: str) -> str:
         return self._steps.in_turn(f"{self._chat.reference}_{role}")
