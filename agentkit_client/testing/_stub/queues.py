@@ -50,6 +50,7 @@ class Queues:
             return
         if lease := self._leases.pop(task, None):
             lease.cancel()
+        task.worker_id = update.get("workerId") or task.worker_id
         status, output = update["status"], update.get("outputData") or {}
         if status == "IN_PROGRESS":
             task.status, task.output = "SCHEDULED", output

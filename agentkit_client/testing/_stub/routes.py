@@ -43,6 +43,7 @@ ROUTES = {
     "update": ("POST", "/tasks"),
     "sizes": ("GET", "/tasks/queue/sizes"),
     "search": ("GET", "/tasks/search"),
+    "search_whole": ("GET", "/tasks/search-v2"),
     "task": ("GET", "/tasks/{id}"),
     "version": ("GET", "/version"),
     "token": ("POST", "/token"),
@@ -209,6 +210,9 @@ class Routes:
 
     async def search(self, request: web.Request) -> Json:
         return self._engine.index.tasks(request.query, views.task_hit)
+
+    async def search_whole(self, request: web.Request) -> Json:
+        return self._engine.index.tasks(request.query, views.task)
 
     async def workflows(self, request: web.Request) -> Json:
         return self._engine.index.runs(request.query, views.run_hit)
