@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from agentkit_client import _codec
+from agentkit_client._compiler.approvals.reading import settled_calls
 from agentkit_client._compiler.execution import OPEN, Execution
 from agentkit_client._compiler.loop.reading import replies_in
 from agentkit_client._compiler.plans import values as plan_values
@@ -38,9 +39,14 @@ def call_id(execution_id: str, task_ref: str) -> str:
 def invocations(execution: Execution) -> dict[str, Invocation]:
     """The calls of the user's tools that were dispatched, by task reference."""
     found = {}
+    edits = {each.id: each.edited for _, each in settled_calls(execution)}
     for task, call, place in _operations(execution) if execution.is_plan else _requests(execution):
         if not (names.is_added(call.name) or execution.transfer_target(call.name)):
-            found[task.reference_task_name] = _invocation(execution, task, call, place)
+            edited = edits.get(call_id(execution.id, task.reference_task_name))
+            made = (
+                call if edited is None else ToolCall(call.name, user_arguments(edited), id=call.id)
+            )
+            found[task.reference_task_name] = _invocation(execution, task, made, place)
     return found
 
 

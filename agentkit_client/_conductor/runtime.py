@@ -13,6 +13,7 @@ from agentkit_client._conductor.client import AgentClient, transport_of
 from agentkit_client._conductor.conversation import Conversation
 from agentkit_client._conductor.deltas import relay_address
 from agentkit_client._conductor.health import Health
+from agentkit_client._conductor.inbox import find_pauses
 from agentkit_client._conductor.limits import Limits
 from agentkit_client._conductor.operations.schedules import Schedule, Scheduler, check_schedulable
 from agentkit_client._conductor.operations.search import RunFilter, RunSummary, find_runs
@@ -26,7 +27,7 @@ from agentkit_client._run.traced import traced
 from agentkit_client._transport.options import HttpOptions
 from agentkit_client.errors import AgentError, DefinitionError, RuntimeClosedError
 from agentkit_client.events import Event
-from agentkit_client.results import AgentResult, DeploymentInfo, Outcome, OutputT
+from agentkit_client.results import AgentResult, DeploymentInfo, Outcome, OutputT, Pause
 from agentkit_client.wire import CompileResponse
 
 if TYPE_CHECKING:
@@ -235,6 +236,14 @@ class AgentRuntime:
     def runs(self, **wanted: Unpack[RunFilter]) -> AsyncGenerator[RunSummary, None]:
         """The runs on the server that match, newest first, fetched a page at a time."""
         return find_runs(transport_of(self.client), wanted)
+
+    def pauses(self, *, agent: str | None = None) -> AsyncGenerator[Pause, None]:
+        """The open pauses of all runs on the server, oldest first, fetched a page at a time.
+
+        Args:
+            agent: Only those of the agent of this name, and of the agents that run inside it.
+        """
+        return find_pauses(self.client, agent)
 
     async def schedule(
         self,

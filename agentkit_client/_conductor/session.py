@@ -200,6 +200,8 @@ class Session:
     def _handle(
         self, run: ConductorRun, blueprint: Blueprint | None, deps: object, *, joined: bool = False
     ) -> AgentHandle[Any]:
+        if blueprint:
+            run.workers = blueprint.workers
         execution_id = run.feed.execution_id
         return AgentHandle(
             run,

@@ -14,7 +14,16 @@ from agentkit_client._run.deadline import Deadline
 from agentkit_client._run.drafts import DraftReader
 from agentkit_client.errors import AgentRunError, DefinitionError, UnsupportedError
 from agentkit_client.events import DoneEvent, Event, WaitingEvent
-from agentkit_client.results import AgentResult, OutputT, Pause, RunStatus, Status, typed
+from agentkit_client.results import (
+    AgentResult,
+    Approve,
+    Deny,
+    OutputT,
+    Pause,
+    RunStatus,
+    Status,
+    typed,
+)
 
 T = TypeVar("T")
 
@@ -127,21 +136,42 @@ class AgentHandle(Generic[OutputT]):
         return answer_text(self.stream(check=check), self.execution_id)
 
     async def approve(
-        self, comment: str | None = None, *, pause: Pause | str | None = None
+        self, comment: str | None = None, *, pause: Pause | str | None = None, by: str | None = None
     ) -> None:
         """Allow every call of a pause.
 
         The pause is `pause` (or its id), else the one that this handle last showed, else the
-        only open one. A service should pass the id.
+        only open one. A service should pass the id. `by` names the person, for the record.
 
         Raises:
-            NotWaitingError: That very pause is not open, for instance after a double click.
+            NotWaitingError: That very pause is not open, or another answer to it has won.
         """
-        await self._answer(pause, partial(answers.verdict, approved=True, reason=comment))
+        await self._answer(pause, partial(answers.verdict, approved=True, reason=comment, by=by))
 
-    async def reject(self, reason: str | None = None, *, pause: Pause | str | None = None) -> None:
-        """Refuse every call of a pause, which is chosen as for `approve`."""
-        await self._answer(pause, partial(answers.verdict, approved=False, reason=reason))
+    async def reject(
+        self, reason: str | None = None, *, pause: Pause | str | None = None, by: str | None = None
+    ) -> None:
+        """Refuse every call of a pause, chosen as for `approve`, and end the agent that asked."""
+        await self._answer(pause, partial(answers.verdict, approved=False, reason=reason, by=by))
+
+    async def decide(
+        self,
+        verdicts: Mapping[str, Approve | Deny],
+        *,
+        pause: Pause | str | None = None,
+        by: str | None = None,
+    ) -> None:
+        """Give each call of a pause its own verdict, by the call's id. The agent then goes on.
+
+        The pause is chosen as for `approve`.
+
+        Raises:
+            DefinitionError: A call has no verdict, an id is unknown, or an edit does not fit its
+                tool. Nothing was sent.
+            NotWaitingError: That very pause is not open, or another answer to it has won.
+            UnsupportedError: The pause is no approval, or its run cannot carry out a verdict.
+        """
+        await self._answer(pause, partial(answers.verdicts, given=verdicts, by=by))
 
     async def respond(
         self, data: Mapping[str, Any] | str, *, pause: Pause | str | None = None

@@ -36,7 +36,7 @@ EXPORTS = {
     """,
     "agentkit_client.relay": "Relay",
     "agentkit_client.sync": """
-        AgentClient AgentHandle AgentKitRuntime AgentRuntime Sessions mcp_server
+        AgentClient AgentHandle AgentKitRuntime AgentRuntime Conversation Sessions mcp_server
     """,
     "agentkit_client.testing": """
         LocalConductor ModelRequest ScriptedModel ServerStartError StubServer call delegate fail

@@ -6,7 +6,9 @@ from typing import TypeAlias
 from agentkit_client._compiler.calls import invocations
 from agentkit_client._compiler.execution import MODEL_CALL, Execution
 from agentkit_client._compiler.rulings import verdicts_of
+from agentkit_client._conductor.record.decisions import decisions_at
 from agentkit_client.events import (
+    DecisionEvent,
     Event,
     GuardrailEvent,
     HandoffEvent,
@@ -39,6 +41,11 @@ def recorded_events(execution: Execution) -> Iterator[tuple[EventKey, Event]]:
                 GuardrailEvent(
                     name=verdict.name, passed=verdict.passed, message=verdict.message, **where
                 ),
+            )
+        for place, decision in enumerate(decisions_at(execution, task)):
+            yield (
+                ("decision", execution.id, f"{reference}:{place}"),
+                DecisionEvent(decision=decision, **where),
             )
         if child := execution.child_of(task):
             if not (child.is_part_of(execution) or invocation):

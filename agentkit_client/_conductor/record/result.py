@@ -12,7 +12,7 @@ from agentkit_client._compiler.calls import Invocation, invocations
 from agentkit_client._compiler.execution import Execution
 from agentkit_client._compiler.loop.reading import OVER_BUDGET
 from agentkit_client._compiler.start_data import start_data_in
-from agentkit_client._conductor.record.pauses import rejections
+from agentkit_client._conductor.record.decisions import decisions_of, rejections
 from agentkit_client.results import AgentResult, Message, Status, TokenUsage, is_finished
 
 _WHY_UNFINISHED = {
@@ -47,6 +47,7 @@ def build_result(root: Execution) -> AgentResult[Any]:
         tool_calls=answers.calls_of(root),
         history=[Message(each.role, each.content) for each in messages if each.content],
         messages=messages,
+        decisions=decisions_of(root),
     )
 
 

@@ -16,7 +16,7 @@ from agentkit_client._compiler.rulings import Ruling, rulings_before, rulings_of
 from agentkit_client._compiler.worker import Job
 from agentkit_client._conductor.client import AgentClient
 from agentkit_client._conductor.engine_api import EngineApi
-from agentkit_client._conductor.record.pauses import rejections
+from agentkit_client._conductor.record.decisions import rejections
 from agentkit_client._conductor.record.reader import TreeReader
 from agentkit_client._conductor.record.result import build_result
 from agentkit_client._conductor.roots import Root, Roots
