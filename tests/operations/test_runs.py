@@ -32,6 +32,14 @@ async def test_runs_are_found_by_agent_status_and_time(server, runtime, make_age
     await waiting.cancel()
 
 
+async def test_the_turns_of_one_conversation(runtime, make_agent):
+    agent = make_agent(say("Hi"))
+    ours, other = f"{agent.name}/it's 1", f"{agent.name}/it's 10"
+    turns = [await runtime.conversation(agent, each).run("go") for each in (ours, other, ours)]
+    found = await listed(runtime, 2, conversation=ours)
+    assert [run.execution_id for run in found] == [turns[2].execution_id, turns[0].execution_id]
+
+
 async def test_members_are_listed_only_on_request(runtime, make_agent):
     first, last = make_agent(say("One")), make_agent(say("Two"))
     team = Agent(name=f"team_{first.name}", agents=[first, last], strategy="sequential")

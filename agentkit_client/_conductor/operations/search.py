@@ -15,7 +15,6 @@ from agentkit_client.errors import DefinitionError
 from agentkit_client.results import Status
 
 _PAGE_SIZE = 50  # each hit carries its run's input and output
-_PLAIN_NAME = re.compile(r"[\w.-]+")
 
 
 class RunFilter(TypedDict, total=False):
@@ -25,6 +24,7 @@ class RunFilter(TypedDict, total=False):
         agent: The agent's name.
         status: A `Status`, or its name.
         since: The earliest start: a time, or how long ago. A time without a zone is local.
+        conversation: The id of the conversation that the run is a turn of.
         schedule: The name of the schedule that started the run.
         members: Also list what ran inside other runs: members of teams, and agents used as tools.
     """
@@ -32,6 +32,7 @@ class RunFilter(TypedDict, total=False):
     agent: str | None
     status: Status | str | None
     since: datetime | timedelta | None
+    conversation: str | None
     schedule: str | None
     members: bool
 
@@ -42,6 +43,7 @@ class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
     Attributes:
         ended_at: `None` while it is open.
         parent_id: The execution that it ran inside, if it is a member's.
+        version: Of the agent's definition.
     """
 
     execution_id: str
@@ -50,6 +52,7 @@ class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
     started_at: datetime
     ended_at: datetime | None = None
     parent_id: str | None = None
+    version: int = 1
 
 
 class _Hit(msgspec.Struct, rename="camel"):
@@ -59,6 +62,7 @@ class _Hit(msgspec.Struct, rename="camel"):
     start_time: datetime
     end_time: datetime | None = None
     parent_workflow_id: str | None = None
+    version: int = 1
 
 
 class _Page(msgspec.Struct):
@@ -79,6 +83,7 @@ async def find_runs(transport: Transport, wanted: RunFilter) -> AsyncGenerator[R
                 status=hit.status,
                 started_at=hit.start_time,
                 ended_at=hit.end_time if hit.status.ended else None,  # a retry leaves the old one
+                version=hit.version,
                 parent_id=hit.parent_workflow_id or None,
             )
 
@@ -121,14 +126,17 @@ def _conditions(wanted: RunFilter) -> list[str]:
         raise DefinitionError(f"runs() has no argument {min(unknown)!r}")
     conditions = ["classifier='agent'"]
     if (agent := wanted.get("agent")) is not None:
-        if not (isinstance(agent, str) and _PLAIN_NAME.fullmatch(agent.strip())):
-            raise DefinitionError(f"{agent!r} is not an agent's name")
+        if not isinstance(agent, str):
+            raise DefinitionError(f"agent must be a name, not {type(agent).__name__}")
+        names.check_searchable(agent.strip())
         # A start with a model of its own runs under a longer name.
         conditions.append(f"workflowType='{agent.strip()}*'")
     if (status := wanted.get("status")) is not None:
         conditions.append(f"status='{_status(status)}'")
     if (since := wanted.get("since")) is not None:
         conditions.append(f"startTime>{_milliseconds(_moment(since)) - 1}")
+    if (conversation := wanted.get("conversation")) is not None:
+        conditions.append(f"correlationId='{names.conversation_prefix(conversation)}*'")
     if (schedule := wanted.get("schedule")) is not None:
         conditions.append(f"correlationId='{schedules.correlation_id(schedule)}'")
     return conditions

@@ -73,6 +73,9 @@ async def list_runs(
         datetime | None,
         typer.Option(parser=_since, metavar="WHEN", help="An age such as 2h or 7d, or a time."),
     ] = None,
+    conversation: Annotated[
+        str | None, typer.Option(metavar="ID", help="Only the turns of this conversation.")
+    ] = None,
     schedule: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only those that this schedule started.")
     ] = None,
@@ -84,7 +87,12 @@ async def list_runs(
     runs: list[RunSummary] = []
     async with AgentRuntime(url) as runtime:
         found = runtime.runs(
-            agent=agent, status=status, since=since, schedule=schedule, members=agent is not None
+            agent=agent,
+            status=status,
+            since=since,
+            conversation=conversation,
+            schedule=schedule,
+            members=agent is not None,
         )
         async with aclosing(found):
             async for run in found:
