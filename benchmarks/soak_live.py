@@ -57,7 +57,9 @@ def model(request):
 
 
 async def serve(url, model_name):
-    async with AgentRuntime(url, agents=[Agent(name=AGENT, model=model_name, tools=[look_up, refund])]):
+    async with AgentRuntime(
+        url, agents=[Agent(name=AGENT, model=model_name, tools=[look_up, refund])]
+    ):
         print("ready", flush=True)
         await asyncio.to_thread(sys.stdin.read)
 

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from typing import Any, Protocol
 
 _API = "opentelemetry.metrics"
-_SECONDS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 300)
 
 
 class RunCounts(Protocol):
@@ -26,9 +25,8 @@ _counted: set[RunCounts] = set()
 class _Instruments:
     def __init__(self) -> None:
         meter = sys.modules[_API].get_meter("agentkit_client")
-        histogram = functools.partial(
-            meter.create_histogram, unit="s", explicit_bucket_boundaries_advisory=_SECONDS
-        )
+        # The SDK's default buckets suit milliseconds, and its older releases take no others.
+        histogram = functools.partial(meter.create_histogram, unit="ms")
         self.tool_duration = histogram("agentkit.tool.duration", description="Time in a tool")
         self.queue_wait = histogram("agentkit.tool.queue_wait", description="Time until a poll")
         self.lost_leases = meter.create_counter(
@@ -61,15 +59,15 @@ def counting(counts: RunCounts) -> Iterator[None]:
         _counted.remove(counts)
 
 
-def on_tool_begun(tool: str, waited: float) -> None:
+def on_tool_begun(tool: str, waited_ms: int) -> None:
     if _API in sys.modules:
-        _instruments().queue_wait.record(max(waited, 0.0), {"gen_ai.tool.name": tool})
+        _instruments().queue_wait.record(max(waited_ms, 0), {"gen_ai.tool.name": tool})
 
 
 def on_tool_ended(tool: str, seconds: float, error: BaseException | None) -> None:
     if _API in sys.modules:
         failure = {} if error is None else {"error.type": type(error).__name__}
-        _instruments().tool_duration.record(seconds, {"gen_ai.tool.name": tool} | failure)
+        _instruments().tool_duration.record(seconds * 1000, {"gen_ai.tool.name": tool} | failure)
 
 
 def on_lease_lost(tool: str) -> None:

@@ -59,8 +59,8 @@ async def test_a_call_has_its_wait_and_its_duration(points, server, runtime, mak
     [wait] = points("agentkit.tool.queue_wait", name)
     [duration] = points("agentkit.tool.duration", name, "KeyError")
     assert (wait.count, duration.count) == (1, 1)
-    assert 0.3 <= wait.sum < 100
-    assert 0.1 <= duration.sum < 100
+    assert 300 <= wait.sum < 100_000
+    assert 100 <= duration.sum < 100_000
 
 
 @pytest.mark.stub_only

@@ -23,7 +23,7 @@ async def handle_observed(
 ) -> dict[str, Any]:
     if names.is_added(worker.name):
         return await worker.handle(job, record)
-    metrics.on_tool_begun(worker.name, task.queue_wait_time / 1000)
+    metrics.on_tool_begun(worker.name, task.queue_wait_time)
     began = time.monotonic()
     try:
         output = await _handle_traced(worker, job, record, engine)
