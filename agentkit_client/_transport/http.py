@@ -59,7 +59,7 @@ class Request:
             self.body = None if body is None else msgspec.json.encode(body)
         except (TypeError, UnicodeEncodeError, RecursionError) as error:
             raise DefinitionError(f"the request cannot be sent as JSON: {error}") from error
-        self.headers = {**(headers or {}), **_JSON} if self.body else headers
+        self.headers = {**(headers or {}), **_JSON} if self.body else headers or {}
 
     def payload(self) -> bytes | io.BytesIO | None:
         """A large body goes in pieces, so that it does not hold up the loop."""
@@ -257,7 +257,7 @@ class Transport:
         headers = request.headers
         if self._headers or token:
             headers = self._headers.copy()
-            headers.update({**(request.headers or {}), **token})
+            headers.update({**request.headers, **token})
         try:
             response = await self._require_session().request(
                 request.method,
@@ -280,7 +280,7 @@ class Transport:
         reply = Reply(response, what, self.options.max_message_bytes)
         if response.status < 300:
             return reply
-        secrets = [*self._secrets, *secrets_in(headers or {}), *token.values()]
+        secrets = [*self._secrets, *secrets_in(headers), *token.values()]
         with reply:
             raise failures.status_error(what, response, await _error_body(reply), secrets)
 

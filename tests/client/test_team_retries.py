@@ -8,8 +8,6 @@ from agentkit_client import Agent, AgentAPIError, UnsupportedError
 from agentkit_client.testing import call, fail, say
 from tests.support.tools import Gate, recorder
 
-pytestmark = pytest.mark.live_only
-
 
 class Member:
     """An `agent` that pays. Until it is `mended`, its model then fails or waits at the `gate`."""
@@ -78,6 +76,7 @@ async def test_parallel_members_at_different_depths(runtime, make_agent, member)
         await runtime.client.retry_execution(execution_id)
 
 
+@pytest.mark.live_only  # the stub drops a reply that comes after the end
 async def test_a_member_whose_model_answered_after_the_end(runtime, member):
     other, late = member(), member()
     root = team("parallel", other.agent, late.agent)
