@@ -7,6 +7,7 @@ from agentkit_client._conductor.health import Health
 from agentkit_client._conductor.limits import Limits
 from agentkit_client._conductor.operations.schedules import Schedule
 from agentkit_client._conductor.operations.search import RunFilter, RunSummary
+from agentkit_client._conductor.releases import AgentVersion
 from agentkit_client._conductor.runtime import AgentRuntime
 from agentkit_client._conductor.starts import StartOptions
 from agentkit_client._definition.agent import Agent
@@ -116,6 +117,7 @@ __all__ = [
     "AgentRunError",
     "AgentRuntime",
     "AgentTimeoutError",
+    "AgentVersion",
     "ApprovalRule",
     "Approve",
     "Budget",

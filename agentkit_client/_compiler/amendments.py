@@ -58,6 +58,16 @@ def callees_of(workflow: Json) -> Iterator[AgentRequest]:
                     yield AgentRequest(agent_config=config)
 
 
+def workers_in(workflow: Json) -> Iterator[str]:
+    """The names of the workers that a workflow of the server's own may need, some of them twice."""
+    yield from (task["name"] for task in each_task(workflow["tasks"]) if task["type"] == "SIMPLE")
+    for tool in agent_of(workflow).get("tools") or ():
+        yield from [tool["name"]] if tool.get("toolType") == "worker" else ()
+        yield from (tool.get("config") or {}).get("workerNames") or ()
+    for member in carry.members_of(workflow):
+        yield from workers_in(member["subWorkflowParam"]["workflowDefinition"])
+
+
 def agents_in(agent: Json) -> Iterator[Json]:
     """A definition in wire form, and its members at any depth."""
     yield agent

@@ -17,7 +17,7 @@ SHARED = "agentkit"  # owns the workers that have no rules, so that all agents s
 NO_PREVIOUS_OUTPUT = "(none)"  # the result of a step that only lets the next one run
 
 
-_TAGS: dict[type, str] = {
+TAGS: dict[type, str] = {
     Callbacks: "Callbacks",
     guardrails.FunctionGuardrail: "FunctionGuardrail",
     guardrails.LLMGuardrail: "LLMGuardrail",
@@ -105,8 +105,8 @@ def _description(kind: type) -> tuple[str, list[tuple[str, str, object]]] | None
     if issubclass(kind, Rule):
         named = (field for field in msgspec.structs.fields(kind) if field.name not in kind.unnamed)
         return kind.tag, [(field.name, field.encode_name, field.default) for field in named]
-    if kind in _TAGS and dataclasses.is_dataclass(kind):  # public fields keep their names
-        return _TAGS[kind], [(f.name, f.name, f.default) for f in dataclasses.fields(kind)]
+    if kind in TAGS and dataclasses.is_dataclass(kind):  # public fields keep their names
+        return TAGS[kind], [(f.name, f.name, f.default) for f in dataclasses.fields(kind)]
     return None
 
 

@@ -15,6 +15,7 @@ from agentkit_client._compiler.plans.parsing import read_plan
 from agentkit_client._compiler.plans.steps import wire_plan
 from agentkit_client._compiler.plans.values import VALUE_TOOL
 from agentkit_client._compiler.start_data import StartData, with_start_data
+from agentkit_client._compiler.stored_rules import with_workers_of
 from agentkit_client._compiler.workflow import Json
 from agentkit_client._conductor import starts
 from agentkit_client._conductor.catalog import Catalog
@@ -110,7 +111,9 @@ class Preparer:
         else:
             with contextlib.suppress(AgentAPIError):  # if that matters, the start will say so
                 stored = await self._registry.look_up(name, target.version, fresh=False)
-        if served is None and stored:
+        if served and stored:  # it may be another version than the one that is served here
+            served = with_workers_of(served, stored.workers)
+        elif stored:
             starts.check_shareable(name, stored.definition)
         if served is None and start.data.has_deps:
             raise UnsupportedError(

@@ -8,7 +8,7 @@ import contextlib
 import hashlib
 import logging
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -19,6 +19,7 @@ import msgspec
 from agentkit_client._compiler import amendments
 from agentkit_client._compiler.blueprint import Blueprint
 from agentkit_client._compiler.loop.tools import TASK_DEFINITION, credentials_by_tool
+from agentkit_client._compiler.stored_rules import rules_of
 from agentkit_client._compiler.workflow import OURS, Json, ShapeError, agent_of
 from agentkit_client._conductor.client import AgentClient, transport_of
 from agentkit_client._definition import names
@@ -44,6 +45,8 @@ class Stored:
         definition: In wire form.
         is_amended: False if the server's own routes stored it, as they do for release 0.1.0.
         has_model: Whether it takes earlier turns as messages.
+        workers: The name of each that its runs may need, with its rules if they are stored.
+        created_at: In milliseconds.
     """
 
     name: str
@@ -51,7 +54,8 @@ class Stored:
     definition: Json
     is_amended: bool = False
     has_model: bool = False
-    required_workers: list[str] = field(default_factory=list)
+    workers: Mapping[str, Any] = field(default_factory=dict)
+    created_at: int = 0
 
 
 class _Stamp(msgspec.Struct):
@@ -60,6 +64,7 @@ class _Stamp(msgspec.Struct):
     digest: str = ""
     has_model: bool = False
     is_draft: bool = False
+    workers: dict[str, Any] = {}
 
 
 @dataclass
@@ -107,6 +112,21 @@ class Registry:
                     known.until = read_at + _TRUSTED_FOR
         return known.stored
 
+    async def read(self, name: str, version: int | None) -> Stored | None:
+        """As it is on the server now, if that version is there."""
+        workflow = await self._read(name, version)
+        return as_stored(workflow) if workflow else None
+
+    async def restore(self, name: str, version: int) -> Stored:
+        """Store an earlier version again, as the latest."""
+        workflow = await self._read(name, version)
+        if workflow is None:
+            raise AgentNotFoundError(f"agent {name!r} has no version {version}", status=404)
+        stamp = msgspec.structs.replace(_stamp_of(workflow), is_draft=False)
+        workflow["metadata"][OURS] = stamp
+        self._known.pop((name, None), None)
+        return as_stored(await self._make_latest(workflow, stamp))
+
     def forget(self, name: str, version: int) -> None:
         """That version is gone, or is now another definition's."""
         for known in self._known.values():
@@ -129,7 +149,7 @@ class Registry:
         if workflow is None or "agentDef" not in (workflow.get("metadata") or {}):
             definition = await self._client.get_agent(name, version)
             return Stored(name=name, version=version or 1, definition=definition)
-        return _stored(workflow)
+        return as_stored(workflow)
 
     def _fingerprint(self, blueprint: Blueprint) -> str:
         """By content, since a service may build an equal agent for each request."""
@@ -172,7 +192,10 @@ class Registry:
     async def _store(self, blueprint: Blueprint, last: Stored | None, *, is_draft: bool) -> Stored:
         workers = set(blueprint.workers)
         workflow, *callees = await self._amended(blueprint.request, workers, is_root=True)
-        stamp = _Stamp(_digest([workflow, callees]), amendments.has_model(workflow), is_draft)
+        rules = dict.fromkeys(sorted(workers)) | rules_of(blueprint)
+        stamp = _Stamp(
+            _digest([workflow, callees]), amendments.has_model(workflow), is_draft, rules
+        )
         workflow["metadata"][OURS] = stamp
         if workers:
             await self._put(
@@ -184,7 +207,7 @@ class Registry:
         held = await self._read(last.name, last.version) if last and is_draft else None
         if held is None or _stamp_of(held).digest != stamp.digest:
             held = await self._make_latest(workflow, stamp)
-        return _stored(held, sorted(workers))
+        return as_stored(held)
 
     async def _amended(
         self, request: AgentRequest, workers: set[str], *, is_root: bool
@@ -202,7 +225,7 @@ class Registry:
         name, taken = workflow["name"], 0
         while True:
             latest = await self._read(name, None)
-            if latest and _stamp_of(latest).digest == stamp.digest:
+            if latest and stamp.digest and _stamp_of(latest).digest == stamp.digest:
                 if _stamp_of(latest).is_draft and not stamp.is_draft:
                     latest["metadata"][OURS] = stamp
                     await self._put("PUT", "/metadata/workflow", [latest])
@@ -247,15 +270,17 @@ class Registry:
         await self._transport.send(Request(method, path, body=body), retry=is_worth_repeating)
 
 
-def _stored(workflow: Json, required_workers: Iterable[str] = ()) -> Stored:
+def as_stored(workflow: Json) -> Stored:
+    """From a stored workflow, or from the copy that a run keeps."""
     stamp = _stamp_of(workflow)
     return Stored(
         name=workflow["name"],
         version=workflow["version"],
-        definition=workflow["metadata"].get("agentDef") or {},
+        definition=(workflow.get("metadata") or {}).get("agentDef") or {},
         is_amended=bool(stamp.digest),
         has_model=stamp.has_model,
-        required_workers=list(required_workers),
+        workers=stamp.workers or dict.fromkeys(amendments.workers_in(workflow)),
+        created_at=workflow.get("createTime") or 0,
     )
 
 

@@ -1,7 +1,7 @@
 """The entry point for running agents on Conductor."""
 
 import contextlib
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from datetime import tzinfo
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, Unpack
@@ -17,6 +17,8 @@ from agentkit_client._conductor.inbox import find_pauses
 from agentkit_client._conductor.limits import Limits
 from agentkit_client._conductor.operations.schedules import Schedule, Scheduler, check_schedulable
 from agentkit_client._conductor.operations.search import RunFilter, RunSummary, find_runs
+from agentkit_client._conductor.releases import AgentVersion
+from agentkit_client._conductor.serving import deployment_of
 from agentkit_client._conductor.session import Session
 from agentkit_client._conductor.starts import StartOptions
 from agentkit_client._definition.agent import Agent
@@ -92,8 +94,7 @@ class AgentRuntime:
             await session.open()
             blueprints = self._serving.enter_context(await self._deploying(self._agents))
             # A worker that cannot poll is logged by the pool, and raised in each run's waiters.
-            self._serving.enter_context(session.serving(blueprints, lambda error: None))
-            await self._deploy(blueprints)
+            await session.deployments.serve(blueprints, lambda error: None, self._serving)
         except BaseException:
             await self.__aexit__()
             raise
@@ -292,9 +293,26 @@ class AgentRuntime:
         return await self.client.compile_agent(blueprint.request)
 
     async def deploy(self, *agents: "Agent[Any] | FrameworkAgent") -> list[DeploymentInfo]:
-        """Store agents on the server, so that any client can start them by name."""
+        """Store agents on the server, so that any client can start them by name.
+
+        A changed definition gets a new version, and an unchanged one keeps its own.
+        """
         with await self._deploying(agents) as blueprints:
-            return await self._deploy(blueprints)
+            return [await self._session.deployments.deploy(each) for each in blueprints]
+
+    async def versions(self, agent: "Agent[Any] | FrameworkAgent | str") -> list[AgentVersion]:
+        """A deployed agent's versions, newest first, each with the number of its open runs.
+
+        Given the agent and not its name, each also lists the workers that this code lacks.
+        """
+        if isinstance(agent, str):
+            return await self._session.releases.versions(agent.strip(), None)
+        blueprint = self._session.catalog.blueprint(await self._resolve(agent))
+        return await self._session.releases.versions(blueprint.name, blueprint)
+
+    async def rollback(self, name: str, version: int | None = None) -> DeploymentInfo:
+        """Store an earlier version again as the latest: by default, the one before the latest."""
+        return deployment_of(await self._session.releases.roll_back(name.strip(), version))
 
     async def serve(self, *agents: "Agent[Any] | FrameworkAgent") -> None:
         """Deploy agents and serve their tools until cancelled.
@@ -309,11 +327,8 @@ class AgentRuntime:
             failures.append(error)
             failed.set()
 
-        with (
-            await self._deploying(agents) as blueprints,
-            self._session.serving(blueprints, on_failure),
-        ):
-            await self._deploy(blueprints)
+        with await self._deploying(agents) as blueprints, contextlib.ExitStack() as serving:
+            await self._session.deployments.serve(blueprints, on_failure, serving)
             await failed.wait()
         raise failures[0]
 
@@ -328,19 +343,6 @@ class AgentRuntime:
         self, agents: Iterable[object]
     ) -> contextlib.AbstractContextManager[list[Blueprint]]:
         return self._session.catalog.deploying([await self._resolve(agent) for agent in agents])
-
-    async def _deploy(self, blueprints: Sequence[Blueprint]) -> list[DeploymentInfo]:
-        deployed = []
-        for blueprint in blueprints:
-            if stored := await self._session.registry.deploy(blueprint):
-                deployed.append(
-                    DeploymentInfo(stored.name, stored.required_workers, stored.version)
-                )
-                continue
-            reply = await self.client.deploy_agent(blueprint.request)
-            workers = sorted({*reply.required_workers, *blueprint.workers})
-            deployed.append(DeploymentInfo(reply.agent_name or blueprint.name, workers))
-        return deployed
 
     @property
     def _session(self) -> Session:

@@ -1,8 +1,7 @@
 """All that a runtime holds between entering and leaving its `async with`."""
 
-import contextlib
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
@@ -12,6 +11,7 @@ from yarl import URL
 
 from agentkit_client._compiler.blueprint import Blueprint
 from agentkit_client._compiler.start_data import start_data_in
+from agentkit_client._compiler.stored_rules import with_workers_of
 from agentkit_client._compiler.worker import WorkerWithDeps
 from agentkit_client._conductor.catalog import Catalog
 from agentkit_client._conductor.client import AgentClient, transport_of
@@ -21,9 +21,11 @@ from agentkit_client._conductor.health import Health, check_health
 from agentkit_client._conductor.limits import Limits
 from agentkit_client._conductor.preparing import Prepared, Preparer
 from agentkit_client._conductor.record.view import TaskView
-from agentkit_client._conductor.registry import Registry
+from agentkit_client._conductor.registry import Registry, as_stored
+from agentkit_client._conductor.releases import Releases
 from agentkit_client._conductor.roots import Root, Roots
 from agentkit_client._conductor.run import ConductorRun
+from agentkit_client._conductor.serving import Deployments
 from agentkit_client._conductor.starts import StartOptions
 from agentkit_client._conductor.watch.context import WatchContext
 from agentkit_client._conductor.workers.orphans import Orphans
@@ -77,7 +79,10 @@ class Session:
         self._watching = WatchContext(client, self._engine, self.supervisor, self._orphans, limits)
         self._deltas = DeltaStreams(transport_of(client), relay, self.supervisor) if relay else None
         self._runs: WeakValueDictionary[str, ConductorRun] = WeakValueDictionary()
-        self._servers: list[Callable[[AgentError], None]] = []
+        self.releases = Releases(transport_of(client), self._engine, self.registry)
+        self.deployments = Deployments(
+            client, self.catalog, self.registry, self.releases, self._pool, self.supervisor
+        )
         self._claims: dict[str, list[Claim]] = {}
         self._closed: RuntimeClosedError | None = None
         # A flood of starts leaves connections free for answers and results.
@@ -121,23 +126,6 @@ class Session:
 
     async def health(self, timeout: float) -> Health:
         return await check_health(self._watching, self._pool, self._runner, timeout)
-
-    @contextlib.contextmanager
-    def serving(
-        self, blueprints: Sequence[Blueprint], on_failure: Callable[[AgentError], None]
-    ) -> Iterator[None]:
-        """Serve the shared queues of `blueprints` during the block."""
-        routes = [(worker, None) for each in blueprints for worker in each.workers.values()]
-        claim = self._pool.claim(routes, on_failure)
-        self.catalog.served.extend(blueprints)
-        self._servers.append(on_failure)
-        try:
-            yield
-        finally:
-            claim.release()
-            self._servers.remove(on_failure)
-            for blueprint in blueprints:
-                self.catalog.served.remove(blueprint)
 
     async def _start(self, prepared: Prepared, deps: object) -> AgentHandle[Any]:
         blueprint, request = prepared.blueprint, prepared.request
@@ -251,14 +239,14 @@ class Session:
         deps: object,
         workflow: FullExecution | None = None,
     ) -> None:
-        if not blueprint.workers:
-            return
         workflow = workflow or await self._engine.workflow(run.feed.execution_id, tasks=False)
         if deps is not None and not start_data_in(workflow.input or {}).has_deps:
             raise UnsupportedError(
                 f"run {run.feed.execution_id} was started without deps, so it shares its queues "
                 "with other runs: give deps to the runtime instead"
             )
+        if "tasks" in (definition := workflow.workflow_definition or {}):  # of its own version
+            blueprint = with_workers_of(blueprint, as_stored(definition).workers)
         self._serve_until_end(run, self._claim(blueprint, workflow.task_to_domain, deps))
 
     def _serve_until_end(self, run: ConductorRun, claim: Claim | None) -> None:
@@ -291,8 +279,7 @@ class Session:
             self._closed = error
         for run in list(self._runs.values()):
             run.feed.fail(error, for_good=error is self._closed)
-        for on_failure in list(self._servers):
-            on_failure(error)
+        self.deployments.fail(error)
 
     async def _wind_down(self) -> None:
         self.supervisor.grace.deadline = anyio.current_time() + self._shutdown_grace

@@ -50,6 +50,8 @@ class TeamStopper(RuleWorker, frozen=True):
 class Selector(RuleWorker, frozen=True):
     """Turns a person's selection into a member's index. The server dictates its name."""
 
+    tag = "Selector"
+
     @property
     def name(self) -> str:
         return f"{self.owner}_process_selection"
