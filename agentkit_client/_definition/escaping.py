@@ -32,7 +32,7 @@ def wire_parameter(name: str) -> str:
 def user_arguments(arguments: Mapping[str, Any] | None) -> dict[str, Any]:
     """A call's arguments under the user's names, without those that the server adds."""
     return {
-        name[:-1] if _METHOD.fullmatch(name) else name: value
+        name[:-1] if "method" in name and _METHOD.fullmatch(name) else name: value
         for name, value in (arguments or {}).items()
         if name not in _ADDED_BY_SERVER
     }

@@ -9,6 +9,7 @@ from agentkit_client._conductor.health import Health
 from agentkit_client._conductor.limits import Limits
 from agentkit_client._conductor.operations.schedules import Schedule
 from agentkit_client._conductor.operations.search import RunFilter, RunSummary
+from agentkit_client._conductor.releases import AgentVersion
 from agentkit_client._conductor.search import ExecutionFilter
 from agentkit_client._conductor.starts import StartOptions
 from agentkit_client._definition.agent import Agent
@@ -241,6 +242,7 @@ class AgentRuntime:
     def plan(self, agent: Agent[Any] | FrameworkAgent) -> CompileResponse: ...
     def remove_schedule(self, name: str) -> Schedule: ...
     def resume_schedule(self, name: str) -> Schedule: ...
+    def rollback(self, name: str, version: int | None = None) -> DeploymentInfo: ...
     def run(
         self,
         agent: Agent[OutputT] | FrameworkAgent | str,
@@ -280,6 +282,7 @@ class AgentRuntime:
         on_pause: _OnPause | None = None,
         **options: Unpack[StartOptions],
     ) -> Generator[Event]: ...
+    def versions(self, agent: Agent[Any] | FrameworkAgent | str) -> list[AgentVersion]: ...
 
 class Conversation(Generic[OutputT]):
     def history(self) -> list[Message]: ...
