@@ -10,7 +10,7 @@ from agentkit_client.testing import call, say
 
 REFUND = (
     call("look_up_order", order_id="42"),
-    call("refund_order", order_id="42"),
+    call("refund_order", order_id="42", amount=249),
     say("Your 249.00 is on its way."),
 )
 
@@ -25,7 +25,8 @@ class Service:
         self._root = root
         self._process = None
 
-    async def start(self, steps=REFUND):
+    async def start(self, steps=REFUND, relay=""):
+        self._relay = relay
         self.model = self._server.model.add(steps)
         await self._launch()
 
@@ -42,6 +43,7 @@ class Service:
     async def _launch(self):
         descriptor = self._listener.fileno()
         settings = {"CONDUCTOR_SERVER_URL": self._server.url, "SUPPORT_MODEL": self.model}
+        settings["AGENTKIT_RELAY_URL"] = self._relay
         self._process = await anyio.open_process(
             [sys.executable, "-m", "uvicorn", "examples.service.app:app", f"--fd={descriptor}"],
             env=os.environ | settings,

@@ -31,7 +31,6 @@ async def paused_run(service):
     return run, (await events(service, run, until="waiting"))[-1]["pause"]["id"]
 
 
-@pytest.mark.live_only
 async def test_a_pending_approval_is_answered_after_a_crash(service):
     run, pause_id = await paused_run(service)
     await service.restart(crash=True)
@@ -40,14 +39,13 @@ async def test_a_pending_approval_is_answered_after_a_crash(service):
     assert await post(service, f"{run}/answers", **answer) == (204, None)
     seen = await events(service, run, until="done")
     assert [event["result"] for event in seen if event["type"] == "tool_result"] == [
-        {"item": "Espresso machine", "price": 249.0, "refunded": False},
+        {"item": "Espresso machine", "price": 249.0, "refunded": 0},
         "Refunded 249.00",
     ]
     assert seen[-1]["result"]["text"] == "Your 249.00 is on its way."
     assert (await post(service, f"{run}/answers", **answer))[0] == 409
 
 
-@pytest.mark.live_only
 async def test_bad_requests_leave_the_pause_open(service, runtime, make_agent):
     run, pause_id = await paused_run(service)
     foreign = await runtime.run(make_agent(say("Not for this service")), "go")
@@ -61,7 +59,10 @@ async def test_bad_requests_leave_the_pause_open(service, runtime, make_agent):
     ]:
         answer = {"pause_id": pause_id, "approved": True} | changes
         assert (await post(service, f"{path}/answers", **answer))[0] == status
+    answer = {"pause_id": pause_id, "approved": True}
+    assert (await post(service, f"{run}/answers?shop=books", **answer))[0] == 404
     assert (await events(service, run, until="waiting"))[-1]["pause"]["id"] == pause_id
+    await (await runtime.attach(run.removeprefix("/runs/"))).cancel()
 
 
 @pytest.mark.stub_only
