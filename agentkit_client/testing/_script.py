@@ -140,6 +140,9 @@ class Script:
         self._steps = list(steps)
         written = {i: _as_turn(step) for i, step in enumerate(self._steps) if not callable(step)}
         self._openings = {index + 1 for index, turn in written.items() if not _calls_to_run(turn)}
+        turns = (turn for turn in written.values() if not isinstance(turn, Fail))
+        calls = (each for turn in turns for each in as_reply(turn).calls)
+        self.delegates = any(isinstance(each, Delegate) for each in calls)
         self._last = -1
         self._next_step: dict[str, int] = {}
         self._step_after_calls: dict[int, int] = {}

@@ -90,8 +90,11 @@ class ScriptedModel:
             with anyio.CancelScope(shield=True):
                 await runner.cleanup()
 
+    def _script_for(self, model: str) -> Script:
+        return self._scripts.get(_without_provider(model), self._default)
+
     async def _play(self, request: ModelRequest) -> Turn:
-        script = self._scripts.get(_without_provider(request.model), self._default)
+        script = self._script_for(request.model)
         if not script:
             return Fail(f"there is no script for the model {request.model!r}", 404)
         self.requests.append(request)
@@ -161,6 +164,16 @@ def _event(frame: Json) -> bytes:
 def _without_provider(model: str) -> str:
     provider, _, name = model.partition("/")
     return name if provider in _PROVIDERS and name else model
+
+
+async def play(model: ScriptedModel, request: ModelRequest) -> Turn:
+    """For the stub, which asks without HTTP."""
+    return await model._play(request)
+
+
+def delegates(model: ScriptedModel, name: str) -> bool:
+    """Whether the script of the model `name` chooses a team's members itself."""
+    return model._script_for(name).delegates
 
 
 def as_model(given: ScriptedModel | Iterable[Step]) -> ScriptedModel:

@@ -10,7 +10,7 @@ import os
 import sys
 import threading
 
-from agentkit_client import Agent, AgentError, AgentHandle, AgentResult, AgentRuntime, tool
+from agentkit_client import Agent, AgentError, AgentHandle, AgentRuntime, tool
 from agentkit_client.testing import LocalConductor
 
 ORDERS = {"42": "a teapot, delivered broken", "43": "two cups, still on their way"}
@@ -38,7 +38,7 @@ async def typed(question: str) -> str | None:
     return (await line).strip() if await line else None
 
 
-async def show(handle: AgentHandle) -> AgentResult:
+async def show(handle: AgentHandle) -> None:
     draft, written = None, ""
     async for event in handle.stream(check=False):
         if event.type == "delta":
@@ -57,7 +57,6 @@ async def show(handle: AgentHandle) -> AgentResult:
     if result.text.strip() != written.strip():  # deltas are only a preview
         print("\n" * bool(written) + f"agent> {result.text}", end="")
     print("" if result.ok else f" [{result.reason or result.finish_reason}]")
-    return result
 
 
 async def main() -> None:
@@ -77,11 +76,10 @@ async def main() -> None:
         AgentRuntime(server.url, relay=server.relay_url) as runtime,
     ):
         print("Try “Refund order 42”. End with Ctrl-D.")
-        history = []
+        chat = runtime.conversation(support, "demo")
         while (prompt := await typed("you> ")) is not None:
             if prompt:
-                result = await show(await runtime.start(support, prompt, history=history))
-                history = result.messages if result.ok else history
+                await show(await chat.start(prompt))
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ async def test_the_refund(runtime):
         await handle.approve()
 
     result = await runtime.run(agent(tools=[refund]), "Refund order 42", on_pause=approve)
-    assert (result.ok, pauses, refunded) == (True, [[]], ["42"])
+    assert (result.ok, pauses, refunded) == (True, [[]], ["42"]), result.text
     assert "42" in result.text
 
 
@@ -68,7 +68,7 @@ async def test_the_typed_answer(runtime):
 
 
 async def test_it_remembers_a_name(runtime, is_relayed):
-    friend = agent(instructions="Answer in one short sentence.")
+    friend = agent()
     first = await runtime.run(friend, "My name is Ada. Say hi.")
     asking = runtime.stream(friend, "What is my name?", history=first.history)
     events = [event async for event in asking]
