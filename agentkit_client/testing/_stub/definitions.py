@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 import msgspec
 
+from agentkit_client._compiler.workflow import OURS
 from agentkit_client.testing._stub.state import Json, Refusal
 
 _TOOL_TYPES = ("worker", "human", "agent_tool", "pull_workflow_messages")
+_HOLD_A_WORKER = ("router", "stopWhen", "instructions")
 # Our compiler sends none of these: it has a worker do the job.
 _FIELDS_NOT_RUN = ("termination", "gate", "external", "prefillTools", "requiredTools", "planSource")
 
@@ -54,20 +56,25 @@ def takes_turns(config: Json) -> bool:
 
 
 def required_workers(config: Json) -> list[str]:
-    return sorted({name for agent in walk(config) for name in _workers(agent) if name})
+    return sorted({name for each in walk(config) for name in (*_functions(each), *rules(each))})
 
 
-def _workers(agent: Json) -> Iterator[str | None]:
-    for name, tool in tools(agent).items():
-        yield name if tool.get("toolType", "worker") == "worker" else None
-    for guardrail in _guardrails(agent):
-        yield guardrail["name"] if guardrail.get("guardrailType") == "external" else None
-    for each in (*agent.get("callbacks", ()), *map(agent.get, ("router", "stopWhen"))):
-        yield each and each.get("taskName")
-    if isinstance(instructions := agent.get("instructions"), dict):
-        yield instructions.get("_worker_ref")
+def rules(agent: Json) -> Iterator[str]:
+    """The agent's own workers that are no tools."""
+    yield from (each["name"] for each in _guardrails(agent) if each["guardrailType"] == "external")
+    approvals = agent.get("metadata", {}).get(OURS, {}).get("approvals")
+    holders = *agent.get("callbacks", ()), *map(agent.get, _HOLD_A_WORKER), approvals
+    for holder in holders:
+        if isinstance(holder, dict):
+            yield from (
+                holder[key] for key in ("taskName", "_worker_ref", "worker") if key in holder
+            )
     if agent.get("strategy") == "manual":
         yield f"{agent['name']}_process_selection"
+
+
+def _functions(agent: Json) -> list[str]:
+    return [name for name, t in tools(agent).items() if t.get("toolType", "worker") == "worker"]
 
 
 def _guardrails(agent: Json) -> list[Json]:

@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Awaitable, Coroutine, Mapping, Sequence
 from typing import Any
 
-from agentkit_client.testing._scripted_model import ScriptedModel
+from agentkit_client.testing._scripted_model import ScriptedModel, delegates
 from agentkit_client.testing._stub import definitions, model, plans, teams
 from agentkit_client.testing._stub.loop import Loop
 from agentkit_client.testing._stub.metadata import Metadata, Stored
@@ -118,7 +118,7 @@ class Engine:
         await asyncio.gather(*self._background, return_exceptions=True)
 
     def _is_scripted(self, config: Json) -> bool:
-        return bool(config.get("agents")) and model.delegates(self._model, config.get("model", ""))
+        return bool(config.get("agents")) and delegates(self._model, config.get("model", ""))
 
     async def _answer(self, task: Task) -> None:
         try:

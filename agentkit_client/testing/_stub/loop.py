@@ -3,6 +3,7 @@
 from typing import Any
 
 from agentkit_client import _codec
+from agentkit_client._compiler.answer_format import answer_request
 from agentkit_client._compiler.loop.reading import OVER_BUDGET
 from agentkit_client.testing._script import Delegate, Script
 from agentkit_client.testing._stub import definitions
@@ -60,8 +61,7 @@ class Loop:
     def _chat(self, instructions: str) -> Chat:
         config = self._config
         if wanted := config.get("outputType"):
-            schema = _codec.to_text(wanted["schema"]) if self._run.is_amended else wanted["schema"]
-            demand = f"Give your final answer as JSON alone. It must fit this JSON Schema: {schema}"
+            demand = answer_request(wanted["schema"])
             instructions = f"{instructions}\n\n{demand}".lstrip()
         transfers = [
             {"name": name, "description": each.get("description"), "inputSchema": {}}

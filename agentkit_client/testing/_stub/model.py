@@ -9,7 +9,7 @@ import msgspec
 from agentkit_client import _codec
 from agentkit_client.testing._model_request import ModelRequest, RequestBuilder
 from agentkit_client.testing._script import Call, Delegate, Fail, Reply, Turn, as_reply
-from agentkit_client.testing._scripted_model import ScriptedModel
+from agentkit_client.testing._scripted_model import ScriptedModel, play
 from agentkit_client.testing._stub.relaying import RelayedModel
 from agentkit_client.testing._stub.state import Json, Task
 
@@ -28,7 +28,7 @@ async def answer(model: ScriptedModel, relay: RelayedModel | None, task: Task) -
         turn = await relay.play(task.input)
     else:
         request, script = _request(task.input), task.run.script
-        turn = await (script.play(request) if script else model._play(request))
+        turn = await (script.play(request) if script else play(model, request))
     if isinstance(turn, Fail):
         task.end("FAILED", {}, f"{turn.message} (status {turn.status})")
         return
@@ -41,12 +41,6 @@ async def answer(model: ScriptedModel, relay: RelayedModel | None, task: Task) -
         task.end("FAILED", {}, f"The answer is not JSON: {output['result']}")
     else:
         task.end("COMPLETED", output)
-
-
-def delegates(model: ScriptedModel, name: str) -> bool:
-    script = model._scripts.get(name.removeprefix("openai/"), model._default)
-    turns = (step if isinstance(step, list | tuple) else [step] for step in script._steps)
-    return any(isinstance(each, Delegate) for turn in turns for each in turn)
 
 
 def message(role: str, text: str) -> Json:

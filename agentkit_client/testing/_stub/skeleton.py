@@ -11,7 +11,7 @@ _SCRIPT_BYTES = 5_000  # about as much as each of the real server's steps for to
 
 def workflow(config: Json, *, padded: bool) -> Json:
     if definitions.is_worker_step(config):
-        tasks = [_task("SIMPLE", "_fw_task")]
+        tasks = [_task("SIMPLE", "_fw_task") | {"name": config["tools"][0]["name"]}]
     else:
         members = [
             _task("SUB_WORKFLOW", f"{config['name']}_member_{each['name']}")
@@ -19,6 +19,7 @@ def workflow(config: Json, *, padded: bool) -> Json:
             for each in config.get("agents", ())
         ]
         tasks = _turns(config, padded=padded) if definitions.takes_turns(config) else []
+        tasks += [_task("SIMPLE", each) | {"name": each} for each in definitions.rules(config)]
         tasks += members
     return {
         "name": config["name"],
