@@ -12,7 +12,7 @@ _ADDED_BY_SERVER = frozenset({"method", "_agent_state", "_agent_tool_name", "_al
 
 def literal(value: T) -> T:
     """`value` with each `${` escaped; the server would put its own environment there."""
-    return _replaced(value, "${", "$${")
+    return _replaced(inert(value), "${", "$${")
 
 
 def inert(value: T) -> T:
