@@ -13,11 +13,19 @@ theme:
 nav:
   - Quick start: index.md
   - migrating.md
-  - Defining: [agents.md, tools.md, teams.md, plans.md, guardrails.md, frameworks.md]
-  - Running: [connecting.md, runs.md, events.md, streaming.md, pauses.md, workers.md, errors.md, cli.md]
-  - Shipping: [testing.md, deployment.md, service.md, tracing.md]
-  - Running: [connecting.md, runs.md, events.md, pauses.md, workers.md, errors.md, cli.md]
-  - Shipping: [testing.md, deployment.md, service.md, operations.md, tracing.md]
+  - Defining: [agents.md, tools.md, mcp.md, teams.md, plans.md, guardrails.md, frameworks.md]
+  - Running:
+      - connecting.md
+      - runs.md
+      - conversations.md
+      - events.md
+      - streaming.md
+      - pauses.md
+      - workers.md
+      - errors.md
+      - blocking.md
+      - cli.md
+  - Shipping: [testing.md, deployment.md, releases.md, service.md, operations.md, tracing.md]
   - AgentKit: [agentkit-client.md, agentkit-host.md]
   - Reference:
       - API: [api/index.md, api/frameworks.md, api/agentkit.md, api/testing.md, api/wire.md]

@@ -47,13 +47,28 @@ async def test_runs(play):
     assert page.printed == [
         "Dry in Oslo 30",
         "forecast {'city': 'Oslo'} Sun in Oslo",
-        "['user', 'assistant', 'user', 'assistant']",
+        "False BUDGET",
         "0 Dry in Rome",
         "1 Dry in Lima",
         "Dry in Quito",
         "TERMINATED The customer left",
     ]
-    assert "Dry in Oslo" in page.sent[2].prompt
+
+
+async def test_conversations(play):
+    page = await play("conversations.md", {"order?": [call("list_orders"), "An anvil"]})
+    assert page.printed == [
+        "user: My name is Ada",
+        "assistant: Hello",
+        "user: What is my name?",
+        "assistant: Hello",
+        "['user', 'assistant', 'user', 'assistant']",
+        "['anvil'] {'tenant': 'acme'}",
+    ]
+
+
+async def test_releases(play):
+    assert (await play("releases.md")).printed == ["[(3, 0), (2, 0), (1, 0)]"]
 
 
 async def test_events(play):
