@@ -165,7 +165,7 @@ async def test_no_text_draws_a_secret_from_the_server(runtime, make_agent, sent)
     def read_page() -> str:
         return bait
 
-    agent = make_agent(call("read_page"), say(bait), tools=read_page)
+    agent = make_agent(call("read_page"), say(bait), tools=read_page, instructions=bait)
     history = [{"role": "user", "content": bait}, {"role": "assistant", "content": "No"}]
     result = await runtime.run(agent, bait, history=history, context={"a": bait}, check=False)
     assert "refers to one of the server's secrets" in result.reason

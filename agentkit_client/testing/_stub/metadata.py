@@ -1,12 +1,12 @@
 """The stub's stored definitions, by name and version."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from agentkit_client._compiler.workflow import OURS
 from agentkit_client.testing._stub import definitions
-from agentkit_client.testing._stub.state import Json, Refusal
+from agentkit_client.testing._stub.state import Json, Refusal, now
 
 
 @dataclass
@@ -16,6 +16,7 @@ class Stored:
     config: Json
     version: int = 1
     workflow: Json | None = None
+    created: int = field(default_factory=now)
 
     @property
     def is_amended(self) -> bool:

@@ -86,7 +86,8 @@ class Routes:
 
     async def definition(self, request: web.Request) -> Json:
         stored = self._stored(request)
-        return stored.workflow or skeleton.workflow(stored.config, padded=self._padded)
+        workflow = stored.workflow or skeleton.workflow(stored.config, padded=self._padded)
+        return {"createTime": stored.created} | workflow
 
     async def create_definition(self, request: web.Request) -> None:
         self._engine.metadata.put_workflow(await _body(request), may_replace=False)
