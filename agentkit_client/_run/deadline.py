@@ -1,6 +1,6 @@
 """Timeouts in real time, whatever the network is doing."""
 
-from collections.abc import Awaitable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TypeVar
 
 import anyio
@@ -22,6 +22,10 @@ class Deadline:
         """Await `step`, or raise `AgentTimeoutError` with what is known of `run`."""
         return step if self._at is None else self._wait_until(self._at, step, run)
 
+    def each(self, steps: AsyncIterator[T], run: Run) -> AsyncIterator[T]:
+        """The items of `steps`, each awaited as by `wait`."""
+        return steps if self._at is None else _Limited(lambda: self.wait(anext(steps), run))
+
     async def _wait_until(self, deadline: float, step: Awaitable[T], run: Run | None) -> T:
         with anyio.CancelScope(deadline=deadline):
             return await step
@@ -38,3 +42,13 @@ class Deadline:
             f"gave up on run {execution_id} after {self._timeout:g} s: {holdup or 'it goes on'}",
             execution_id=execution_id,
         )
+
+
+class _Limited(AsyncIterator[T]):
+    """Not a generator, so that there is nothing more to close."""
+
+    def __init__(self, step: Callable[[], Awaitable[T]]) -> None:
+        self._step = step
+
+    def __anext__(self) -> Awaitable[T]:
+        return self._step()

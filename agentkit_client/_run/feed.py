@@ -32,26 +32,34 @@ class Feed:
         self.trace: RunTrace | None = None
         self._failure: AgentError | None = None
         self._failed_for_good = False
-        # By position. A deque would add most of a kilobyte to each of 100,000 paused runs.
-        self._events: dict[int, tuple[Event, int]] = {}
-        self._first = self._next = 0
+        self._events: list[Event] = []
+        self._sizes: list[int] = []
+        self._first = 0
         self._bytes = 0
         self._waiters: list[asyncio.Future[None]] = []
 
     def publish(self, event: Event, size: int = 0) -> None:
         """Add an event; `size` is roughly the bytes that it holds."""
-        events = self._events
-        events[self._next] = event, size
-        self._next += 1
-        self._bytes += size
-        while len(events) > MAX_EVENTS or (self._bytes > MAX_BYTES and len(events) > 1):
-            self._bytes -= events.pop(self._first)[1]
-            self._first += 1
-        if self._waiters:
-            self._notify()
+        self.publish_all((event,), (size,))
+
+    def publish_all(self, new: Sequence[Event], sizes: Sequence[int]) -> None:
+        if not new:
+            return
+        events, kept_sizes = self._events, self._sizes
+        events += new
+        kept_sizes += sizes
+        self._bytes += sum(sizes)
+        excess = max(0, len(events) - MAX_EVENTS)
+        self._bytes -= sum(kept_sizes[:excess])
+        while self._bytes > MAX_BYTES and excess < len(events) - 1:
+            self._bytes -= kept_sizes[excess]
+            excess += 1
+        del events[:excess], kept_sizes[:excess]
+        self._first += excess
+        self._notify()
 
     def add_to_draft(self, piece: Piece) -> None:
-        self.drafts.add(piece, position=self._next)
+        self.drafts.add(piece, position=self._first + len(self._events))
         self._notify()
 
     def set_pauses(self, pauses: Sequence[Pause]) -> None:
@@ -94,11 +102,10 @@ class Feed:
 
     def read(self, position: int) -> tuple[Event, int] | None:
         """The event at `position` and the position after it, or `None` if it is yet to come."""
-        if entry := self._events.get(position):
-            return entry[0], position + 1
-        if (missed := self._first - position) > 0:
-            return GapEvent(execution_id=self.execution_id, missed=missed), self._first
-        return None
+        index = position - self._first
+        if index < 0:
+            return GapEvent(execution_id=self.execution_id, missed=-index), self._first
+        return (self._events[index], position + 1) if index < len(self._events) else None
 
     async def changed(self, known_failures: int) -> None:
         """Wait for news, or raise a failure that came after the first `known_failures`."""

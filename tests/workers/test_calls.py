@@ -176,3 +176,11 @@ async def test_a_result_that_the_server_refuses_is_no_failure(server, use):
     server.inject("update", refuse_large, times=None)
     recorded, told = await use(tool(lambda: "x" * 1000, name="export"))
     assert (recorded.error, "succeeded" in told, "413" in told) == (None, True, True)
+
+
+async def test_an_error_cannot_ask_the_server_for_a_secret(use):
+    def fetch():
+        raise ValueError("${workflow.secrets.TEST_TOKEN}")
+
+    _, told = await use(fetch)
+    assert ("TEST_TOKEN" in told, "s3cret" in told) == (True, False)

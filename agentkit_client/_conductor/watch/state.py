@@ -57,21 +57,24 @@ class WatchState:
 
     def on_frames(self, frames: Sequence[Frame]) -> bool:
         """Take in streamed frames. True if the record should be read at once."""
-        urgent = False
-        for event, size in self.cursor.fresh(frames):
-            self._stream_works = True  # heartbeats prove nothing: they outlive the run
-            if event.type not in _TURNING_POINTS:
-                self.timeline.on_streamed(event, size)
-                urgent = urgent or bool(self.feed.pauses)  # one was answered elsewhere, then
-            elif is_final(event, self.feed.execution_id):
-                self.heard_end = urgent = True
+        if not (fresh := self.cursor.fresh(frames)):
+            return self.should_release_events
+        self._stream_works = True  # heartbeats prove nothing: they outlive the run
+        urgent = bool(self.feed.pauses)  # one was answered elsewhere, then
+        to_pass_on = []
+        for entry in fresh:
+            if (event := entry[0]).type not in _TURNING_POINTS:
+                to_pass_on.append(entry)
+                continue
+            urgent = True
+            if is_final(event, self.feed.execution_id):
+                self.heard_end = True
                 self._delay = _FIRST_RECHECK
             elif event.type == "waiting":
                 self._expect_pause(event)
-                urgent = True
-            else:
-                self.timeline.on_streamed(event, size)
-                urgent = True  # a member has begun or ended, and its pauses with it
+            else:  # a member has begun or ended, and its pauses with it
+                to_pass_on.append(entry)
+        self.timeline.on_streamed(to_pass_on)
         return urgent or self.should_release_events
 
     @property

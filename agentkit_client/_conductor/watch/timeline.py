@@ -6,6 +6,7 @@ model's passing error or an event that a worker pushed.
 """
 
 import re
+from collections.abc import Sequence
 
 import msgspec
 
@@ -58,15 +59,18 @@ class Timeline:
         """Whether the stream should wait for a record; what it releases must fit in the feed."""
         return len(self._held) >= MAX_EVENTS // 2 or self._held_bytes >= MAX_BYTES // 2
 
-    def on_streamed(self, event: ServerEvent, size: int) -> None:
+    def on_streamed(self, streamed: Sequence[tuple[ServerEvent, int]]) -> None:
+        """Take in events, each with its size."""
         if self._final:
-            self._settle(event, size, self._final)
-        elif self._held or self._needs_record(event):
-            self._held.append((event, size))
-            self._held_bytes += size
-        elif translated := _translate(event, self._feed.execution_id, self._agent_name):
-            self._has_passed_on = True
-            self._feed.publish(translated, size)
+            self._settle(streamed, self._final)
+            return
+        for event, size in streamed:
+            if self._held or self._needs_record(event):
+                self._held.append((event, size))
+                self._held_bytes += size
+            elif translated := _translate(event, self._feed.execution_id, self._agent_name):
+                self._has_passed_on = True
+                self._feed.publish(translated, size)
 
     def on_record(self, root: Execution, held_before: int) -> bool:
         """Take in a record that was asked for after `held_before` events. True if it has news."""
@@ -81,8 +85,7 @@ class Timeline:
             self._final, held_before = coverage, len(self._held)
         released, self._held = self._held[:held_before], self._held[held_before:]
         self._held_bytes = sum(size for _, size in self._held)
-        for streamed, size in released:
-            self._settle(streamed, size, coverage)
+        self._settle(released, coverage)
         return len(self._published) > known
 
     def _needs_record(self, event: ServerEvent) -> bool:
@@ -92,14 +95,18 @@ class Timeline:
             return isinstance(event.content, str) and bool(_TASK_REFERENCE.fullmatch(event.content))
         return event.type in _MAY_BE_ON_RECORD or (event.type == "error" and bool(event.tool_name))
 
-    def _settle(self, event: ServerEvent, size: int, coverage: "_Coverage") -> None:
-        """Pass a streamed event on, unless the record speaks for it."""
-        execution_id = event.execution_id or self._feed.execution_id
-        if not coverage.covers(event, execution_id):
-            agent_name = coverage.agent_names.get(execution_id, self._agent_name)
-            if translated := _translate(event, execution_id, agent_name):
-                self._has_passed_on = True
-                self._feed.publish(translated, size)
+    def _settle(self, streamed: Sequence[tuple[ServerEvent, int]], coverage: "_Coverage") -> None:
+        """Pass streamed events on, but for those that the record speaks for."""
+        events, sizes = [], []
+        for event, size in streamed:
+            execution_id = event.execution_id or self._feed.execution_id
+            if not coverage.covers(event, execution_id):
+                agent_name = coverage.agent_names.get(execution_id, self._agent_name)
+                if translated := _translate(event, execution_id, agent_name):
+                    events.append(translated)
+                    sizes.append(size)
+        self._has_passed_on |= bool(events)
+        self._feed.publish_all(events, sizes)
 
 
 class _Coverage:
@@ -121,10 +128,11 @@ class _Coverage:
             )
         if event.type == "handoff":
             return execution.has_members
+        known = self._names.get(execution_id) or self._names_in(execution)
         if event.type == "thinking":
-            return str(event.content).lower() in self._names_in(execution)
+            return str(event.content).lower() in known
         if event.type in _MAY_BE_ON_RECORD:
-            return (event.tool_name or "").lower() in self._names_in(execution)
+            return (event.tool_name or "").lower() in known
         return event.type == "error" and _is_told_otherwise(execution, event.tool_name or "")
 
     def _names_in(self, execution: Execution) -> set[str]:

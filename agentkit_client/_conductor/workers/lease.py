@@ -17,6 +17,7 @@ import anyio
 
 from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._conductor.workers.lease_state import LEASE_SECONDS, RENEW_EVERY, LeaseState
+from agentkit_client._definition.escaping import inert
 from agentkit_client._transport import retry
 from agentkit_client.errors import AgentAuthError, AgentError
 from agentkit_client.wire._tasks import Task, TaskUpdate
@@ -100,6 +101,7 @@ class Lease:
 
     async def fail(self, message: str) -> None:
         # Terminal, or the server would run the tool twice more. The model sees only the output.
+        message = inert(message)
         await self.conclude(
             self._update(
                 status="FAILED_WITH_TERMINAL_ERROR",

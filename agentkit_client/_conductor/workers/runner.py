@@ -17,6 +17,7 @@ from agentkit_client._conductor.workers.job import TaskJob, Threads
 from agentkit_client._conductor.workers.lease import Lease, new_worker_id
 from agentkit_client._conductor.workers.telemetry import causes, handle_observed, log_failure
 from agentkit_client._definition import names
+from agentkit_client._definition.escaping import inert
 from agentkit_client._run.supervisor import Supervisor, as_exception, describe
 from agentkit_client.errors import AgentAPIError, AgentError, RuntimeClosedError
 from agentkit_client.wire._tasks import Task, TaskUpdate
@@ -179,7 +180,7 @@ class Runner:
 async def _report_refusal(lease: Lease, name: str, error: AgentError) -> None:
     """A model that is told that an action failed may ask for it again."""
     if lease.outcome and lease.outcome.status == "COMPLETED" and not names.is_added(name):
-        await lease.complete({"result": _codec.unsent(f"the server refused it: {error}")})
+        await lease.complete({"result": _codec.unsent(inert(f"the server refused it: {error}"))})
     else:
         await lease.fail(f"its result was refused: {error}")
 
