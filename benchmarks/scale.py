@@ -2,15 +2,17 @@
 
 import asyncio
 import random
+import sys
 import time
 
 import psutil
 
-from agentkit_client import Agent, AgentRuntime, tool
+from agentkit_client import Agent, AgentRuntime, HttpOptions, tool
 from benchmarks import server
 
 _SETTLE = 65  # a run that has not moved for a minute is left to the search index
 _IDLE = 20
+_PATIENT = HttpOptions(timeout=300, connect_timeout=300)  # with a stub that holds gigabytes
 
 
 async def echo(text: str) -> str:
@@ -40,6 +42,8 @@ async def followed(options):
                 paused_ids.append(handle.execution_id)
             else:
                 handle = await runtime.start(slow, f"t{number} 86400")
+            if not number % 10_000:
+                print(f"{number:,} runs", file=sys.stderr)
             waiters[handle.execution_id] = asyncio.create_task(handle.wait_for_result())
 
     async def answer_from_elsewhere(execution_id):
@@ -49,8 +53,8 @@ async def followed(options):
         assert (await waiters[execution_id]).ok
         return time.monotonic() - began
 
-    async with server.started() as remote, AgentRuntime(remote.url) as elsewhere:
-        async with AgentRuntime(remote.url) as runtime:
+    async with server.started() as remote, AgentRuntime(remote.url, http=_PATIENT) as elsewhere:
+        async with AgentRuntime(remote.url, http=_PATIENT) as runtime:
             await asyncio.gather(*(start_some() for _ in range(50)))
             await asyncio.sleep(_SETTLE)
             requests, cpu = await while_idle(remote)

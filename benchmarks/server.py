@@ -7,6 +7,7 @@ one, and answers with the token and the time. So each answer can be checked, and
 import argparse
 import asyncio
 import contextlib
+import gc
 import json
 import random
 import resource
@@ -105,6 +106,7 @@ async def started(*options):
 async def main(options):
     allow_open_files()
     random.seed(options.seed)
+    gc.set_threshold(50_000)  # the stub keeps every run, and is not what is measured
     stub = partial(StubServer, padded=not options.small)
     async with (LocalConductor if options.live else stub)([model]) as server:
         if options.events:
