@@ -61,15 +61,10 @@ class Execution(msgspec.Struct, kw_only=True):
                 child = self.child_of(task)
                 # A plan's task is optional, so it never shows as failed.
                 if child and child.cause and (task.status in _FATAL or child.is_plan):
-                    return child.cause if child.is_part_of(self) else child._named_cause
+                    return child.cause if child.is_part_of(self) else _with_agent(child)
                 if task.status in _FATAL and (error := task.output_data.get("error")):
                     return _THROWN.sub(r"\1", str(error))
         return self.reason and names.in_users_terms(self.reason)
-
-    @property
-    def _named_cause(self) -> str:
-        cause = str(self.cause).removeprefix(f"agent {self.agent_name!r}: ")
-        return f"agent {self.agent_name!r} ended {self.status}: {cause}"
 
     def is_part_of(self, other: "Execution") -> bool:
         """Whether the user knows the two as one agent."""
@@ -124,3 +119,9 @@ def is_idle(execution: Execution | ExecutionRecord | FullExecution) -> bool:
         and not any(task.status in OPEN and task.task_type not in _WAITS_ON_STEPS for task in tasks)
         and any(task.task_type in _ENGINE_STEPS for task in tasks)
     )
+
+
+def _with_agent(execution: Execution) -> str:
+    name = execution.agent_name
+    cause = str(execution.cause).removeprefix(f"agent {name!r}: ")
+    return f"agent {name!r} ended {execution.status}: {cause}"

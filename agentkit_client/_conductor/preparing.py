@@ -20,8 +20,9 @@ from agentkit_client._compiler.workflow import Json
 from agentkit_client._conductor import starts
 from agentkit_client._conductor.catalog import Catalog
 from agentkit_client._conductor.media import is_inline, wire_media
-from agentkit_client._conductor.registry import Registry, Stored
+from agentkit_client._conductor.registry import Registry
 from agentkit_client._conductor.starts import StartOptions
+from agentkit_client._conductor.workflow_store import Stored
 from agentkit_client._definition import names
 from agentkit_client._definition.budget import limits_of
 from agentkit_client._definition.escaping import inert

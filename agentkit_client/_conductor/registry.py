@@ -4,13 +4,11 @@ A stored version never changes, and a start names the version that it means. So 
 definition that another process has replaced or has only begun to store.
 """
 
-import contextlib
 import hashlib
 import logging
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import anyio
@@ -21,50 +19,23 @@ from agentkit_client._compiler.blueprint import Blueprint
 from agentkit_client._compiler.loop.tools import TASK_DEFINITION, credentials_by_tool
 from agentkit_client._compiler.stored_rules import rules_of
 from agentkit_client._compiler.workflow import OURS, Json, ShapeError, agent_of
-from agentkit_client._conductor.client import AgentClient, transport_of
+from agentkit_client._conductor.client import AgentClient
+from agentkit_client._conductor.workflow_store import (
+    Stamp,
+    Stored,
+    WorkflowStore,
+    as_stored,
+    stamp_of,
+)
 from agentkit_client._definition import names
-from agentkit_client._transport import retry
-from agentkit_client._transport.http import Request
-from agentkit_client._transport.urls import segment
-from agentkit_client.errors import AgentAPIError, AgentError, AgentNotFoundError, UnsupportedError
+from agentkit_client.errors import AgentAPIError, AgentNotFoundError, UnsupportedError
 from agentkit_client.wire import AgentRequest
 
 logger = logging.getLogger("agentkit_client.registry")
 
 _TRUSTED_FOR = 60.0  # seconds; an agent can be deleted, and its versions then begin again at 1
 _REMEMBERED = 1024
-_KEPT_DRAFTS = 20
 _NOT_OFFERED = (401, 403, 404, 405, 501)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Stored:
-    """A definition as the server has it.
-
-    Attributes:
-        definition: In wire form.
-        is_amended: False if the server's own routes stored it, as they do for release 0.1.0.
-        has_model: Whether it takes earlier turns as messages.
-        workers: The name of each that its runs may need, with its rules if they are stored.
-        created_at: In milliseconds.
-    """
-
-    name: str
-    version: int
-    definition: Json
-    is_amended: bool = False
-    has_model: bool = False
-    workers: Mapping[str, Any] = field(default_factory=dict)
-    created_at: int = 0
-
-
-class _Stamp(msgspec.Struct):
-    """What we add to a workflow's metadata. A start stores a draft, which may be removed later."""
-
-    digest: str = ""
-    has_model: bool = False
-    is_draft: bool = False
-    workers: dict[str, Any] = {}
 
 
 @dataclass
@@ -79,7 +50,7 @@ class Registry:
 
     def __init__(self, client: AgentClient) -> None:
         self._client = client
-        self._transport = transport_of(client)
+        self._workflows = WorkflowStore(client)
         self._fingerprints: WeakKeyDictionary[Blueprint, str] = WeakKeyDictionary()
         self._known: OrderedDict[object, _Known] = OrderedDict()
         self._obstacle = ""
@@ -114,18 +85,18 @@ class Registry:
 
     async def read(self, name: str, version: int | None) -> Stored | None:
         """As it is on the server now, if that version is there."""
-        workflow = await self._read(name, version)
+        workflow = await self._workflows.read(name, version)
         return as_stored(workflow) if workflow else None
 
     async def restore(self, name: str, version: int) -> Stored:
         """Store an earlier version again, as the latest."""
-        workflow = await self._read(name, version)
+        workflow = await self._workflows.read(name, version)
         if workflow is None:
             raise AgentNotFoundError(f"agent {name!r} has no version {version}", status=404)
-        stamp = msgspec.structs.replace(_stamp_of(workflow), is_draft=False)
+        stamp = msgspec.structs.replace(stamp_of(workflow), is_draft=False)
         workflow["metadata"][OURS] = stamp
         self._known.pop((name, None), None)
-        return as_stored(await self._make_latest(workflow, stamp))
+        return as_stored(await self._workflows.make_latest(workflow, stamp))
 
     def forget(self, name: str, version: int) -> None:
         """That version is gone, or is now another definition's."""
@@ -141,7 +112,7 @@ class Registry:
 
     async def _deployed(self, name: str, version: int | None) -> Stored:
         try:
-            workflow = await self._read(name, version)
+            workflow = await self._workflows.read(name, version)
         except AgentAPIError as error:
             if error.status not in _NOT_OFFERED:
                 raise
@@ -193,20 +164,16 @@ class Registry:
         workers = set(blueprint.workers)
         workflow, *callees = await self._amended(blueprint.request, workers, is_root=True)
         rules = dict.fromkeys(sorted(workers)) | rules_of(blueprint)
-        stamp = _Stamp(
-            _digest([workflow, callees]), amendments.has_model(workflow), is_draft, rules
-        )
+        stamp = Stamp(_digest([workflow, callees]), amendments.has_model(workflow), is_draft, rules)
         workflow["metadata"][OURS] = stamp
         if workers:
-            await self._put(
-                "POST", "/metadata/taskdefs", _task_definitions(workers, [workflow, *callees])
-            )
+            await self._workflows.define_tasks(_task_definitions(workers, [workflow, *callees]))
         for callee in callees:  # its name follows its content, so it needs no versions
-            await self._create_or_replace(callee)
+            await self._workflows.create_or_replace(callee)
         # A start keeps the version that it has, even if another definition is now the latest.
-        held = await self._read(last.name, last.version) if last and is_draft else None
-        if held is None or _stamp_of(held).digest != stamp.digest:
-            held = await self._make_latest(workflow, stamp)
+        held = await self._workflows.read(last.name, last.version) if last and is_draft else None
+        if held is None or stamp_of(held).digest != stamp.digest:
+            held = await self._workflows.make_latest(workflow, stamp)
         return as_stored(held)
 
     async def _amended(
@@ -220,72 +187,6 @@ class Registry:
         for callee in callees.values():
             workflows += await self._amended(callee, workers, is_root=False)
         return workflows
-
-    async def _make_latest(self, workflow: Json, stamp: _Stamp) -> Json:
-        name, taken = workflow["name"], 0
-        while True:
-            latest = await self._read(name, None)
-            if latest and stamp.digest and _stamp_of(latest).digest == stamp.digest:
-                if _stamp_of(latest).is_draft and not stamp.is_draft:
-                    latest["metadata"][OURS] = stamp
-                    await self._put("PUT", "/metadata/workflow", [latest])
-                return latest
-            version = latest["version"] + 1 if latest else 1
-            try:
-                await self._put("POST", "/metadata/workflow", workflow | {"version": version})
-            except AgentAPIError as error:
-                if version == taken or not _is_taken(error):
-                    raise
-                taken = version  # another process was quicker, perhaps with the same definition
-                continue
-            await self._remove_if_draft(name, version - _KEPT_DRAFTS)
-            return workflow | {"version": version}
-
-    async def _create_or_replace(self, workflow: Json) -> None:
-        try:
-            await self._put("POST", "/metadata/workflow", workflow)
-        except AgentAPIError as error:
-            if not _is_taken(error):
-                raise
-            await self._put("PUT", "/metadata/workflow", [workflow])
-
-    async def _remove_if_draft(self, name: str, version: int) -> None:
-        """Or a service that writes new instructions for each request would fill the server."""
-        old = await self._read(name, version) if version > 0 else None
-        if old and _stamp_of(old).is_draft:
-            with contextlib.suppress(AgentAPIError):  # a run keeps its own copy
-                await self._client.delete_agent(name, version)
-
-    async def _read(self, name: str, version: int | None) -> Json | None:
-        call = Request("GET", f"/metadata/workflow/{segment(name)}", query={"version": version})
-        try:
-            return await self._transport.fetch(call, dict[str, Any], retry=retry.if_transient)
-        except AgentNotFoundError:
-            return None
-
-    async def _put(self, method: str, path: str, body: object) -> None:
-        def is_worth_repeating(error: AgentError) -> bool:
-            return retry.if_transient(error) and not _is_taken(error)
-
-        await self._transport.send(Request(method, path, body=body), retry=is_worth_repeating)
-
-
-def as_stored(workflow: Json) -> Stored:
-    """From a stored workflow, or from the copy that a run keeps."""
-    stamp = _stamp_of(workflow)
-    return Stored(
-        name=workflow["name"],
-        version=workflow["version"],
-        definition=(workflow.get("metadata") or {}).get("agentDef") or {},
-        is_amended=bool(stamp.digest),
-        has_model=stamp.has_model,
-        workers=stamp.workers or dict.fromkeys(amendments.workers_in(workflow)),
-        created_at=workflow.get("createTime") or 0,
-    )
-
-
-def _stamp_of(workflow: Json) -> _Stamp:
-    return msgspec.convert((workflow.get("metadata") or {}).get(OURS) or {}, _Stamp)
 
 
 def _task_definitions(workers: Iterable[str], workflows: Iterable[Json]) -> list[Json]:
@@ -303,8 +204,3 @@ def _task_definitions(workers: Iterable[str], workflows: Iterable[Json]) -> list
 
 def _digest(data: object) -> str:
     return hashlib.sha256(msgspec.json.encode(data, order="deterministic")).hexdigest()[:32]
-
-
-def _is_taken(error: AgentError) -> bool:
-    is_refusal = isinstance(error, AgentAPIError)
-    return is_refusal and any(words in str(error) for words in ("already exists", "duplicate key"))

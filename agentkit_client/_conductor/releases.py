@@ -14,7 +14,8 @@ from agentkit_client._compiler.blueprint import Blueprint
 from agentkit_client._compiler.stored_rules import with_workers_of
 from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._conductor.operations.search import find_runs
-from agentkit_client._conductor.registry import Registry, Stored, as_stored
+from agentkit_client._conductor.registry import Registry
+from agentkit_client._conductor.workflow_store import Stored, as_stored
 from agentkit_client._transport.http import Transport
 from agentkit_client.errors import AgentAPIError, AgentError, AgentNotFoundError, DefinitionError
 from agentkit_client.results import Status

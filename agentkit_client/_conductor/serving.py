@@ -9,9 +9,10 @@ from agentkit_client._compiler.blueprint import Blueprint
 from agentkit_client._compiler.stored_rules import with_workers_of
 from agentkit_client._conductor.catalog import Catalog
 from agentkit_client._conductor.client import AgentClient
-from agentkit_client._conductor.registry import Registry, Stored
+from agentkit_client._conductor.registry import Registry
 from agentkit_client._conductor.releases import Releases
 from agentkit_client._conductor.workers.pool import Claim, WorkerPool
+from agentkit_client._conductor.workflow_store import Stored
 from agentkit_client._run.supervisor import Supervisor
 from agentkit_client.errors import AgentError, DefinitionError
 from agentkit_client.results import DeploymentInfo

@@ -21,7 +21,7 @@ from agentkit_client._conductor.health import Health, check_health
 from agentkit_client._conductor.limits import Limits
 from agentkit_client._conductor.preparing import Prepared, Preparer
 from agentkit_client._conductor.record.view import TaskView
-from agentkit_client._conductor.registry import Registry, as_stored
+from agentkit_client._conductor.registry import Registry
 from agentkit_client._conductor.releases import Releases
 from agentkit_client._conductor.roots import Root, Roots
 from agentkit_client._conductor.run import ConductorRun
@@ -31,6 +31,7 @@ from agentkit_client._conductor.watch.context import WatchContext
 from agentkit_client._conductor.workers.orphans import Orphans
 from agentkit_client._conductor.workers.pool import Claim, WorkerPool
 from agentkit_client._conductor.workers.runner import Runner
+from agentkit_client._conductor.workflow_store import as_stored
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.supervisor import BackgroundCall, Supervisor
 from agentkit_client.errors import (

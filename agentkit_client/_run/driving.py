@@ -5,7 +5,7 @@ from contextlib import aclosing
 from typing import Any, TypeAlias
 
 from agentkit_client._run.deadline import Deadline
-from agentkit_client._run.handle import AgentHandle
+from agentkit_client._run.handle import AgentHandle, follower_of
 from agentkit_client.errors import AgentPausedError
 from agentkit_client.events import Event, WaitingEvent
 from agentkit_client.results import AgentResult, OutputT, Pause
@@ -19,8 +19,8 @@ async def run_to_end(
 ) -> AgentResult[OutputT]:
     deadline = Deadline(timeout)
     handle = await deadline.wait(start())
-    await deadline.wait(_attend(handle, on_pause), handle._run)
-    return handle._result(check)
+    await deadline.wait(_attend(handle, on_pause), follower_of(handle).run)
+    return follower_of(handle).result(check=check)
 
 
 async def stream_to_end(
@@ -28,20 +28,20 @@ async def stream_to_end(
 ) -> AsyncGenerator[Event, None]:
     deadline = Deadline(timeout)
     handle = await deadline.wait(start())
-    run = handle._run
+    run = follower_of(handle).run
     async with aclosing(handle.stream(check=check)) as events:
         while event := await deadline.wait(anext(events, None), run):
             yield event
             if not isinstance(event, WaitingEvent):
                 continue
             # With no callback, the consumer may have answered while it held the event.
-            if on_pause or event.pause in (await deadline.wait(handle.status(), run)).pauses:
+            if on_pause or event.pause in (await deadline.wait(run.status(), run)).pauses:
                 await deadline.wait(_hand_over(handle, event.pause, on_pause), run)
 
 
 async def _attend(handle: AgentHandle[Any], on_pause: OnPause | None) -> None:
     handed_over: set[str] = set()  # a callback may leave the answer to somebody else
-    while pause := await handle._next_pause(skip=handed_over):
+    while pause := await follower_of(handle).next_pause(skip=handed_over):
         handed_over.add(pause.id)
         await _hand_over(handle, pause, on_pause)
 

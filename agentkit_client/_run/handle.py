@@ -1,19 +1,16 @@
 """The user's view of one run."""
 
-import math
-from collections.abc import AsyncGenerator, Awaitable, Callable, Container, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from functools import partial
-from typing import Any, Generic, TypeVar
-
-import anyio
+from typing import Any, Generic
 
 from agentkit_client._run import answers
 from agentkit_client._run.answer_text import answer_text
 from agentkit_client._run.backend import Run
 from agentkit_client._run.deadline import Deadline
-from agentkit_client._run.drafts import DraftReader
-from agentkit_client.errors import AgentRunError, DefinitionError, UnsupportedError
-from agentkit_client.events import DoneEvent, Event, WaitingEvent
+from agentkit_client._run.follower import Follower
+from agentkit_client.errors import DefinitionError, UnsupportedError
+from agentkit_client.events import Event
 from agentkit_client.results import (
     AgentResult,
     Approve,
@@ -22,12 +19,7 @@ from agentkit_client.results import (
     Pause,
     RunStatus,
     Status,
-    typed,
 )
-
-T = TypeVar("T")
-
-_LAST_LOOK = 0.5  # seconds before a deadline
 
 
 class AgentHandle(Generic[OutputT]):
@@ -52,10 +44,7 @@ class AgentHandle(Generic[OutputT]):
         self.joined = joined
         self._read_private = read_private
         self._retry = retry
-        self._run = run
-        self._feed = run.feed
-        self._output_type = output_type
-        self._last_shown: str | None = None
+        self._follower: Follower[OutputT] = Follower(run, output_type)
 
     def __repr__(self) -> str:
         return f"AgentHandle(execution_id={self.execution_id!r})"
@@ -63,7 +52,7 @@ class AgentHandle(Generic[OutputT]):
     @property
     def execution_id(self) -> str:
         """The run's id on the server."""
-        return self._feed.execution_id
+        return self._run.feed.execution_id
 
     async def wait_for_result(
         self, timeout: float | None = None, *, check: bool = True
@@ -74,19 +63,16 @@ class AgentHandle(Generic[OutputT]):
             AgentRunError: It failed, was cancelled or timed out, and `check` is true.
             AgentTimeoutError: It has not ended after `timeout` seconds.
         """
-        await Deadline(timeout).wait(self._wait_for(lambda: None), self._run)
-        return self._result(check)
+        await Deadline(timeout).wait(self._follower.until_end(), self._run)
+        return self._follower.result(check=check)
 
     async def wait_until_waiting(self, timeout: float | None = None) -> Pause | None:
         """The oldest open pause at any depth, or `None` once the run has ended."""
-        return await Deadline(timeout).wait(self._next_pause(), self._run)
+        return await Deadline(timeout).wait(self._follower.next_pause(), self._run)
 
     async def pauses(self) -> list[Pause]:
         """The pauses that are open now, at any depth, oldest first."""
-        pauses = (await self._run.status()).pauses
-        if pauses:
-            self._last_shown = pauses[0].id if len(pauses) == 1 else None
-        return pauses
+        return (await self.status()).pauses
 
     async def private(self) -> dict[str, Any]:
         """What the run was started with as `private`, which tells a service whose run it is."""
@@ -96,36 +82,14 @@ class AgentHandle(Generic[OutputT]):
 
     async def status(self) -> RunStatus:
         """The run's state now."""
-        return await self._run.status()
+        return await self._follower.status()
 
-    async def stream(self, *, check: bool = True) -> AsyncGenerator[Event, None]:
+    def stream(self, *, check: bool = True) -> AsyncGenerator[Event, None]:
         """The run so far, then each event as it happens. It is safe to `break`.
 
         Ends with one `done` event, or raises as `wait_for_result` does.
         """
-        feed, position, failures = self._feed, 0, self._feed.failures
-        shown: set[str] = set()
-        drafts = DraftReader(feed.drafts)
-        self._run.doubt_pauses()
-        with self._run.followed(events=True):
-            while True:
-                for delta in drafts.read(position):
-                    yield delta
-                if entry := feed.read(position):
-                    event, position = entry
-                    yield event
-                elif pause := self._show_pause(skip=shown):
-                    shown.add(pause.id)
-                    yield WaitingEvent(
-                        execution_id=pause.execution_id, agent_name=pause.agent_name, pause=pause
-                    )
-                elif drafts.is_behind:
-                    continue
-                elif feed.result is None:
-                    await feed.changed(failures)
-                else:
-                    break
-        yield DoneEvent(execution_id=self.execution_id, result=self._result(check))
+        return self._follower.events(check=check)
 
     def text(self, *, check: bool = True) -> AsyncGenerator[str, None]:
         """The answer's text, in pieces as it is written, or whole if nothing streams it.
@@ -146,13 +110,17 @@ class AgentHandle(Generic[OutputT]):
         Raises:
             NotWaitingError: That very pause is not open, or another answer to it has won.
         """
-        await self._answer(pause, partial(answers.verdict, approved=True, reason=comment, by=by))
+        await self._follower.answer(
+            pause, partial(answers.verdict, approved=True, reason=comment, by=by)
+        )
 
     async def reject(
         self, reason: str | None = None, *, pause: Pause | str | None = None, by: str | None = None
     ) -> None:
         """Refuse every call of a pause, chosen as for `approve`, and end the agent that asked."""
-        await self._answer(pause, partial(answers.verdict, approved=False, reason=reason, by=by))
+        await self._follower.answer(
+            pause, partial(answers.verdict, approved=False, reason=reason, by=by)
+        )
 
     async def decide(
         self,
@@ -171,7 +139,7 @@ class AgentHandle(Generic[OutputT]):
             NotWaitingError: That very pause is not open, or another answer to it has won.
             UnsupportedError: The pause is no approval, or its run cannot carry out a verdict.
         """
-        await self._answer(pause, partial(answers.verdicts, given=verdicts, by=by))
+        await self._follower.answer(pause, partial(answers.verdicts, given=verdicts, by=by))
 
     async def respond(
         self, data: Mapping[str, Any] | str, *, pause: Pause | str | None = None
@@ -180,7 +148,7 @@ class AgentHandle(Generic[OutputT]):
 
         Plain text will do for a question, and a member's name for a selection.
         """
-        await self._answer(pause, partial(answers.response, data=data))
+        await self._follower.answer(pause, partial(answers.response, data=data))
 
     async def signal(self, message: str) -> None:
         """Show `message` to the model from its next turn on, in place of any earlier signal."""
@@ -219,50 +187,13 @@ class AgentHandle(Generic[OutputT]):
         status = (await self._run.status()).status
         if status is Status.COMPLETED or not status.ended:
             raise UnsupportedError(f"run {self.execution_id} is {status}: it has no step to retry")
-        self._run = await self._retry(may_repeat)
-        self._feed, self._last_shown = self._run.feed, None
+        self._follower = Follower(await self._retry(may_repeat), self._follower.output_type)
 
-    async def _answer(
-        self, pause: Pause | str | None, compose: Callable[[Pause], dict[str, Any]]
-    ) -> None:
-        wanted = self._last_shown if pause is None else getattr(pause, "id", None) or str(pause)
-        async with self._feed.answering:
-            open_pauses = (await self._run.status()).pauses
-            chosen = answers.pick(self.execution_id, open_pauses, wanted and wanted.strip())
-            answer = compose(chosen)
-            self._last_shown = self._last_shown or chosen.id
-            await self._run.answer(chosen, answer)
+    @property
+    def _run(self) -> Run:
+        return self._follower.run
 
-    async def _next_pause(self, skip: Container[str] = ()) -> Pause | None:
-        self._run.doubt_pauses()
-        return await self._wait_for(lambda: self._show_pause(skip))
 
-    def _show_pause(self, skip: Container[str]) -> Pause | None:
-        for pause in self._feed.pauses:
-            if pause.id not in skip:
-                self._last_shown = pause.id
-                return pause
-        return None
-
-    async def _wait_for(self, find: Callable[[], T | None]) -> T | None:
-        """What `find` finds, or `None` at the end of the run."""
-        failures = self._feed.failures
-        with self._run.followed(events=False):
-            last_look = anyio.current_effective_deadline() - _LAST_LOOK
-            if anyio.current_time() < last_look < math.inf:
-                with anyio.CancelScope(deadline=last_look):
-                    return await self._watch(find, failures)
-                self._run.check_soon()
-            return await self._watch(find, failures)
-
-    async def _watch(self, find: Callable[[], T | None], failures: int) -> T | None:
-        while (found := find()) is None and self._feed.result is None:
-            await self._feed.changed(failures)
-        return found
-
-    def _result(self, check: bool) -> AgentResult[OutputT]:
-        assert self._feed.result is not None
-        result = typed(self._feed.result, self._output_type)
-        if check and result.status is not Status.COMPLETED:
-            raise AgentRunError(result)
-        return result
+def follower_of(handle: AgentHandle[OutputT]) -> Follower[OutputT]:
+    """For the functions of this package that see a run through on the user's behalf."""
+    return handle._follower

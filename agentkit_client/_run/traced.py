@@ -3,7 +3,7 @@
 from collections.abc import Awaitable
 
 from agentkit_client import _tracing
-from agentkit_client._run.handle import AgentHandle
+from agentkit_client._run.handle import AgentHandle, follower_of
 from agentkit_client.results import OutputT
 
 
@@ -22,5 +22,5 @@ async def traced(
     except BaseException as error:
         trace.end(type(error).__name__)
         raise
-    handle._feed.trace_with(trace)
+    follower_of(handle).run.feed.trace_with(trace)
     return handle
