@@ -8,6 +8,7 @@ PYTEST := -m pytest --numprocesses 3 --dist loadgroup
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo demo-live demo-model test test-live test-model check docs bench bench-live load soak
+.PHONY: test-cluster soak-live
 .PRECIOUS: .venv-%/ready
 
 demo: .venv-demo/ready
@@ -29,6 +30,12 @@ test-live: .venv-live/ready .venv-veadk/ready
 test-model: .venv-model/ready .venv-test/ready
 	$(WITH_MODEL) .venv-test/bin/python -m pytest tests/model/cases.py $(ARGS)
 
+# The tests that the stub and one real node share, through a proxy in front of two nodes.
+CONTRACT := tests/runs tests/workers tests/faults tests/definitions tests/loop tests/relay tests/client
+test-cluster: .venv-live/ready
+	.venv-live/bin/python -m tests.support.cluster $(PYTEST) -m "live and not own_server" \
+		$(or $(ARGS),$(CONTRACT))
+
 check: .venv-check/ready
 	.venv-check/bin/ruff check .
 	.venv-check/bin/ruff format --check .
@@ -49,8 +56,11 @@ load: .venv-bench/ready
 	.venv-bench/bin/python -m benchmarks.load $(ARGS)
 
 soak: .venv-bench/ready
-	.venv-bench/bin/python -m benchmarks.load --runs 10000 --concurrency 500 --429 0.01 \
+	.venv-bench/bin/python -m benchmarks.load --runs 100000 --concurrency 500 --429 0.01 \
 		--502 0.01 --503 0.01 --reset 0.01 --lost 0.01 --cut 0.01 --slow 0.01 $(ARGS)
+
+soak-live: .venv-bench/ready
+	.venv-bench/bin/python -m benchmarks.soak_live $(ARGS)
 
 $(UV):
 	$(PYTHON) -m venv .venv

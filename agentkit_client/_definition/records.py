@@ -70,7 +70,7 @@ def _fields_of(kind: Any, hints: Mapping[str, Any]) -> Iterator[tuple[str, str, 
             if a.init:
                 yield a.name, a.name, a.alias, _REQUIRED if a.default is NOTHING else a.default
     elif issubclass(kind, tuple):
-        yield from ((n, n, n, kind._field_defaults.get(n, _REQUIRED)) for n in kind._fields)  # type: ignore[attr-defined]
+        yield from ((n, n, n, kind._field_defaults.get(n, _REQUIRED)) for n in kind._fields)
     else:
         for name, hint in hints.items():
             mark = _unmarked(hint)[1]  # `__required_keys__` overlooks a mark that is in quotes

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from agentkit_client._run.deadline import Deadline
 from agentkit_client._run.handle import AgentHandle, follower_of
 from agentkit_client.errors import AgentPausedError
-from agentkit_client.events import Event, WaitingEvent
+from agentkit_client.events import Event
 from agentkit_client.results import AgentResult, OutputT, Pause
 
 OnPause: TypeAlias = Callable[[AgentHandle[Any], Pause], Awaitable[object]]
@@ -30,9 +30,9 @@ async def stream_to_end(
     handle = await deadline.wait(start())
     run = follower_of(handle).run
     async with aclosing(handle.stream(check=check)) as events:
-        while event := await deadline.wait(anext(events, None), run):
+        async for event in deadline.each(events, run):
             yield event
-            if not isinstance(event, WaitingEvent):
+            if event.type != "waiting":
                 continue
             # With no callback, the consumer may have answered while it held the event.
             if on_pause or event.pause in (await deadline.wait(run.status(), run)).pauses:

@@ -4,11 +4,15 @@ import contextlib
 import sqlite3
 
 import anyio.to_thread
+import pytest
 
 _IS_DUE = "SELECT 1 FROM queue_message WHERE queue_name = '_deciderQueue' AND message_id = :id"
 
 
 async def execute(server, statement, **values):
+    if not (server.folder / "c123.db").exists():
+        pytest.skip("it reads SQLite, and this server is a cluster")
+
     def blocking():
         with contextlib.closing(sqlite3.connect(server.folder / "c123.db", 30)) as db, db:
             return db.execute(statement, values).fetchall()
