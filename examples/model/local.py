@@ -10,6 +10,7 @@ The first use downloads 3.4 GB, and keeps a 1.8 GB model in ~/.cache/agentkit-cl
 import contextlib
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -91,5 +92,6 @@ def main(command: list[str]) -> int:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that llama-server is stopped
     with contextlib.suppress(KeyboardInterrupt):
         sys.exit(main(sys.argv[1:]))
