@@ -1,23 +1,34 @@
 """Putting a pause to the person at the terminal."""
 
 import contextlib
+import enum
 import os
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
 import anyio
+import msgspec
 
 from agentkit_client._run.handle import AgentHandle
+from agentkit_client._run.schema_check import mismatches
 from agentkit_client.cli import _views
-from agentkit_client.cli._output import line, tell
-from agentkit_client.errors import AgentError, NotWaitingError
-from agentkit_client.results import Pause
+from agentkit_client.cli._output import as_json, line, tell, tell_error
+from agentkit_client.errors import AgentError, DefinitionError, NotWaitingError, UnsupportedError
+from agentkit_client.results import Approve, Deny, Pause, ToolCall
 
 Answer: TypeAlias = Callable[[], Awaitable[None]]
 
 _CHECK_EVERY = 1.0  # seconds between looks at whether somebody else has answered
+
+
+class Outcome(enum.Enum):
+    ANSWERED = enum.auto()
+    CLOSED_ELSEWHERE = enum.auto()
+    SKIPPED = enum.auto()
+    INPUT_ENDED = enum.auto()
 
 
 def can_ask() -> bool:
@@ -25,25 +36,40 @@ def can_ask() -> bool:
     return os.name == "posix" and all(each and each.isatty() for each in (sys.stdin, sys.stderr))
 
 
-async def ask(handle: AgentHandle[Any], pause: Pause) -> bool:
-    """See `pause` answered, here or elsewhere. False if the person ends the input instead."""
-    answer: Answer | None = None
-    ended_input = False
+async def ask(
+    handle: AgentHandle[Any], pause: Pause, *, by: str | None, in_inbox: bool = False
+) -> Outcome:
+    """See `pause` answered, here or elsewhere. In the inbox, it may also be skipped."""
+    while True:
+        answer = await _compose_while_open(handle, pause, _Questions(handle, pause, by, in_inbox))
+        if isinstance(answer, Outcome):
+            outcome = answer
+            break
+        try:
+            await answer()
+            return Outcome.ANSWERED
+        except NotWaitingError:
+            outcome = Outcome.CLOSED_ELSEWHERE
+            break
+        except (DefinitionError, UnsupportedError) as error:  # nothing was sent
+            tell_error(str(error))
+    if outcome is Outcome.CLOSED_ELSEWHERE:
+        tell(line(("· this pause was closed elsewhere", "dim")))
+    return outcome
+
+
+async def _compose_while_open(
+    handle: AgentHandle[Any], pause: Pause, questions: "_Questions"
+) -> Answer | Outcome:
+    answer: Answer | Outcome = Outcome.CLOSED_ELSEWHERE
     async with anyio.create_task_group() as group:
         group.start_soon(_cancel_once_closed, handle, pause, group.cancel_scope)
         try:
-            answer = await _compose(handle, pause)
+            answer = await questions.answer() or Outcome.SKIPPED
         except EOFError:
-            ended_input = True
+            answer = Outcome.INPUT_ENDED
         group.cancel_scope.cancel()
-    if ended_input:
-        return False
-    with contextlib.suppress(NotWaitingError):
-        if answer:
-            await answer()
-            return True
-    tell(line(("· this pause was closed elsewhere", "dim")))
-    return True
+    return answer
 
 
 async def _cancel_once_closed(
@@ -56,18 +82,100 @@ async def _cancel_once_closed(
                 return scope.cancel()
 
 
-async def _compose(handle: AgentHandle[Any], pause: Pause) -> Answer:
-    if not _views.takes_verdict(pause):
-        members = _views.choices(pause)
-        while not (reply := await _read("Answer:")) or (members and reply not in members):
-            pass
-        return partial(handle.respond, reply, pause=pause)
-    # No default: a stray Enter must neither allow a call nor end a run.
-    while (reply := (await _read("Approve? [y/n]")).lower()) not in ("y", "yes", "n", "no"):
-        pass
-    if reply.startswith("y"):
-        return partial(handle.approve, pause=pause)
-    return partial(handle.reject, await _read("Reason (optional):") or None, pause=pause)
+@dataclass(frozen=True)
+class _Questions:
+    """What is asked about one pause. Each method gives `None` if the person skips it."""
+
+    handle: AgentHandle[Any]
+    pause: Pause
+    by: str | None
+    in_inbox: bool
+
+    async def answer(self) -> Answer | None:
+        if not _views.takes_verdict(self.pause):
+            return await self._text()
+        if self.in_inbox and self.pause.kind == "approval" and self.pause.tool_calls:
+            return await self._call_by_call()
+        return await self._yes_or_no()
+
+    async def _text(self) -> Answer | None:
+        members = _views.choices(self.pause)
+        while True:
+            reply = await _read("Answer (Enter skips):" if self.in_inbox else "Answer:")
+            if reply and (not members or reply in members):
+                return partial(self.handle.respond, reply, pause=self.pause)
+            if not reply and self.in_inbox:
+                return None
+
+    async def _yes_or_no(self) -> Answer | None:
+        options = ["yes", "no"]
+        if self.in_inbox:
+            options.append("skip")
+        elif self.pause.kind == "approval" and self.pause.tool_calls:
+            options.append("each")
+        choice = await _choose(f"Approve? [y/n{'/s' if self.in_inbox else ''}]", options)
+        if choice == "yes":
+            return partial(self.handle.approve, pause=self.pause, by=self.by)
+        if choice == "no":
+            reason = await _read("Reason (optional):") or None
+            return partial(self.handle.reject, reason, pause=self.pause, by=self.by)
+        return await self._call_by_call() if choice == "each" else None
+
+    async def _call_by_call(self) -> Answer | None:
+        verdicts: dict[str, Approve | Deny] = {}
+        for number, call in enumerate(self.pause.tool_calls, 1):
+            which = f"Call {number}: " if len(self.pause.tool_calls) > 1 else ""
+            if (verdict := await self._verdict(call, which)) is None:
+                return None
+            verdicts[call.id] = verdict
+        return partial(self.handle.decide, verdicts, pause=self.pause, by=self.by)
+
+    async def _verdict(self, call: ToolCall, which: str) -> Approve | Deny | None:
+        options = ["approve", "edit", "deny", *(["skip"] if self.in_inbox else [])]
+        question = f"{which}{', '.join(options)}? [{'/'.join(each[0] for each in options)}]"
+        schema, args = self.pause.argument_schemas.get(call.name, {}), call.args
+        while (choice := await _choose(question, options)) == "edit":
+            edited = await _edited(args, schema)
+            if problems := mismatches(edited, schema):
+                tell_error(f"the edit is dropped: {'; '.join(problems)}")
+            else:
+                args = edited
+            tell(line("    ", *_views.call(call.name, args)))
+        if choice == "deny":
+            return Deny(await _read("Reason, for the model (optional):") or None)
+        return Approve(args=None if args == call.args else args) if choice == "approve" else None
+
+
+async def _choose(question: str, options: Sequence[str]) -> str:
+    """There is no default: a stray Enter must neither allow a call nor end a run."""
+    while True:
+        reply = (await _read(question)).lower()
+        for option in options:
+            if reply in (option, option[0]):
+                return option
+        tell(line((f"  Type one of: {', '.join(options)}", "dim")))
+
+
+async def _edited(args: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
+    """Asks for each argument in turn; Enter keeps it as it is."""
+    edited, fields = dict(args), schema.get("properties", {})
+    for name in {**args, **fields}:
+        now = as_json(args[name]) if name in args else "not given"
+        if typed := await _read(f"  {name} [{now}]:"):
+            is_text = (
+                isinstance(args.get(name), str) or fields.get(name, {}).get("type") == "string"
+            )
+            edited[name] = _value(typed, is_text=is_text)
+    return edited
+
+
+def _value(typed: str, *, is_text: bool) -> Any:
+    """JSON if it reads as JSON, except that 42 stays text where text is wanted."""
+    try:
+        value = msgspec.json.decode(typed)
+    except msgspec.DecodeError:
+        return typed
+    return typed if is_text and not isinstance(value, str) else value
 
 
 async def _read(question: str) -> str:

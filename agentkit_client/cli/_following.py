@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from rich.text import Text
 
 from agentkit_client import AgentHandle, Pause
-from agentkit_client.cli import _asking, _output, _views
+from agentkit_client.cli import _output, _views
+from agentkit_client.cli._asking import Outcome, ask, can_ask
 from agentkit_client.cli._exits import Exit
 from agentkit_client.cli._output import line
 from agentkit_client.events import DeltaEvent, Event, TextEvent, ThinkingEvent
@@ -120,14 +121,17 @@ async def follow(
     *,
     on_unanswered: Callable[[Pause], None],
     wait: bool = False,
+    by: str | None = None,
 ) -> Exit:
     """Show each event. A pause that is not answered here ends it, unless told to `wait`."""
-    asks = transcript.is_for_people and not wait and _asking.can_ask()
+    asks = transcript.is_for_people and not wait and can_ask()
     with closing(transcript):
         async with aclosing(handle.stream(check=False)) as events:
             async for event in events:
                 transcript.add(event)
-                if event.type != "waiting" or (asks and await _asking.ask(handle, event.pause)):
+                if event.type != "waiting":
+                    continue
+                if asks and await ask(handle, event.pause, by=by) is not Outcome.INPUT_ENDED:
                     continue
                 on_unanswered(event.pause)
                 if not wait:
@@ -156,6 +160,8 @@ def _step(event: Event) -> list[Text]:
             return [line("· guardrail ", event.name, verdict, message)]
         case "waiting":
             return _views.pause(event.pause)
+        case "decision":
+            return [_views.decision(event.decision)]
         case "error":
             return [line(("! ", "red"), event.message)]
         case "gap":

@@ -2,8 +2,9 @@
 
 import shlex
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
+import msgspec
 import typer
 
 from agentkit_client.cli import _targets
@@ -31,13 +32,20 @@ def text(given: str) -> str:
         raise CommandError(f"standard input is not UTF-8 text: {error}") from error
 
 
+def json_object(option: str, data: str) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(data, type=dict[str, Any])
+    except msgspec.DecodeError as error:
+        raise CommandError(f"{option} must be a JSON object: {error}") from error
+
+
 def _above_zero(seconds: float | None) -> float | None:
     if seconds is not None and not seconds > 0:
         raise typer.BadParameter("it must be above zero")
     return seconds
 
 
-AgentToStart = Annotated[
+AgentOrName = Annotated[
     Target,
     typer.Argument(
         parser=_targets.agent, metavar="AGENT", help="A deployed name, or module:attribute."
@@ -69,6 +77,9 @@ RelayUrl = Annotated[
         envvar="AGENTKIT_RELAY_URL",
         help="The relay, through which an answer arrives as it is written.",
     ),
+]
+By = Annotated[
+    str | None, typer.Option("--by", metavar="NAME", help="Who decides, for the run's record.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Write JSON, one value a line.")]
 Timeout = Annotated[

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from rich.text import Text
 
 from agentkit_client.cli._options import command_line
 from agentkit_client.cli._output import Part, as_json, line
-from agentkit_client.results import AgentResult, Pause, Status
+from agentkit_client.results import AgentResult, Decision, Pause, Status
 
 _NEEDS = {
     "approval": "asks for approval",
@@ -33,12 +34,35 @@ def call(name: str, args: Mapping[str, Any]) -> list[Part]:
 
 def pause(open_pause: Pause) -> list[Text]:
     lines = [line(("? ", "yellow"), (open_pause.agent_name, "bold"), " ", _NEEDS[open_pause.kind])]
-    lines += [line("    ", *call(each.name, each.args)) for each in open_pause.tool_calls]
+    for number, each in enumerate(open_pause.tool_calls, 1):
+        place = (f"{number}. " if len(open_pause.tool_calls) > 1 else "", "dim")
+        lines.append(line("    ", place, *call(each.name, each.args)))
     if open_pause.question:
         lines.append(line("    ", open_pause.question))
     elif members := choices(open_pause):
         lines.append(line("    One of: ", ", ".join(members)))
+    if open_pause.expires_at:
+        lines.append(
+            line((f"    Denied unless answered by {moment(open_pause.expires_at)}", "dim"))
+        )
     return lines
+
+
+def decision(made: Decision) -> Text:
+    parts: list[Part] = [("✓ ", "green") if made.verdict == "approved" else ("✗ ", "red")]
+    parts += call(made.tool_call.name, made.tool_call.args) if made.tool_call else ["the review"]
+    parts.append(f" {made.verdict}")
+    if made.tool_call and made.edited_args is not None:
+        parts += [" as ", *call(made.tool_call.name, made.edited_args)]
+    if made.edited_output is not None:
+        parts.append(f" as {as_json(made.edited_output)}")
+    parts.append(f" by {made.by}" if made.by else "")
+    parts.append((f" at {moment(made.at)}" if made.at else "", "dim"))
+    return line(*parts, f": {made.comment}" if made.comment else "")
+
+
+def moment(when: datetime) -> str:
+    return f"{when.astimezone():%Y-%m-%d %H:%M:%S}"
 
 
 def choices(open_pause: Pause) -> list[str]:

@@ -1,7 +1,10 @@
 """Retrying, scheduling and looking into runs."""
 
+import re
+
 import pytest
 
+from agentkit_client import AgentClient
 from agentkit_client.testing import fail, say
 from tests.cli.program import offered
 
@@ -36,3 +39,13 @@ async def test_a_schedule_from_adding_to_removing(server, cli, make_shop):
     assert (await cli("list", "--schedule", "weekly", "--since", "1 hour")).out.startswith(run_id)
     assert (await cli("list", "--since", "2999-01-01")).err == "No runs.\n"
     assert [(await cli("schedule", "remove", "weekly")).code for _ in range(2)] == [0, 4]
+
+
+async def test_a_run_takes_a_budget_and_private_data(server, cli, make_shop):
+    shop = make_shop("1", "2", approval=False)
+    options = "--budget", "tool-calls=1, tokens=9000", "--private", '{"tenant": "hush-hush"}'
+    done = await cli("run", "shop:support", "go", *options)
+    assert (done.code, "cut short (BUDGET)" in done.err, shop.refunds) == (1, True, ["1"])
+    async with AgentClient(server.url) as client:
+        record = await client.get_execution(re.search(r"(?m)^run (\S+)", done.err)[1])
+    assert "hush-hush" in str(record.input)

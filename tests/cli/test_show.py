@@ -6,14 +6,13 @@ import pytest
 
 from agentkit_client import Agent, RegexGuardrail
 from agentkit_client.testing import call, fail, say
-from tests.support.tools import Gate, approve, recorder
+from tests.support.tools import Gate, recorder
 
 
 def without_times(text):
     return re.sub(r"\d{4}-\d\d-\d\d [\d:]{8}", "WHEN", re.sub(r"\d+\.\d s", "T", text))
 
 
-@pytest.mark.live_only
 async def test_a_team_with_a_retried_model_call(cli, runtime, make_agent):
     refund, _ = recorder(approval_required=True)
     is_down = True
@@ -25,14 +24,14 @@ async def test_a_team_with_a_retried_model_call(cli, runtime, make_agent):
         guardrails=[RegexGuardrail(name="polite", patterns=["damn"])],
     )
     team = Agent(name=f"team_{clerk.name}", agents=[clerk], strategy="sequential")
-    handle = await runtime.start(team, "Refund 42")
-    await approve(handle, await handle.wait_until_waiting())
+    handle = await runtime.start(team, "Refund 42", private={"tenant": "hush-hush"})
+    await handle.approve(pause=await handle.wait_until_waiting())
     await handle.wait_for_result(check=False)
     is_down = False
     await handle.retry()
     await handle.wait_for_result()
 
-    shown = without_times((await cli("show", handle.execution_id)).out)
+    shown = without_times((await cli("show", handle.execution_id)).out).replace(" at WHEN", "")
     assert re.sub(r"(?m)\w.*Bad key.*$", "BAD KEY", shown) == (
         f"""\
 agent {team.name}  COMPLETED  WHEN · T · 20 tokens in, 10 out
@@ -45,7 +44,7 @@ agent {team.name}  COMPLETED  WHEN · T · 20 tokens in, 10 out
     │     system: Be kind.
     │     user: Refund 42
     ├── pause for a person  T
-    │     answer: {{"approved": true}}
+    │     ✓ refund(order_id="42") approved
     ├── tool refund(order_id="42")  T
     │     result: done 42
     ├── model {clerk.model}  FAILED  T · 4 messages
@@ -72,7 +71,6 @@ async def test_long_text_is_shortened_unless_all_is_asked_for(cli, runtime, make
     assert "word " * 100 + "\\u001b[2J\n│     the end\n" in whole
 
 
-@pytest.mark.live_only
 async def test_status_says_what_cut_a_run_short(cli, runtime, make_agent):
     refund, _ = recorder()
     gate, again = Gate(), call("refund", order_id="1")

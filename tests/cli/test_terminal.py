@@ -4,11 +4,13 @@ import re
 import signal
 
 import anyio
+import anyio.lowlevel
 import pytest
 
 from agentkit_client import Agent, Status, human_tool, tool
-from agentkit_client.testing import call, faults, say
+from agentkit_client.testing import call, faults, reply, say
 from tests.cli.program import offered
+from tests.relay.support import relay_for
 from tests.support.tools import recorder
 
 QUESTION = "Approve? [y/n] "
@@ -144,3 +146,25 @@ async def test_what_models_and_tools_say_stays_text(cli, runtime, make_agent):
     as_json = await cli("watch", handle.execution_id, "--json")
     assert as_json.out.replace("\n", "").isprintable()
     assert as_json.values[-1]["result"]["text"] == HOSTILE
+
+
+@pytest.mark.live_only
+async def test_tokens_are_shown_as_they_come_and_the_answer_once(server, cli, make_agent, runtime):
+    begun, seen = anyio.Event(), anyio.Event()
+
+    def pause_after_two_words(event):
+        return lambda number: event.wait() if number == 2 else anyio.lowlevel.checkpoint()
+
+    broken = reply("Half an answer", pace=pause_after_two_words(begun), hang_up_after=3)
+    agent = make_agent(broken, reply("A whole answer", pace=pause_after_two_words(seen)))
+    await runtime.deploy(agent)
+    async with (
+        relay_for(server) as relay,
+        cli.on_terminal("run", agent.name, "go", "--relay", relay.url) as terminal,
+    ):
+        await terminal.shows("Half an")
+        begun.set()
+        await terminal.shows("the model begins again\nA whole")
+        seen.set()
+        assert await terminal.exit_code() == 0
+    assert terminal.screen.count("A whole") == terminal.screen.count("\nA whole answer\n") == 1

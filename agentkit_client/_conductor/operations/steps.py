@@ -12,17 +12,18 @@ import msgspec
 
 from agentkit_client import _codec
 from agentkit_client._compiler import answers
-from agentkit_client._compiler.calls import Invocation, invocations
+from agentkit_client._compiler.calls import Invocation, call_id, invocations
 from agentkit_client._compiler.execution import HUMAN, MODEL_CALL, OPEN, Execution
 from agentkit_client._compiler.loop.reading import Reply, replies_in
 from agentkit_client._compiler.rulings import verdicts_of
+from agentkit_client._conductor.record.decisions import decisions_at
 from agentkit_client._conductor.watch.stalls import SERVER_TASKS
 from agentkit_client._definition.escaping import user_arguments
 from agentkit_client._transport import retry
 from agentkit_client._transport.http import Request, Transport
 from agentkit_client._transport.urls import segment
 from agentkit_client.errors import AgentNotFoundError
-from agentkit_client.results import Status, TokenUsage, is_finished
+from agentkit_client.results import Decision, Status, TokenUsage, is_finished
 from agentkit_client.wire import FullExecution, TaskRecord
 
 _TASK_STATUSES = {
@@ -46,6 +47,7 @@ class Step(msgspec.Struct, kw_only=True, omit_defaults=True):
         input: An agent's prompt, a model's messages or a tool's arguments.
         output: An agent's answer, a model's text, a tool's result or a person's answer.
         error: Why it failed, or why it gave no whole answer.
+        decisions: The verdicts that a pause got.
     """
 
     kind: Literal["agent", "model", "tool", "guardrail", "pause", "worker"]
@@ -59,12 +61,14 @@ class Step(msgspec.Struct, kw_only=True, omit_defaults=True):
     input: Any = None
     output: Any = None
     error: str | None = None
+    decisions: list[Decision] = []
     steps: "list[Step]" = []
 
 
 class _TimedTask(TaskRecord, kw_only=True):
-    scheduled_time: int = 0
-    end_time: int = 0
+    scheduled_time: int | None = None
+    start_time: int | None = None
+    end_time: int | None = None
 
 
 class _TimedWorkflow(FullExecution, kw_only=True):
@@ -124,6 +128,7 @@ def _agent(execution: Execution) -> Step:
 def _steps_in(execution: Execution) -> Iterator[Step]:
     calls = invocations(execution)
     replies = {id(reply.task): reply for reply in replies_in(execution)}
+    decisions = [each for task in execution.tasks for each in decisions_at(execution, task)]
     tries: Counter[str] = Counter()
     for task in execution.tasks:
         reference, child = task.reference_task_name, execution.child_of(task)
@@ -139,7 +144,9 @@ def _steps_in(execution: Execution) -> Iterator[Step]:
         elif child:
             yield from _steps_in(child) if child.is_part_of(execution) else [_agent(child)]
         elif task.task_type == HUMAN:
-            yield _step("pause", "a person", task, output=task.output_data or None)
+            made = [each for each in decisions if each.pause_id == call_id(execution.id, reference)]
+            answer = None if made else task.output_data or None
+            yield _step("pause", "a person", task, output=answer, decisions=made)
         elif task.task_type not in SERVER_TASKS and task.status != "COMPLETED" and not verdicts:
             yield _step("worker", task.task_type, task)
         for verdict in verdicts:
@@ -200,7 +207,9 @@ def _step(kind: Any, name: str, task: TaskRecord, **fields: Any) -> Step:
     error = None
     if status in ("FAILED", "TIMED_OUT"):
         error = _codec.to_text(task.output_data.get("error") or task.reason_for_incompletion or "")
-    times = _times(task.scheduled_time, None if task.status in OPEN else task.end_time)
+    times = _times(
+        task.scheduled_time or task.start_time, None if task.status in OPEN else task.end_time
+    )
     return Step(kind=kind, name=name, status=status, error=error or None, **times, **fields)
 
 

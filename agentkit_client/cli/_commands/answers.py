@@ -1,18 +1,19 @@
-"""`approve`, `reject` and `respond`: answering a pause from any process."""
+"""`approve`, `deny`, `reject` and `respond`: answering a pause from any process."""
 
 import contextlib
 from collections.abc import AsyncIterator
 from typing import Annotated, Any
 
-import msgspec
 import typer
 
-from agentkit_client import AgentHandle, AgentRuntime, Pause
+from agentkit_client import AgentHandle, AgentRuntime, Approve, Deny, Pause
 from agentkit_client._run.answers import pick
 from agentkit_client.cli import _output, _views
 from agentkit_client.cli._exits import CommandError
-from agentkit_client.cli._options import Json, RunId, Url
+from agentkit_client.cli._options import By, Json, RunId, Url, json_object
 from agentkit_client.cli._output import line
+
+_Verdicts = dict[str, Approve | Deny]
 
 PauseId = Annotated[
     str | None,
@@ -23,28 +24,60 @@ PauseId = Annotated[
 async def approve(
     run_id: RunId,
     comment: Annotated[str | None, typer.Option(metavar="TEXT", help="For the model.")] = None,
+    edit: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CALL=JSON", help="Change these arguments of a call. Repeatable."),
+    ] = None,
+    deny: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CALL[=REASON]", help="Keep a call from running. Repeatable."),
+    ] = None,
+    by: By = None,
     pause_id: PauseId = None,
     url: Url = None,
     json: Json = False,
 ) -> None:
-    """Allow the calls that a run waits with."""
+    """Allow the calls that a run waits with. CALL is a call's number or id."""
+    verdicts: _Verdicts = {}
     async with _open_pause(url, run_id, pause_id) as (handle, pause):
         _check_takes_verdict(pause)
-        await handle.approve(comment, pause=pause)
-    _confirm("approved", pause, json)
+        if edit or deny:
+            verdicts = _verdicts(pause, comment, edit or [], deny or [])
+            await handle.decide(verdicts, pause=pause, by=by)
+        else:
+            await handle.approve(comment, pause=pause, by=by)
+    _confirm("decided" if verdicts else "approved", pause, json, verdicts)
+
+
+async def deny(
+    run_id: RunId,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="For the model.")] = None,
+    by: By = None,
+    pause_id: PauseId = None,
+    url: Url = None,
+    json: Json = False,
+) -> None:
+    """Keep the calls that a run waits with from running, and let the agent go on."""
+    async with _open_pause(url, run_id, pause_id) as (handle, pause):
+        _check_has_calls(pause)
+        await handle.decide(
+            {call.id: Deny(reason) for call in pause.tool_calls}, pause=pause, by=by
+        )
+    _confirm("denied", pause, json)
 
 
 async def reject(
     run_id: RunId,
     reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Kept in the result.")] = None,
+    by: By = None,
     pause_id: PauseId = None,
     url: Url = None,
     json: Json = False,
 ) -> None:
-    """Refuse the calls that a run waits with."""
+    """Refuse the calls that a run waits with, and end the agent that asked."""
     async with _open_pause(url, run_id, pause_id) as (handle, pause):
         _check_takes_verdict(pause)
-        await handle.reject(reason, pause=pause)
+        await handle.reject(reason, pause=pause, by=by)
     _confirm("rejected", pause, json)
 
 
@@ -63,7 +96,7 @@ async def respond(
     """Answer a run's question, or pick who goes next."""
     if (answer is None) == (data is None):
         raise CommandError("give either an answer or --data")
-    reply = (answer or "").strip() if data is None else _json_object(data)
+    reply = (answer or "").strip() if data is None else json_object("--data", data)
     if reply == "":
         raise CommandError("the answer is blank")
     async with _open_pause(url, run_id, pause_id) as (handle, pause):
@@ -91,15 +124,45 @@ def _check_takes_verdict(pause: Pause) -> None:
         raise CommandError(f"this {pause.kind} takes `respond`, not a yes or no")
 
 
-def _json_object(data: str) -> dict[str, Any]:
-    try:
-        return msgspec.json.decode(data, type=dict[str, Any])
-    except msgspec.DecodeError as error:
-        raise CommandError(f"--data must be a JSON object: {error}") from error
+def _check_has_calls(pause: Pause) -> None:
+    _check_takes_verdict(pause)
+    if pause.kind != "approval":
+        raise CommandError(f"this {pause.kind} takes one verdict: `approve` alone, or `reject`")
 
 
-def _confirm(action: str, pause: Pause, json: bool) -> None:
+def _verdicts(pause: Pause, comment: str | None, edits: list[str], denials: list[str]) -> _Verdicts:
+    _check_has_calls(pause)
+    calls = {str(number): call for number, call in enumerate(pause.tool_calls, 1)}
+    calls |= {call.id: call for call in pause.tool_calls}
+    verdicts: _Verdicts = {}
+    for option, given in [*(("--edit", e) for e in edits), *(("--deny", d) for d in denials)]:
+        named, _, rest = (part.strip() for part in given.partition("="))
+        if (call := calls.get(named)) is None:
+            count = len(pause.tool_calls)
+            raise CommandError(f"{option}: this pause has no call {named!r}, only 1 to {count}")
+        if call.id in verdicts:
+            raise CommandError(f"call {named} is given two verdicts")
+        if option == "--edit":
+            verdicts[call.id] = Approve(comment, call.args | json_object(f"--edit {named}=", rest))
+        else:
+            verdicts[call.id] = Deny(rest or None)
+    return {call.id: verdicts.get(call.id, Approve(comment)) for call in pause.tool_calls}
+
+
+def _confirm(action: str, pause: Pause, json: bool, verdicts: _Verdicts | None = None) -> None:
     if json:
-        _output.write_json({"execution_id": pause.root_id, "action": action, "pause": pause})
-    else:
-        _output.show(*_views.pause(pause), line((f"✓ {action}", "green")))
+        report = {"execution_id": pause.root_id, "action": action, "pause": pause}
+        _output.write_json(report | ({"verdicts": verdicts} if verdicts else {}))
+        return
+    _output.show(*_views.pause(pause))
+    if not verdicts:
+        _output.show(line((f"✓ {action}", "green")))
+        return
+    for call in pause.tool_calls:
+        match verdicts[call.id]:
+            case Approve(args=args):
+                _output.show(
+                    line(("✓ approved ", "green"), *_views.call(call.name, args or call.args))
+                )
+            case Deny():
+                _output.show(line(("✗ denied ", "red"), *_views.call(call.name, call.args)))

@@ -7,19 +7,21 @@ from typing import Annotated, Any
 import anyio
 import typer
 
-from agentkit_client import AgentHandle, AgentRuntime, Status, UnsupportedError
+from agentkit_client import AgentHandle, AgentRuntime, Budget, Status, UnsupportedError
 from agentkit_client.cli import _targets
 from agentkit_client.cli._exits import CommandError, Exit
 from agentkit_client.cli._following import JsonLines, Transcript, follow
 from agentkit_client.cli._options import (
     PROGRAM,
-    AgentToStart,
+    AgentOrName,
+    By,
     Json,
     Prompt,
     RelayUrl,
     RunId,
     Timeout,
     Url,
+    json_object,
 )
 from agentkit_client.cli._output import line, tell
 from agentkit_client.cli._signals import briefly_outlasting_signals
@@ -37,8 +39,17 @@ Wait = Annotated[
 ]
 
 
+def _budget(given: str) -> Budget:
+    pairs = (each.partition("=") for each in given.split(",") if each.strip())
+    try:
+        return Budget(**{name.strip().replace("-", "_"): int(limit) for name, _, limit in pairs})
+    except (TypeError, ValueError):
+        message = "give any of tokens=N, model_calls=N and tool_calls=N, with commas between"
+        raise typer.BadParameter(message) from None
+
+
 async def run(
-    agent: AgentToStart,
+    agent: AgentOrName,
     prompt: Prompt = "-",
     model: Annotated[
         str | None, typer.Option(metavar="PROVIDER/NAME", help="Another model, for this run.")
@@ -46,26 +57,45 @@ async def run(
     idempotency_key: Annotated[
         str | None, typer.Option(metavar="KEY", help="A repeat with this key joins the first run.")
     ] = None,
+    private: Annotated[
+        str | None, typer.Option(metavar="JSON", help="An object for tools, hidden from models.")
+    ] = None,
+    budget: Annotated[
+        Budget | None,
+        typer.Option(
+            parser=_budget,
+            metavar="LIMITS",
+            help="Such as tokens=9000,model_calls=8,tool_calls=20.",
+        ),
+    ] = None,
     wait: Wait = False,
+    by: By = None,
     timeout: Timeout = None,
     relay: RelayUrl = None,
     url: Url = None,
     json: Json = False,
 ) -> Exit:
     """Start an agent and follow it. Ctrl-C leaves the run open."""
+    hidden = None if private is None else json_object("--private", private)
 
     async def start(runtime: AgentRuntime) -> AgentHandle[Any]:
         return await runtime.start(
-            agent.agent, prompt, model=model, idempotency_key=idempotency_key
+            agent.agent,
+            prompt,
+            model=model,
+            idempotency_key=idempotency_key,
+            private=hidden,
+            budget=budget,
         )
 
-    return await _follow(start, agent, wait, timeout, relay, url, json)
+    return await _follow(start, agent, wait, by, timeout, relay, url, json)
 
 
 async def watch(
     run_id: RunId,
     agent: AgentToServe = None,
     wait: Wait = False,
+    by: By = None,
     timeout: Timeout = None,
     relay: RelayUrl = None,
     url: Url = None,
@@ -76,7 +106,7 @@ async def watch(
     async def attach(runtime: AgentRuntime) -> AgentHandle[Any]:
         return await runtime.attach(run_id, agent=agent.agent if agent else None)
 
-    return await _follow(attach, agent, wait, timeout, relay, url, json)
+    return await _follow(attach, agent, wait, by, timeout, relay, url, json)
 
 
 async def retry(
@@ -86,6 +116,7 @@ async def retry(
         bool, typer.Option("--may-repeat", help="Go on even if tool calls would be made again.")
     ] = False,
     wait: Wait = False,
+    by: By = None,
     timeout: Timeout = None,
     relay: RelayUrl = None,
     url: Url = None,
@@ -101,13 +132,14 @@ async def retry(
             raise CommandError(str(error).replace("may_repeat=True", "--may-repeat")) from error
         return handle
 
-    return await _follow(take_up, agent, wait, timeout, relay, url, json)
+    return await _follow(take_up, agent, wait, by, timeout, relay, url, json)
 
 
 async def _follow(
     reach: Callable[[AgentRuntime], Awaitable[AgentHandle[Any]]],
     target: Target | None,
     wait: bool,
+    by: str | None,
     timeout: float | None,
     relay: str | None,
     url: str | None,
@@ -134,7 +166,11 @@ async def _follow(
         try:
             with anyio.CancelScope(deadline=deadline) as following:
                 code = await follow(
-                    handle, transcript, wait=wait, on_unanswered=lambda p: tell(*offered.answer(p))
+                    handle,
+                    transcript,
+                    wait=wait,
+                    by=by,
+                    on_unanswered=lambda p: tell(*offered.answer(p)),
                 )
             if following.cancelled_caught:
                 tell(line((f"No result after {timeout:g} s.", "yellow")))

@@ -6,14 +6,14 @@ import typer
 
 from agentkit_client import AgentRuntime, Schedule
 from agentkit_client.cli import _output
-from agentkit_client.cli._options import AgentToStart, Json, Prompt, Url, command_line
+from agentkit_client.cli._options import AgentOrName, Json, Prompt, Url, command_line
 from agentkit_client.cli._output import Part, line
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The schedule's name.")]
 
 
 async def add(
-    agent: AgentToStart,
+    agent: AgentOrName,
     cron: Annotated[
         str, typer.Option("--cron", metavar="CRON", help="When, such as '0 9 * * MON-FRI'.")
     ],

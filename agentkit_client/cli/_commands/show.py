@@ -80,6 +80,7 @@ class _Drawing:
             for label, value in details
             if value is not None
         ]
+        lines += map(_views.decision, step.decisions)
         return [*lines, line((step.error, "red"))] if step.error else lines
 
     def _text(self, value: Any) -> str:
@@ -96,7 +97,7 @@ class _Drawing:
 def _facts(step: Step) -> list[str]:
     facts = [f"attempt {step.attempt}"] if step.attempt > 1 else []
     if step.kind == "agent" and step.started_at:
-        facts.append(f"{step.started_at.astimezone():%Y-%m-%d %H:%M:%S}")
+        facts.append(_views.moment(step.started_at))
     if step.seconds is not None:
         facts.append(f"{step.seconds:,.1f} s")
     if step.kind == "model":
