@@ -32,7 +32,7 @@ async def test_a_team_with_a_retried_model_call(cli, runtime, make_agent):
     await handle.wait_for_result()
 
     shown = without_times((await cli("show", handle.execution_id)).out).replace(" at WHEN", "")
-    assert re.sub(r"(?m)\w.*Bad key.*$", "BAD KEY", shown) == (
+    assert re.sub(r"(?m)(\w.*)?Bad key.*$", "BAD KEY", shown) == (
         f"""\
 agent {team.name}  COMPLETED  WHEN · T · 20 tokens in, 10 out
 │ prompt: Refund 42
