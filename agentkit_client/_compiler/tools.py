@@ -1,7 +1,7 @@
 """An agent's tools in wire form, and the worker that serves a call of a Python tool."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -128,22 +128,39 @@ class ToolWorker:
         if plan_values.is_operation(job.input):
             return await self._serve_plan(job, record)
         arguments = user_arguments(job.input)
-        if self.tool.guardrails:
+        if job.metadata.get("is_edited"):
+            _exactly_as_edited(await self._screen(job, record, arguments), arguments)
+        elif self.tool.guardrails:
             ruling = await record.ruling_on_call() or await self._screen(job, record, arguments)
             if ruling.action:
                 raise PermissionError(f"the call was not made, as {ruling.message}")
             arguments = arguments if ruling.fixed is None else ruling.fixed
-        return await self._run(job, record, arguments)
+        return await self._run(job, record, arguments, job.metadata.get("approved_by"))
 
     async def _serve_plan(self, job: Job, record: Record) -> dict[str, Any]:
         """The server checks nothing in a plan, and any client may have written it."""
         arguments = user_arguments(plan_values.arguments_of(job.input))
+        approval = await self._approval_in_plan(job, record, arguments)
+        ruling = enforced(await self._screen(job, record, arguments))
+        if approval.get("is_edited"):
+            _exactly_as_edited(ruling, arguments)
+        arguments = arguments if ruling.fixed is None else ruling.fixed
+        output = await self._run(job, record, arguments, approval.get("approved_by"))
+        return plan_values.output(output["result"]) | (stored(ruling) if ruling.verdicts else {})
+
+    async def _approval_in_plan(
+        self, job: Job, record: Record, arguments: dict[str, Any]
+    ) -> Mapping[str, Any]:
+        """A plan can put anything in a task's input, but only an amendment sets its metadata."""
+        if job.metadata.get("has_verdict"):
+            verdict = job.input["_verdict"]
+            if "error" in verdict:
+                raise PermissionError(verdict["error"])
+            return dict(verdict.get("metadata") or {})
         call = ToolCall(self.name, arguments)
         if self.tool.approval_required and call not in await record.approved_calls():
             raise PermissionError(f"nobody approved this call of {self.name}")
-        ruling = enforced(await self._screen(job, record, arguments))
-        output = await self._run(job, record, arguments if ruling.fixed is None else ruling.fixed)
-        return plan_values.output(output["result"]) | (stored(ruling) if ruling.verdicts else {})
+        return {}
 
     async def _screen(self, job: Job, record: Record, arguments: dict[str, Any]) -> Ruling:
         screening = Screening(Ruling(subject="call", tool=self.name), job, record)
@@ -151,9 +168,13 @@ class ToolWorker:
         ruling.action = ruling.action and "raise"  # from here there is no asking anyone
         return ruling
 
-    async def _run(self, job: Job, record: Record, arguments: dict[str, Any]) -> dict[str, Any]:
+    async def _run(
+        self, job: Job, record: Record, arguments: dict[str, Any], approved_by: str | None
+    ) -> dict[str, Any]:
         state = job.input.get("_agent_state") or {}
         context = await record.context() if _takes_context(self.tool) else ToolContext()
+        if approved_by:
+            context = dataclasses.replace(context, approved_by=approved_by)
         # Always wrapped, so that a returned {"result": ...} is not mistaken for the wrapper.
         returned = await self._call(job, self.tool.prepare(arguments, context))
         output = {"result": _codec.sendable(returned)}
@@ -173,6 +194,13 @@ class ToolWorker:
                 await anyio.sleep(delay)
                 delay = min(delay * 2, _LONGEST_RETRY_DELAY)
         return await job.call(call, timeout=self.tool.timeout)
+
+
+def _exactly_as_edited(ruling: Ruling, arguments: dict[str, Any]) -> None:
+    """A person's edit must pass the tool's guardrails, and none of them may change it."""
+    if ruling.action or ruling.fixed not in (None, arguments):
+        objections = "; ".join(f"{v.name!r}: {v.message}" for v in ruling.verdicts if not v.passed)
+        raise PermissionError(f"the call was not made, as its edit failed guardrail {objections}")
 
 
 def _takes_context(tool: Tool[..., Any]) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from agentkit_client._compiler.approvals.reading import is_gate, moment, terms_of
+from agentkit_client._compiler.approvals.reading import is_gate, terms_of
 from agentkit_client._compiler.execution import Execution
 from agentkit_client._conductor.client import AgentClient, transport_of
 from agentkit_client._conductor.engine_api import EngineApi
@@ -127,11 +127,7 @@ class _Inbox:
                 return None
         execution.parent_name = ancestors[0].workflow_type if ancestors else None
         pause = pause_of(lineage[-1].workflow_id, execution)
-        if pause is None or pause.id.partition(":")[2] != task.reference_task_name:
-            return None
-        return msgspec.structs.replace(
-            pause, created_at=pause.created_at or moment(task.start_time)
-        )
+        return pause if pause and pause.id.partition(":")[2] == task.reference_task_name else None
 
 
 def _lineage(execution_id: str, workflows: dict[str, _Workflow]) -> list[_Workflow]:

@@ -139,7 +139,7 @@ async def test_on_pause_is_awaited_for_each_pause(runtime, make_agent, refunds):
 async def test_a_late_stream_shows_no_answered_pause(runtime, make_agent, refunds):
     result = await runtime.run(make_agent(*REFUND_ONCE, tools=[refunds[0]]), "go", on_pause=approve)
     events = await collect((await runtime.attach(result.execution_id)).stream())
-    kinds = ["thinking", "tool_call", "tool_result", "thinking", "text", "done"]
+    kinds = ["thinking", "decision", "tool_call", "tool_result", "thinking", "text", "done"]
     assert [event.type for event in events] == kinds
 
 

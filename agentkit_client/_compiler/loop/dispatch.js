@@ -22,8 +22,10 @@ const answeredWith = (error) => ({
   inputParameters: { evaluatorType: "graaljs", expression: "({result: $.error, is_error: true})", error },
 });
 
-// A verdict may refuse a call with an `error`, or give it other `inputParameters`.
-const calls = given.toolCalls.map((call, index) => ({ ...call, ...given.verdicts?.[index] }));
+// A verdict may refuse a call with an `error`, or give it other `inputParameters`. In a turn that
+// passed the gate by, the latest verdicts are those of an earlier one.
+const verdicts = given.settled_in === given.iteration ? given.verdicts : null;
+const calls = given.toolCalls.map((call, index) => ({ ...call, ...verdicts?.[index] }));
 const tasks = calls.map((call) => {
   if (call.error) return answeredWith(call.error);
   const toolCalls = [{ ...call, inputParameters: { ...call.inputParameters } }];

@@ -1,5 +1,6 @@
 """The part of a turn that runs its tool calls."""
 
+from agentkit_client._compiler.approvals.in_loop import replace_stock_gate
 from agentkit_client._compiler.carry.amendment import CONTEXT
 from agentkit_client._compiler.start_data import Place
 from agentkit_client._compiler.workflow import (
@@ -33,13 +34,12 @@ def dispatch_once(workflow: Json, reply: str, place: Place) -> str:
     enrich, fork, join, *keeping = _stock_steps(tasks, f"{name}_direct" if gate else name)
     dispatch = _dispatch(workflow, enrich, reply, place)
     fork["inputParameters"]["dynamicTasks"] = ref(dispatch["taskReferenceName"], "dynamicTasks")
-    for task in (fork, join, *keeping):
-        replace(tasks, task)
-    if gate:  # the server has the same steps in both of its branches
-        for task in (enrich, *_stock_steps(tasks, f"{name}_approved")):
-            replace(tasks, task)
-        replace(tasks, gate, gate, dispatch, fork, join)
+    if gate:  # whose two branches each hold the server's steps
+        verdicts = replace_stock_gate(workflow, gate, reply, dispatch, fork, join)
+        dispatch["inputParameters"] |= verdicts
     else:
+        for task in (fork, join, *keeping):
+            replace(tasks, task)
         replace(tasks, enrich, dispatch, fork, join)
     _hide_refused_calls(workflow, reply)
     return ref(dispatch["taskReferenceName"], "references")
@@ -76,8 +76,7 @@ def _dispatch(workflow: Json, enrich: Json, reply: str, place: Place) -> Json:
 
 
 def _hide_refused_calls(workflow: Json, reply: str) -> None:
-    """A call that will not run needs no approval, and hands over to nobody."""
-    roles = ("_check_approval", "_approval_human", "_check_transfer")
+    """A call that will not run hands over to nobody."""
     for task in each_task(workflow["tasks"]):
-        if task["taskReferenceName"].endswith(roles):
+        if task["taskReferenceName"].endswith("_check_transfer"):
             task["inputParameters"]["tool_calls"] = ref(reply, "toolCalls[?(!@.error)]")

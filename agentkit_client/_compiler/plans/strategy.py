@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from agentkit_client import _codec
+from agentkit_client._compiler.approvals.check import add_check
 from agentkit_client._compiler.builder import Builder, pipeline
 from agentkit_client._compiler.plans import values as plan_values
 from agentkit_client._compiler.plans.parsing import read_plan
@@ -15,12 +16,13 @@ from agentkit_client._compiler.rule_worker import NO_PREVIOUS_OUTPUT, SHARED, Ru
 from agentkit_client._compiler.tools import tool_configs
 from agentkit_client._compiler.worker import Job, Record
 from agentkit_client._definition.agent import Agent
-from agentkit_client._definition.escaping import literal
+from agentkit_client._definition.escaping import inert, literal
 from agentkit_client._definition.plan import PlannerDocument
 from agentkit_client._definition.server_tools import wire_headers
 from agentkit_client._definition.structure import tools_of
 from agentkit_client._definition.web_tools import checked_url
 from agentkit_client.errors import DefinitionError
+from agentkit_client.results import Decision
 from agentkit_client.wire import AgentConfig, ToolConfig
 
 # Given no timeout, the server ends a plan after ten minutes, even while it waits for a person.
@@ -36,7 +38,7 @@ def plan_execute(builder: Builder, team: Agent[Any]) -> AgentConfig:
     ours = [ToolConfig(name=value, description=_RESERVED, tool_type="worker")]
     if any(tool.approval_required for tool in tools):
         ours.append(ToolConfig(name=APPROVAL_TOOL, description=_RESERVED, tool_type="human"))
-    return AgentConfig(
+    config = AgentConfig(
         name=team.name,
         model=team.model,
         strategy=team.strategy,
@@ -48,6 +50,9 @@ def plan_execute(builder: Builder, team: Agent[Any]) -> AgentConfig:
         planner_context=[_note(team, item) for item in team.planner_context],
         timeout_seconds=_NO_TIMEOUT,
     )
+    if check := add_check(builder, team, config):  # only a tool's tasks share the run's domain
+        config.tools.append(ToolConfig(name=check, description=_RESERVED, tool_type="worker"))
+    return config
 
 
 def _checked_planner(builder: Builder, team: Agent[Any]) -> AgentConfig:
@@ -127,15 +132,28 @@ class PlanChecker(RuleWorker, frozen=True):
 
 
 class FallbackGuard(RuleWorker, frozen=True):
-    """A step before the fallback. A plan that a person stopped has not gone wrong."""
+    """A step before the fallback. It stops at a rejection, and tells the model of a denial."""
 
     role = "fallback"
     tag = "FallbackGuard"
 
     async def handle(self, job: Job, record: Record) -> dict[str, Any]:
-        if await record.was_rejected():
+        if not hasattr(record, "plan_decisions"):
+            if await record.was_rejected():
+                raise PermissionError("a call of the plan was rejected")
+            return {"result": NO_PREVIOUS_OUTPUT}
+        decisions = await record.plan_decisions()
+        if any(each.verdict == "rejected" for each in decisions):
             raise PermissionError("a call of the plan was rejected")
-        return {"result": NO_PREVIOUS_OUTPUT}
+        refusals = [_told_to_model(each) for each in decisions if each.verdict != "approved"]
+        return {"result": inert("\n".join(refusals)) or NO_PREVIOUS_OUTPUT}
+
+
+def _told_to_model(decision: Decision) -> str:
+    if decision.verdict == "expired":
+        return f"The plan stopped, as nobody approved {decision.tool_call} in time."
+    why = f"Their reason: {decision.comment}" if decision.comment else "They gave no reason."
+    return f"The plan stopped, as a person denied {decision.tool_call}. {why}"
 
 
 class PlanValue(RuleWorker, frozen=True):

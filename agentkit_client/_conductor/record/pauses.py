@@ -31,7 +31,11 @@ def pause_of(root_id: str, execution: Execution) -> Pause | None:
     if pending is None or not _waits_for_a_person(execution, pending):
         return None
     kind = _kind(pending)
-    fields: dict[str, Any] = {"response_schema": pending.response_schema}
+    task = _task_of(execution, pending)
+    fields: dict[str, Any] = {
+        "response_schema": pending.response_schema,
+        "created_at": moment(task and task.start_time),
+    }
     return Pause(
         id=call_id(execution.id, pending.task_ref_name or ""),
         execution_id=execution.id,
@@ -55,11 +59,16 @@ def calls_of_stock_pause(execution: Execution, task: TaskRecord) -> list[ToolCal
     return [ToolCall(each.name, each.args, id=f"{pause_id}:{n}") for n, each in enumerate(calls)]
 
 
+def _task_of(execution: Execution, pending: PendingTool) -> TaskRecord | None:
+    """The last of its reference, since a retried run asks again."""
+    tasks = reversed(execution.tasks)
+    return next((task for task in tasks if task.reference_task_name == pending.task_ref_name), None)
+
+
 def _waits_for_a_person(execution: Execution, pending: PendingTool) -> bool:
     """The status also calls it waiting when an agent listens for workflow messages."""
-    for task in execution.tasks:
-        if task.reference_task_name == pending.task_ref_name:
-            return task.task_type == HUMAN
+    if task := _task_of(execution, pending):
+        return task.task_type == HUMAN
     # The task is newer than the record. What it is can be told once the record has it too.
     return bool(pending.tool_calls)
 
@@ -81,8 +90,7 @@ def _approval(execution: Execution, pending: PendingTool) -> dict[str, Any]:
         for call in pending.tool_calls or ()
     ]
     if (terms := terms_of(pending)) is None:
-        tasks = (t for t in execution.tasks if t.reference_task_name == pending.task_ref_name)
-        task = next(tasks, None)
+        task = _task_of(execution, pending)
         return {"tool_calls": (task and calls_of_stock_pause(execution, task)) or asked}
     named = zip(asked, terms.call_ids, strict=True)
     return {
@@ -153,13 +161,3 @@ _DETAILS = {
     "review": _review,
     "selection": _selection,
 }
-
-
-def rejections(root: Execution) -> list[str]:
-    """The reason, perhaps empty, of each approval or review that was refused."""
-    answers = (task.output_data for _, task in root.steps() if task.task_type == HUMAN)
-    return [
-        answer.get("reason") or ""
-        for answer in answers
-        if answer.get("approved") is False and not answer.get("edited_output")
-    ]

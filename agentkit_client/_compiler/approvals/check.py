@@ -1,0 +1,106 @@
+"""The worker that tells a gate which calls are valid, and which of them need a person."""
+
+import dataclasses
+import inspect
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from agentkit_client._compiler.builder import Builder
+from agentkit_client._compiler.worker import Job, Record, is_module_level
+from agentkit_client._compiler.workflow import leave_settings
+from agentkit_client._definition import names
+from agentkit_client._definition.agent import Agent
+from agentkit_client._definition.context import ToolContext
+from agentkit_client._definition.escaping import inert, literal, user_arguments
+from agentkit_client._definition.strategy import Strategy
+from agentkit_client._definition.structure import tools_of
+from agentkit_client._definition.tool import ApprovalRule, Tool
+from agentkit_client.wire import AgentConfig
+
+logger = logging.getLogger("agentkit_client")
+
+
+def add_check(builder: Builder, agent: Agent[Any], config: AgentConfig) -> str | None:
+    """Serve the worker for an agent's own tools, and tell its gate of it. Returns its name."""
+    if not (tools := _gated_functions(agent)):
+        return None
+    worker = builder.serve(ApprovalCheck(agent.name, tools))
+    settings = {
+        "worker": worker,
+        "has_rules": any(tool.approval_rule for tool in tools),
+        "timeouts": {tool.name: tool.approval_timeout for tool in tools if tool.approval_timeout},
+    }
+    if agent.strategy is Strategy.PLAN_EXECUTE:  # whose tools are declared with less
+        settings["schemas"] = {tool.name: literal(tool.signature.schema) for tool in tools}
+    leave_settings(config, approvals=settings)
+    return worker
+
+
+def has_deadline(agents: Iterable[Agent[Any]]) -> bool:
+    """The server's own loop would ignore it. It would ignore a rule too, but by always asking."""
+    return any(tool.approval_timeout for agent in agents for tool in _gated_functions(agent))
+
+
+@dataclass(frozen=True)
+class ApprovalCheck:
+    """Gives a finding for each call of one of its tools."""
+
+    owner: str
+    tools: tuple[Tool[..., Any], ...] = field(compare=False)
+    _behaviour: object = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        behaviour = [(tool.name, tool.function, tool.approval_rule) for tool in self.tools]
+        object.__setattr__(self, "_behaviour", tuple(behaviour))
+
+    @property
+    def name(self) -> str:
+        described = " ".join(sorted(tool.name for tool in self.tools))
+        return names.added(self.owner, f"approvals_{names.digest(described)}")
+
+    @property
+    def portable(self) -> bool:
+        return all(is_module_level(t.function) and _is_shared(t.approval_rule) for t in self.tools)
+
+    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
+        tools, findings = {tool.name: tool for tool in self.tools}, {}
+        has_rules = any(tool.approval_rule for tool in self.tools)
+        context = await record.context() if has_rules else ToolContext()
+        state = {key: value for layer in job.input["state"] for key, value in (layer or {}).items()}
+        for call in job.input["calls"]:
+            if (tool := tools.get(call["name"])) and "error" not in call:
+                own = dataclasses.replace(context, call_id=call["id"], state=state)
+                findings[call["id"]] = await _finding(tool, user_arguments(call["args"]), own, job)
+        return inert({"findings": findings})
+
+
+async def _finding(
+    tool: Tool[..., Any], arguments: dict[str, Any], context: ToolContext, job: Job
+) -> dict[str, Any]:
+    try:
+        tool.validate(arguments)
+    except ValueError as error:
+        return {"problem": str(error)}
+    if tool.approval_rule is None:
+        return {"needs_approval": True}
+    try:
+        rule = tool.prepare_approval_check(arguments, context)
+        return {"needs_approval": bool(await job.call(rule, timeout=tool.timeout))}
+    except Exception as error:
+        kind = type(error).__name__  # its message may hold the arguments
+        logger.warning("the approval rule of %r raised %s, so a person is asked", tool.name, kind)
+        return {"needs_approval": True}
+
+
+def _gated_functions(agent: Agent[Any]) -> tuple[Tool[..., Any], ...]:
+    return tuple(t for t in tools_of(agent) if isinstance(t, Tool) and t.approval_required)
+
+
+def _is_shared(rule: ApprovalRule | None) -> bool:
+    """A lambda in a module's own code has no name to be found by, but is the same everywhere."""
+    is_lambda = inspect.isfunction(rule) and rule.__qualname__ == "<lambda>"
+    if is_lambda and not (rule.__defaults__ or rule.__kwdefaults__):  # type: ignore[union-attr]
+        return True
+    return rule is None or is_module_level(rule)
