@@ -143,7 +143,7 @@ class Engine:
             await run.running.wait()
             run.end("COMPLETED", output=output)
         except Terminate as end:
-            run.end(end.status, reason=end.reason)
+            run.end(end.status, reason=end.reason, output=end.output)
         except Exception as error:
             run.end("FAILED", reason=f"StubServer cannot play this script: {error}")
         run.player = None

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from agentkit_client._compiler.rulings import RULINGS
 from agentkit_client.testing._stub.state import Json
 from agentkit_client.testing._stub.steps import Steps, Terminate, form
 
@@ -13,10 +14,12 @@ class Guardrails:
 
     Attributes:
         replacement: What takes the answer's place. The last fix stays, and an edit outranks it.
+        rulings: What our own worker made of each call of the latest turn.
     """
 
     def __init__(self, steps: Steps, configs: list[Json], *, on_tools: bool = False) -> None:
         self.replacement: Any = None
+        self.rulings: list[Json] = []
         self._steps = steps
         self._configs = [each for each in configs if each["guardrailType"] == "external"]
         self._on_tools = on_tools
@@ -30,6 +33,7 @@ class Guardrails:
             name = config["name"]
             reference = steps.reference(f"{'tool_' * self._on_tools}ext_guardrail_{name}")
             ruling = (await steps.worker(name, reference, inputs)).output
+            self.rulings = ruling.get(RULINGS, [])
             action, why = ruling.get("on_fail"), ruling.get("message")
             if action == "raise":
                 raise Terminate("FAILED", why)

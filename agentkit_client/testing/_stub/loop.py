@@ -7,6 +7,7 @@ from agentkit_client._compiler.answer_format import answer_request
 from agentkit_client._compiler.loop.reading import OVER_BUDGET
 from agentkit_client.testing._script import Delegate, Script
 from agentkit_client.testing._stub import definitions
+from agentkit_client.testing._stub.amended.gate import Gate
 from agentkit_client.testing._stub.amended.turns import AmendedTurns
 from agentkit_client.testing._stub.guardrails import Guardrails
 from agentkit_client.testing._stub.sharing import Carry
@@ -40,6 +41,7 @@ class Loop:
         self._answer_rules = Guardrails(steps, config.get("guardrails", []))
         on_calls = [each for tool in self._tools.values() for each in tool.get("guardrails", ())]
         self._call_rules = Guardrails(steps, on_calls, on_tools=True)
+        self._gate = Gate(steps)
 
     async def play(self) -> Json:
         steps, config = self._steps, self._config
@@ -90,8 +92,11 @@ class Loop:
         if has_calls := bool(answer.calls or answer.delegates):
             await self._callback("before_tool")
             await self._call_rules.check(_codec.to_text(answer.calls), number)
-            remark = await self._approve([call for call in answer.calls if "error" not in call])
-            await self._call_all(turns, answer)
+            if self._run.is_amended:
+                calls, remark = await self._gate.pass_turn(answer.calls, self._call_rules.rulings)
+            else:
+                calls, remark = answer.calls, await self._approve(answer.calls)
+            await self._call_all(turns, answer, calls)
             if remark:
                 turns.note(remark)
             await self._callback("after_tool")
@@ -102,7 +107,7 @@ class Loop:
         return has_calls or answer.is_unfinished or bool(objections)
 
     async def _approve(self, calls: list[Json]) -> str:
-        """Ask a person if any call needs it. Returns what they had to say beside a yes."""
+        """The server's own approval, of a whole turn. Returns what came with a yes."""
         if not any(self._tools.get(each["name"], {}).get("approvalRequired") for each in calls):
             return ""
         reference = self._steps.reference("approval_human")
@@ -114,10 +119,11 @@ class Loop:
         remarks = {key: value for key, value in answer.items() if key != "approved" and value}
         return f"Human reviewer feedback: {_codec.to_text(remarks)}" if remarks else ""
 
-    async def _call_all(self, turns: Turns, answer: Answer) -> None:
-        kinds = [self._tools.get(call["name"], {}).get("toolType") for call in answer.calls]
-        added = turns.inputs_for(callees=kinds.count("agent_tool"))
-        calling = [self._call(call, index, *added) for index, call in enumerate(answer.calls)]
+    async def _call_all(self, turns: Turns, answer: Answer, calls: list[Json]) -> None:
+        """`calls` are the answer's, as a person has left them. The model is shown its own."""
+        kinds = [self._tools.get(c["name"], {}).get("toolType") for c in calls if "error" not in c]
+        callees = kinds.count("agent_tool")
+        calling = [self._call(call, index, callees) for index, call in enumerate(calls)]
         tasks = await together([*calling, *map(self._delegate, answer.delegates)])
         delegated = [
             {"taskReferenceName": each.id, "id": each.id, "name": each.name, "inputParameters": {}}
@@ -125,16 +131,19 @@ class Loop:
         ]
         turns.take_results([*answer.calls, *delegated], tasks)
 
-    async def _call(self, call: Json, index: int, for_worker: Json, for_agent: Json) -> Task:
+    async def _call(self, call: Json, index: int, callees: int) -> Task:
         name, reference = call["name"], self._steps.in_turn(f"{call['taskReferenceName']}_{index}")
         if "error" in call or name not in self._tools:
             error = call.get("error") or f"Unknown tool {name!r}"
             refusal = {"result": error, "is_error": True}
             return self._run.add("INLINE", reference, output={"result": refusal})
         tool = self._tools[name]
-        added = _QUESTION if tool.get("toolType") == "human" else for_worker | {"method": name}
-        arguments = call["inputParameters"] | added
-        return await call_tool(self._steps, tool, reference, arguments, for_agent, optional=True)
+        added = {"_agent_state": self._steps.shared.state, "method": name}
+        arguments = call["inputParameters"] | (
+            _QUESTION if tool.get("toolType") == "human" else added
+        )
+        metadata = self._steps.shared.for_worker() | call.get("metadata", {})
+        return await call_tool(self._steps, tool, reference, arguments, metadata, callees=callees)
 
     async def _delegate(self, step: Delegate) -> Task:
         if (member := definitions.member(self._config, step.name)) is None:

@@ -10,8 +10,10 @@ from typing import Any
 import msgspec
 
 from agentkit_client import _codec
+from agentkit_client._compiler.plans.values import APPROVAL_TOOL, ARGUMENTS, restored
 from agentkit_client._compiler.workflow import OURS
 from agentkit_client.testing._stub import definitions
+from agentkit_client.testing._stub.amended.gate import Gate
 from agentkit_client.testing._stub.model import message
 from agentkit_client.testing._stub.state import Json
 from agentkit_client.testing._stub.steps import Steps, Terminate, together
@@ -40,7 +42,7 @@ async def plan_execute(steps: Steps) -> Json:
         plan = {key: value for key, value in plan.items() if key != OURS}
         runner = config | {"name": f"pe_{config['name']}_plan", "strategy": "plan", "plan": plan}
         inputs = {key: steps.run.input.get(key) for key in ("prompt", *_AMBIENT)}
-        inputs["context"] = steps.shared.state
+        inputs |= steps.shared.for_callee(1) | {"context": steps.shared.state}
         task = await steps.child(steps.reference("plan_exec"), runner, inputs, optional=True)
         if task.status == "COMPLETED":
             result = task.output["result"]
@@ -62,33 +64,58 @@ class PlanRunner:
         self._config = steps.run.config
         self._tools = definitions.tools(self._config)
         self._values: Json = {}
-        self._numbers = itertools.count()
+        self._ahead: dict[str, Json] = {}
+        self._callees = 0
+        self._verdicts: dict[str, Json] = {}
 
     async def play(self) -> Json:
         plan = self._config["plan"]
         by_id = {step.get("id", f"step_{n}"): step for n, step in enumerate(plan["steps"])}
         needs = {name: step.get("depends_on", ()) for name, step in by_id.items()}
-        for name in graphlib.TopologicalSorter(needs).static_order():
+        order = list(graphlib.TopologicalSorter(needs).static_order())
+        self._ahead = {r: op for name in order for r, op in _operations(name, by_id[name]).items()}
+        kinds = [self._tools.get(op["tool"], {}).get("toolType") for op in self._ahead.values()]
+        self._callees = kinds.count("agent_tool")
+        for name in order:
             self._values[name] = value = await self._take(name, by_id[name])
         if checks := plan.get("validation"):
-            passed = all(await together(map(self._validate, checks)))
-            for hook in plan.get("on_success" if passed else "on_failure", ()):
-                await self._operate("ok" if passed else "fail", hook)
+            passed = all(await together(itertools.starmap(self._validate, enumerate(checks))))
+            for index, hook in enumerate(plan.get("on_success" if passed else "on_failure", ())):
+                await self._operate(f"{'ok' if passed else 'fail'}_{index}", hook)
             if not passed:
                 raise Terminate("FAILED", "Plan validation failed")
             value = "passed"
         return {"result": value}
 
     async def _take(self, name: str, step: Json) -> Any:
-        calls = [(f"{'s' if 'args' in op else 't'}_{name}", op) for op in step["operations"]]
+        calls = _operations(name, step).items()
         if step.get("parallel") and len(calls) > 1:
             outputs = await together(itertools.starmap(self._operate, calls))
             return [output.get("result") for output in outputs]
         *_, last = [await self._operate(*call) for call in calls]
         return last if last.get("result") in (None, "") else last["result"]
 
-    async def _validate(self, check: Json) -> bool:
-        result = _data((await self._operate("val", check)).get("result"))
+    async def _pass_gate(self, reference: str, asked: list[Json]) -> None:
+        """Settles the next call of each tool that is asked about, as `plans/prepare.js` has it."""
+        calls, references = [], []
+        for index, call in enumerate(asked):
+            references.append(
+                next(r for r, op in self._ahead.items() if op["tool"] == call["name"])
+            )
+            del self._ahead[references[-1]]
+            call_id, args = (
+                f"{self._steps.run.id}:{references[-1]}",
+                restored(call["inputParameters"]),
+            )
+            calls.append({"index": index, "id": call_id, "name": call["name"], "args": args or {}})
+        verdicts = (await Gate(self._steps).settle(f"g_{reference}", calls))["verdicts"]
+        for call, settled in zip(calls, references, strict=True):
+            verdict = verdicts[call["index"]]
+            arguments = {"_refused": True} if "error" in verdict else call["args"]
+            self._verdicts[settled] = {"inputParameters": arguments} | verdict
+
+    async def _validate(self, index: int, check: Json) -> bool:
+        result = _data((await self._operate(f"val_{index}", check)).get("result"))
         if condition := check.get("success_condition"):
             options = (either.split("&&") for either in condition.split("||"))
             return any(all(_holds(each.strip(), result) for each in both) for both in options)
@@ -96,17 +123,25 @@ class PlanRunner:
             return result.get("passed") is not False
         return result is not None and not (isinstance(result, str) and "ERROR" in result)
 
-    async def _operate(self, prefix: str, op: Json) -> Json:
+    async def _operate(self, reference: str, op: Json) -> Json:
         if op["tool"] not in self._tools:
             raise Terminate("FAILED", f"The plan uses the unknown tool {op['tool']!r}")
-        reference = f"{prefix}_{next(self._numbers)}"
+        self._ahead.pop(reference, None)
         if "generate" in op and "args" not in op:
             arguments = await self._generated(f"llm_{reference}", self._resolved(op["generate"]))
         else:
             arguments = self._resolved(op.get("args", {}))
+        if op["tool"] == APPROVAL_TOOL and self._steps.run.is_amended:
+            await self._pass_gate(reference, arguments["tool_calls"])
+            return {}
         arguments |= {key: self._steps.run.input.get(key) for key in _AMBIENT}
-        tool = self._tools[op["tool"]]
-        return (await call_tool(self._steps, tool, reference, arguments, {}, optional=False)).output
+        if verdict := self._verdicts.get(reference):
+            arguments |= {"_verdict": verdict, ARGUMENTS: verdict["inputParameters"]}
+        tool, metadata = self._tools[op["tool"]], {"has_verdict": True} if verdict else {}
+        task = await call_tool(
+            self._steps, tool, reference, arguments, metadata, callees=self._callees
+        )
+        return task.output
 
     async def _generated(self, reference: str, wish: Json) -> Json:
         context = f"\n\nContext:\n{wish['context']}" if "context" in wish else ""
@@ -128,6 +163,12 @@ class PlanRunner:
         if value == "${workflow.input.context}":
             return self._steps.run.input.get("context")
         return value.replace("$${", "${") if isinstance(value, str) else value
+
+
+def _operations(name: str, step: Json) -> dict[str, Json]:
+    """By the references of their tasks."""
+    numbered = enumerate(step["operations"])
+    return {f"{'s' if 'args' in op else 't'}_{name}_{index}": op for index, op in numbered}
 
 
 def _briefing(config: Json, prompt: str) -> str:

@@ -26,6 +26,12 @@ class Context:
     def for_member(self, share: int = 1) -> Json:
         return {"context": self.state}
 
+    def for_callee(self, share: int) -> Json:
+        return {}
+
+    def for_worker(self) -> Json:
+        return {}
+
     def rejoin(self, output: Json) -> None:
         self.state = _as_text(self.state | (output.get("context") or {}))
 
@@ -84,7 +90,13 @@ class Carry:
     def for_callee(self, share: int) -> Json:
         inherited = {key: value for key, value in self.given.items() if key not in _NOT_INHERITED}
         ours = {"root_id": self._run.root.id, "carry": self._carried(), "share": share}
-        return {"context": self._context, OURS: inherited | ours | {"holds_text": self.holds_text}}
+        ours["holds_text"] = self.holds_text
+        session = self._run.input.get("session_id")
+        return {"context": self._context, "session_id": session, OURS: inherited | ours}
+
+    def for_worker(self) -> Json:
+        """The metadata of a tool's task."""
+        return {"root_id": self._run.root.id, "has_private": bool(self.given.get("has_private"))}
 
     def rejoin(self, *outputs: Json) -> None:
         """Each child began with this carry. One that is only a worker returns none."""

@@ -50,6 +50,7 @@ class Task:
     worker_id: str | None = None
     child: "Run | None" = None
     delegates: Sequence[Delegate] = ()
+    metadata: Json = field(default_factory=dict)
     secrets: dict[str, str] = field(default_factory=dict)
     started: int = field(default_factory=lambda: now())
     updated: int = field(default_factory=lambda: now())

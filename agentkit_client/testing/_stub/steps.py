@@ -5,6 +5,7 @@ from collections.abc import Callable, Coroutine, Iterable, Sequence
 from typing import Any, Protocol, TypeVar
 
 from agentkit_client import _codec
+from agentkit_client._compiler.approvals.reading import PAUSE
 from agentkit_client.testing._stub import views
 from agentkit_client.testing._stub.sharing import Carry, Context
 from agentkit_client.testing._stub.state import Json, Run, Task
@@ -28,10 +29,10 @@ class Services(Protocol):
 
 
 class Terminate(Exception):  # noqa: N818 (it is a step, not a fault)
-    """Ends the run at once, with no output."""
+    """Ends the run at once."""
 
-    def __init__(self, status: str, reason: str | None) -> None:
-        self.status, self.reason = status, reason
+    def __init__(self, status: str, reason: str | None, output: Json | None = None) -> None:
+        self.status, self.reason, self.output = status, reason, output
 
 
 class Steps:
@@ -83,9 +84,16 @@ class Steps:
         *,
         credentials: Sequence[str] | None = None,
         optional: bool = False,
+        patience: float | None = None,
+        metadata: Json | None = None,
     ) -> Task:
+        """With `patience`, it times out if no poll takes it within that many seconds."""
+
         def begin(task: Task) -> None:
+            task.metadata = metadata or {}
             self._services.offer(task, credentials)
+            if patience:
+                asyncio.get_running_loop().call_later(patience, _expire_if_unclaimed, task)
 
         task = await self.take(name, reference, inputs, begin, _WORKER_RETRIES, optional=optional)
         if task.status == "COMPLETED" and not reference.startswith("_fw_"):
@@ -95,6 +103,8 @@ class Steps:
 
     async def human(self, reference: str, inputs: Json) -> Task:
         def begin(task: Task) -> None:
+            if reference.partition("__")[0].endswith(PAUSE):
+                task.input = inputs | {"parameters": inputs["parameters"] | {"task_id": task.id}}
             self._services.note_pause(task)
             self.run.emit("waiting", pendingTool=views.pending_tool(task))
 
@@ -175,6 +185,11 @@ class Steps:
                 return task
             failures = 0
             run.end("FAILED", reason=task.reason or f"Task {reference} ended {task.status}")
+
+
+def _expire_if_unclaimed(task: Task) -> None:
+    if task.worker_id is None:
+        task.end("TIMED_OUT", {}, "No worker has polled for it")
 
 
 async def together(branches: Iterable[Coroutine[Any, Any, T]]) -> list[T]:

@@ -46,9 +46,6 @@ class Turns(Protocol):
     def note(self, text: str) -> None:
         """Tell the model this in the next request."""
 
-    def inputs_for(self, callees: int) -> tuple[Json, Json]:
-        """What a worker and each of `callees` agents get, beside the arguments of a call."""
-
     def take_results(self, calls: list[Json], tasks: list[Task]) -> None: ...
 
 
@@ -79,9 +76,6 @@ class StockTurns:
 
     def note(self, text: str) -> None:
         self._history.append(message("user", text))
-
-    def inputs_for(self, callees: int) -> tuple[Json, Json]:
-        return {"_agent_state": self._context.state}, {}
 
     def take_results(self, calls: list[Json], tasks: list[Task]) -> None:
         made = [

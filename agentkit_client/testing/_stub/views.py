@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 
-from agentkit_client._compiler.workflow import OURS
 from agentkit_client.testing._stub import definitions, skeleton
 from agentkit_client.testing._stub.state import Json, Run, Task
 
@@ -21,7 +20,7 @@ def pending_tool(pause: Task) -> Json:
     return {
         "taskRefName": pause.reference,
         "tool_name": None,
-        "parameters": None,
+        "parameters": pause.input.get("parameters"),
         **({"toolCalls": calls} if calls else {}),
         **{key: value for key, value in pause.input.items() if key.startswith("response_")},
     }
@@ -129,12 +128,8 @@ def task_hit(step: Task) -> Json:
 
 def _template(step: Task) -> Json:
     kind = "SIMPLE" if step.is_workers else step.type
-    template = {"type": kind, "optional": step.is_optional, "inputParameters": step.input}
-    if step.run.is_amended and "method" in step.input:
-        root = step.run.root
-        has_private = bool((root.input.get("static_plan") or {}).get(OURS, {}).get("has_private"))
-        template["metadata"] = {"root_id": root.id, "has_private": has_private}
-    return template
+    fields = {"optional": step.is_optional, "metadata": step.metadata}
+    return {"type": kind, "inputParameters": step.input, **fields}
 
 
 def _time(milliseconds: int) -> datetime:

@@ -62,10 +62,6 @@ class AmendedTurns:
     def note(self, text: str) -> None:
         self._notes.append(text)
 
-    def inputs_for(self, callees: int) -> tuple[Json, Json]:
-        session = {"session_id": self._steps.run.input.get("session_id")}
-        return {"_agent_state": self._carry.state}, self._carry.for_callee(callees) | session
-
     def take_results(self, calls: list[Json], tasks: list[Task]) -> None:
         self._messages.add_calls(calls, tasks)
         updates = _combined(task.output.get("_state_updates", {}) for task in tasks)
