@@ -8,7 +8,7 @@ from agentkit_client.testing._stub.steps import Steps
 async def call_tool(
     steps: Steps, tool: Json, reference: str, arguments: Json, metadata: Json, *, callees: int
 ) -> Task:
-    """`callees` is how many agents are called at once. Only in a plan does a failure end the run."""
+    """`callees` is how many agents are called at once. A failure ends only a plan."""
     optional = steps.run.config.get("strategy") != "plan"
     run, settings = steps.run, tool.get("config", {})
     match tool.get("toolType", "worker"):
