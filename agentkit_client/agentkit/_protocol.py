@@ -1,6 +1,7 @@
 """What the client and the host agree on: ids, and ADK's events and sessions."""
 
 import re
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -66,7 +67,32 @@ class Draft(msgspec.Struct, frozen=True, rename="camel"):
     attempt: int
 
 
+class ConductorApproval(CamelStruct):
+    """Marks our host's request for confirmations, whose payload may then be a `CallVerdict`."""
+
+    argument_schemas: dict[str, dict[str, Any]] = {}
+    expires_at: datetime | None = None
+
+
+class CallVerdict(CamelStruct):
+    """What a verdict on Conductor can say beyond ADK's yes, no and hint.
+
+    Attributes:
+        args: The arguments that a confirmed call runs with instead.
+        goes_on: A refusal denies only its own call, rather than ending the agent.
+    """
+
+    args: dict[str, Any] | None = None
+    goes_on: bool = msgspec.field(default=False, name="continue")
+    by: str | None = None
+
+
 class Metadata(CamelStruct):
+    """What our host adds to an event, in the field that ADK leaves to applications."""
+
+    approval: ConductorApproval | None = msgspec.field(
+        default=None, name="agentkit_client.approval"
+    )
     draft: Draft | None = msgspec.field(default=None, name="agentkit_client.draft")
 
 

@@ -12,8 +12,9 @@ import anyio
 from agentkit_client._run.feed import Feed
 from agentkit_client._run.supervisor import Supervisor
 from agentkit_client._transport.http import Request
-from agentkit_client.agentkit._client.calls import (
+from agentkit_client.agentkit._client.confirmations import (
     OpenConfirmation,
+    as_decisions,
     as_pause,
     as_verdicts,
     next_to_answer,
@@ -24,9 +25,11 @@ from agentkit_client.agentkit._client.transcript import Transcript
 from agentkit_client.errors import (
     AgentAPIError,
     AgentError,
+    NotWaitingError,
     UnsupportedError,
 )
-from agentkit_client.results import Pause, RunStatus, Status
+from agentkit_client.events import DecisionEvent
+from agentkit_client.results import Decision, Pause, RunStatus, Status
 
 logger = logging.getLogger("agentkit_client")
 
@@ -62,7 +65,7 @@ class AgentKitRun:
         self._connection = anyio.CancelScope()
         self._followers = 0
         self._error: AgentError | None = None
-        self._rejection: str | None = None
+        self._decisions: list[Decision] = []
 
     def begin(self, request: Request) -> None:
         self._supervisor.spawn(partial(self._exchange, request, None), for_caller=True)
@@ -144,7 +147,7 @@ class AgentKitRun:
             if isinstance(error, AgentAPIError) and error.status == 500:
                 self._finish(Status.FAILED, str(error))  # the agent raised before any stream began
             elif delivery and not delivery.settled.is_set() and _was_refused(error):
-                delivery.refusal = error
+                delivery.refusal = _as_on_conductor(error)
                 self._show_pause()
             else:
                 if not self._followers:
@@ -174,8 +177,12 @@ class AgentKitRun:
     def _on_delivered(self, delivery: _Delivery) -> None:
         calls = self._transcript.calls
         calls.asked = [each for each in calls.asked if each not in delivery.asked]
-        if not delivery.answer["approved"]:
-            self._rejection = self._rejection or str(delivery.answer.get("reason") or "")
+        for decision in as_decisions(delivery.asked, delivery.answer):
+            self._decisions.append(decision)
+            if decision.tool_call and decision.edited_args is not None:
+                calls.on_edit(decision.tool_call.id, decision.edited_args)
+            where = {"execution_id": self.feed.execution_id, "agent_name": decision.agent_name}
+            self.feed.publish(DecisionEvent(decision=decision, **where))
         delivery.settled.set()
 
     def _show_pause(self) -> None:
@@ -185,8 +192,10 @@ class AgentKitRun:
     def _finish(self, status: Status, reason: str | None) -> None:
         if self._is_over:
             return
-        result = self._transcript.result(self._prompt, status, reason or self._rejection or None)
-        result.rejected = self._rejection is not None
+        rejections = [each.comment for each in self._decisions if each.verdict == "rejected"]
+        reason = reason or next(filter(None, rejections), None)
+        result = self._transcript.result(self._prompt, status, reason)
+        result.rejected, result.decisions = bool(rejections), self._decisions
         if self._reader.data is not None:
             result.raw_output = self._reader.data
         self.feed.finish(result)
@@ -195,6 +204,13 @@ class AgentKitRun:
 def _was_refused(error: AgentError) -> bool:
     """Whether the server certainly did not act on an answer, so that its pause is still open."""
     return nothing_ran(error) or (isinstance(error, AgentAPIError) and 400 <= error.status < 500)
+
+
+def _as_on_conductor(error: AgentError) -> AgentError:
+    """Our host's refusal of an answer, as the error that its own handle got."""
+    kinds = {"NotWaiting": NotWaitingError, "Unsupported": UnsupportedError}
+    kind = kinds.get(error.code or "") if isinstance(error, AgentAPIError) else None
+    return kind(str(error)) if kind else error
 
 
 def _unsupported(method: str) -> NoReturn:

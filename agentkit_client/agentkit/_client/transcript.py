@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from agentkit_client.agentkit._client.calls import Calls
+from agentkit_client.agentkit._client.confirmations import OpenConfirmation
 from agentkit_client.agentkit._protocol import (
     CONFIRMATION,
     TRANSFER,
@@ -158,7 +159,7 @@ class Transcript:
         actions = event.actions or Actions()
         for part in event.parts:
             if (call := part.function_call) and call.name == CONFIRMATION:
-                self.calls.on_confirmation(author, call)
+                self.calls.asked.append(OpenConfirmation.read(event, call))
             elif call and call.name != TRANSFER:
                 made = self.calls.on_call(call)
                 yield ToolCallEvent(name=made.name, args=made.args, call_id=made.id, **where)

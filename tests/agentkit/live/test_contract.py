@@ -9,8 +9,11 @@ from agentkit_client import (
     AgentAPIError,
     AgentNotFoundError,
     AgentRunError,
+    Approve,
+    Deny,
     NotWaitingError,
     TokenUsage,
+    UnsupportedError,
 )
 from tests.agentkit.support import events_of, parts_of, pieces, refusal, run_body
 from tests.support.tools import approve, collect
@@ -133,6 +136,25 @@ async def test_reject_never_runs_the_tool(client):
     assert (result.ok, result.rejected, result.reason) == (False, True, "Too much")
     assert "rejected" in result.tool_calls[0].error
     assert (await client.sessions.get(handle.execution_id)).state == {}
+
+
+@on([*ADAPTERS, *NATIVE])
+async def test_each_call_gets_its_own_verdict_but_no_edit(client):
+    handle = await client.start(calling(["pay", {"amount": 5}], ["pay", {"amount": 7}]))
+    first, second = (await handle.wait_until_waiting()).tool_calls
+    with pytest.raises(UnsupportedError, match="its own arguments"):
+        await handle.decide({first.id: Approve(args={"amount": 1}), second.id: Approve()})
+    await handle.decide({first.id: Deny("Twice"), second.id: Approve()}, by="alice")
+
+    *events, done = await collect(handle.stream())
+    denied, paid = done.result.tool_calls
+    assert (done.result.ok, "rejected" in denied.error, paid.result) == (True, True, "paid 7")
+    assert (await client.sessions.get(handle.execution_id)).state == {"paid": 7}
+    assert [(d.tool_call, d.verdict, d.by, d.comment) for d in done.result.decisions] == [
+        (first, "denied", "alice", "Twice"),
+        (second, "approved", "alice", None),
+    ]
+    assert [each.decision for each in events if each.type == "decision"] == done.result.decisions
 
 
 @on(["vendor-stream", "ours-stream"])

@@ -36,7 +36,7 @@ class DraftTranslator:
             yield self._close(draft.execution_id, is_void=earlier[0].turn == draft.turn)
         self._open[draft.execution_id] = draft, writer
         self._pieces[draft].append(text)
-        yield writer.event(Part(text=text), partial=True, custom_metadata=Metadata(draft))
+        yield writer.event(Part(text=text), partial=True, custom_metadata=Metadata(draft=draft))
 
     def close_all(self, *, answer_follows: bool) -> Iterator[bytes]:
         """The run's answer is the whole event for its own agent's last draft."""
@@ -46,7 +46,7 @@ class DraftTranslator:
 
     def _close(self, execution_id: str, *, is_void: bool) -> bytes:
         draft, writer = self._open.pop(execution_id)
-        text, metadata = "".join(self._pieces.pop(draft)), Metadata(draft)
+        text, metadata = "".join(self._pieces.pop(draft)), Metadata(draft=draft)
         if is_void:
             return writer.event(interrupted=True, custom_metadata=metadata)
         return writer.event(Part(text=text), custom_metadata=metadata)

@@ -2,20 +2,23 @@
 
 import uuid
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
 
 from agentkit_client.agentkit._host.agents.base import EventWriter
 from agentkit_client.agentkit._host.agents.drafts import DraftTranslator
+from agentkit_client.agentkit._host.agents.verdicts import Verdict, leading
 from agentkit_client.agentkit._protocol import (
     CONFIRMATION,
     Actions,
+    ConductorApproval,
     Confirmation,
     ConfirmationRequest,
     FunctionCall,
     FunctionResponse,
+    Metadata,
     Part,
     Usage,
 )
@@ -52,7 +55,9 @@ class RunTranslator:
         self._drafts = DraftTranslator(self._root)
         self._earlier_streams: Counter[tuple[str, str]] = Counter()
         self._this_stream: Counter[tuple[str, str]] = Counter()
-        # A call gets its id from Conductor only once it is approved, and ADK needs one sooner.
+        self._announced: set[str | None] = set()
+        self._refused: set[str | None] = set()
+        # In a review or Conductor's stock approval, a call gets its real id only once it runs.
         self._approved: list[FunctionCall] = []
         self._early_ids: dict[str, str | None] = {}
 
@@ -71,7 +76,8 @@ class RunTranslator:
                 yield from self._call(writer, event)
             case ToolResultEvent() if self._is_new(event.type, event.call_id or event.name):
                 call_id = self._early_ids.get(event.call_id, event.call_id)
-                yield writer.event(_response(event.name, _outcome(event), call_id))
+                if call_id not in self._refused:
+                    yield writer.event(_response(event.name, _outcome(event), call_id))
             case HandoffEvent() if self._is_new(event.type, event.execution_id):
                 yield writer.event(actions=Actions(transfer_to_agent=event.target))
             case WaitingEvent():
@@ -81,18 +87,25 @@ class RunTranslator:
                 yield from self._drafts.close_all(answer_follows=bool(event.result.text))
                 yield self._closing(event.result)
 
-    def translate_verdict(self, pause: Pause, verdict: Confirmation) -> Iterator[bytes]:
-        """Conductor runs approved calls, and has nothing to say of any other."""
-        if verdict.confirmed and pause.tool_calls:
-            self._approved += self.asked.values()
-            return
-        outcome = (
-            {"result": verdict.payload} if verdict.confirmed else {"error": "It was rejected."}
-        )
-        responses = (_response(call.name, outcome, call.id) for call in self.asked.values())
-        yield self._writer(pause.agent_name).event(*responses)
+    def translate_verdicts(self, pause: Pause, verdicts: Mapping[str, Verdict]) -> Iterator[bytes]:
+        """Responses for the calls that will not run. `verdicts` are by call id."""
+        responses, overall = [], leading(verdicts)
+        for call in self.asked.values():
+            if overall.is_rejection or not verdicts[str(call.id)].confirmed:
+                refusal = "It was rejected." if overall.is_rejection else "It was denied."
+                responses.append(_response(call.name, {"error": refusal}, call.id))
+                self._refused.add(call.id)
+            elif not pause.tool_calls:
+                responses.append(_response(call.name, {"result": overall.payload}, call.id))
+            elif not pause.argument_schemas:
+                self._approved.append(call)
+        if responses:
+            yield self._writer(pause.agent_name).event(*responses)
 
     def _call(self, writer: EventWriter, event: ToolCallEvent) -> Iterator[bytes]:
+        if event.call_id and event.call_id in self._announced:
+            return
+        self._announced.add(event.call_id)
         for call in self._approved:
             if (call.name, call.args) == (event.name, event.args):
                 self._approved.remove(call)
@@ -104,23 +117,25 @@ class RunTranslator:
         """The three events with which ADK asks: the calls, the requests, and placeholders."""
         writer = self._writer(pause.agent_name)
         wanted = pause.tool_calls or [ToolCall(pause.kind, {"schema": pause.response_schema})]
-        self.asked = {_new_id(): FunctionCall(each.name, each.args, _new_id()) for each in wanted}
-        calls = self.asked.values()
+        calls = [FunctionCall(each.name, each.args, each.id or _new_id()) for each in wanted]
+        self.asked = {_new_id(): call for call in calls}
         ask = Confirmation(hint=pause.question or f"Execution {pause.root_id} waits for an answer.")
         requests = [
             FunctionCall(CONFIRMATION, msgspec.to_builtins(ConfirmationRequest(call, ask)), key)
             for key, call in self.asked.items()
         ]
-        yield writer.event(*(Part(function_call=call) for call in calls))
+        approval = ConductorApproval(pause.argument_schemas, pause.expires_at)
+        if new := [call for call in calls if call.id not in self._announced]:
+            self._announced.update(call.id for call in new)
+            yield writer.event(*(Part(function_call=call) for call in new))
         yield writer.event(
             *(Part(function_call=request) for request in requests),
             long_running_tool_ids=list(self.asked),
+            custom_metadata=Metadata(approval=approval) if pause.kind == "approval" else None,
         )
+        waiting = {"error": "It awaits confirmation."}
         yield writer.event(
-            *(
-                _response(call.name, {"error": "It awaits confirmation."}, call.id)
-                for call in calls
-            ),
+            *(_response(call.name, waiting, call.id) for call in calls),
             actions=Actions(requested_tool_confirmations={str(call.id): ask for call in calls}),
         )
 
