@@ -39,7 +39,7 @@ def call_id(execution_id: str, task_ref: str) -> str:
 def invocations(execution: Execution) -> dict[str, Invocation]:
     """The calls of the user's tools that were dispatched, by task reference."""
     found = {}
-    edits = {each.id: each.edited for _, each in settled_calls(execution)}
+    edits = {each.id: each.final_args for _, each in settled_calls(execution)}
     for task, call, place in _operations(execution) if execution.is_plan else _requests(execution):
         if not (names.is_added(call.name) or execution.transfer_target(call.name)):
             edited = edits.get(call_id(execution.id, task.reference_task_name))

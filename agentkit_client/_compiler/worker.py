@@ -12,7 +12,7 @@ from agentkit_client._definition.context import ToolContext
 from agentkit_client._definition.handoffs import Turn
 from agentkit_client._definition.parameters import Annotations, signature_of
 from agentkit_client._definition.termination import Progress
-from agentkit_client.results import AgentResult, ToolCall
+from agentkit_client.results import AgentResult, Decision, ToolCall
 from agentkit_client.wire import AgentConfig
 
 
@@ -82,8 +82,8 @@ class Record(Protocol):
     async def choices(self) -> Sequence[str]:
         """What a person could select at the execution's last pause."""
 
-    async def was_rejected(self) -> bool:
-        """Whether a person rejected a call of the plan that this execution falls back from."""
+    async def plan_decisions(self) -> Sequence[Decision]:
+        """Those on the calls of the plan that this execution falls back from."""
 
     async def ask(self, agent: AgentConfig, prompt: str) -> AgentResult[Any]:
         """Run an agent that needs no worker, once however often the task is tried."""

@@ -58,6 +58,7 @@ def test_the_names_of_our_workers_never_change():
         "pinned_member_akh_turn_cd7c3574",
         "pinned_member_transfer_to_pinned_plain",
         "pinned_plain_transfer_to_pinned_member",
+        "pinned_plan_akh_approvals_9350872d",
         "pinned_plan_akh_plan_9c0eb538",
         "pinned_router_akh_route_b2df6fad",
         "pinned_swarm_akh_swarm_6a800ebc",

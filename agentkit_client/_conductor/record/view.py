@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import anyio
 
 from agentkit_client._compiler import answers
+from agentkit_client._compiler.approvals.reading import settled_calls
 from agentkit_client._compiler.calls import invocations
 from agentkit_client._compiler.execution import HUMAN, Execution
 from agentkit_client._compiler.plans import values as plan_values
@@ -16,7 +17,7 @@ from agentkit_client._compiler.rulings import Ruling, rulings_before, rulings_of
 from agentkit_client._compiler.worker import Job
 from agentkit_client._conductor.client import AgentClient
 from agentkit_client._conductor.engine_api import EngineApi
-from agentkit_client._conductor.record.decisions import rejections
+from agentkit_client._conductor.record.decisions import decisions_of
 from agentkit_client._conductor.record.reader import TreeReader
 from agentkit_client._conductor.record.result import build_result
 from agentkit_client._conductor.roots import Root, Roots
@@ -27,7 +28,7 @@ from agentkit_client._definition.handoffs import Turn
 from agentkit_client._definition.termination import Progress
 from agentkit_client._transport import retry
 from agentkit_client.errors import AgentError
-from agentkit_client.results import AgentResult, ToolCall
+from agentkit_client.results import AgentResult, Decision, ToolCall
 from agentkit_client.wire import AgentConfig, AgentRequest, TaskRecord
 
 T = TypeVar("T")
@@ -61,7 +62,6 @@ class TaskView:
             execution_id=self._id,
             call_id=self._call_id,
             root_id=root.id,
-            approved_by=job.metadata.get("approved_by"),
             credentials=job.credentials,
             state=copy.deepcopy(job.input.get("_agent_state") or {}),
             deps=self._deps,
@@ -117,7 +117,9 @@ class TaskView:
         """Within an execution, those listed earlier. Another's all count, as it may be ahead."""
         root_id = self._job.metadata.get("root_id")
         root_id = root_id or (await _outlasting_outages(partial(self._roots.of, self._id))).id
-        ids = [call.id for call in answers.calls_of(await self._tree(root_id)) if call.name == tool]
+        root = await self._tree(root_id)
+        unmade = {call.id for each in root.walk() for _, call in settled_calls(each) if call.error}
+        ids = [c.id for c in answers.calls_of(root) if c.name == tool and c.id not in unmade]
         from_here_on = ids[ids.index(self._call_id) :] if self._call_id in ids else []
         return len(ids) - sum(each.startswith(self._id) for each in from_here_on)
 
@@ -133,10 +135,10 @@ class TaskView:
         indexes = (pause.input_data or {})["agent_options"] if pause else {}
         return sorted(indexes, key=lambda name: int(indexes[name]))
 
-    async def was_rejected(self) -> bool:
+    async def plan_decisions(self) -> Sequence[Decision]:
         team_id = await self._parent_of(await self._parent_of(self._id))
         plans = [each for each in (await self._tree(team_id)).children.values() if each.is_plan]
-        return any(map(rejections, plans))
+        return [decision for plan in plans for decision in decisions_of(plan)]
 
     async def ask(self, agent: AgentConfig, prompt: str) -> AgentResult[Any]:
         key = f"{self._call_id}:{names.digest(f'{agent.model} {agent.instructions} {prompt}')}"
