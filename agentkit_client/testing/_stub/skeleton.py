@@ -21,6 +21,9 @@ def workflow(config: Json, *, padded: bool) -> Json:
         tasks = _turns(config, padded=padded) if definitions.takes_turns(config) else []
         tasks += [_task("SIMPLE", each) | {"name": each} for each in definitions.rules(config)]
         tasks += members
+        if config.get("strategy") == "plan_execute":
+            made_later = {"subWorkflowParam": {"workflowDefinition": "${plan}"}}
+            tasks.append(_task("SUB_WORKFLOW", f"{config['name']}_plan_exec") | made_later)
     return {
         "name": config["name"],
         "version": 1,
