@@ -10,6 +10,7 @@ from agentkit_client.testing._scripted_model import ScriptedModel, delegates
 from agentkit_client.testing._stub import definitions, model, plans, teams
 from agentkit_client.testing._stub.loop import Loop
 from agentkit_client.testing._stub.metadata import Metadata, Stored
+from agentkit_client.testing._stub.plan_runner import PlanRunner
 from agentkit_client.testing._stub.queues import Queues
 from agentkit_client.testing._stub.relaying import RelayedModel
 from agentkit_client.testing._stub.search import Index
@@ -162,7 +163,7 @@ def _player(steps: Steps) -> Awaitable[Json]:
     if strategy == "coordinator":
         return teams.coordinator(steps)
     if strategy == "plan":
-        return plans.PlanRunner(steps).play()
+        return PlanRunner(steps).play()
     if steps.run.is_scripted or definitions.takes_turns(config):
         return Loop(steps).play()
     if config.get("guardrails"):

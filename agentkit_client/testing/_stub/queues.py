@@ -1,7 +1,8 @@
 """The stub's task queues, with the habits of the real ones that a worker must allow for."""
 
 import asyncio
-from collections import defaultdict, deque
+import itertools
+from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 
 from agentkit_client.testing._stub.state import Json, Refusal, Task, now
@@ -22,6 +23,7 @@ class Queues:
 
     def __init__(self) -> None:
         self.tasks: dict[str, Task] = {}
+        self.last_polls: dict[_Key, int] = {}
         self._ready: defaultdict[_Key, deque[Task]] = defaultdict(deque)
         self._polls: defaultdict[_Key, deque[_Poll]] = defaultdict(deque)
         self._leases: dict[Task, asyncio.TimerHandle] = {}
@@ -36,7 +38,7 @@ class Queues:
 
     async def poll(self, key: _Key, worker_id: str, count: int, wait: float) -> list[Task]:
         """Waits until it has `count` tasks, or `wait` seconds have passed."""
-        poll = _Poll(worker_id, count)
+        poll, self.last_polls[key] = _Poll(worker_id, count), now()
         self._polls[key].append(poll)
         self._match(key)
         if not poll.full.is_set():
@@ -59,10 +61,11 @@ class Queues:
         else:
             task.end(status, output, update.get("reasonForIncompletion"))
 
-    def size(self, key: _Key) -> int:
-        """How many tasks wait, be it for a poll or for their lease to run out."""
-        leased = (task for task in self._leases if (task.type, task.run.domain) == key)
-        return sum(task.status == "SCHEDULED" for task in {*self._ready.get(key, ()), *leased})
+    def sizes(self) -> Counter[str]:
+        """How many tasks wait, for a poll or for a lease to run out, by `name` or `domain:name`."""
+        held = {*itertools.chain(*self._ready.values()), *self._leases}
+        waiting = (task for task in held if task.status == "SCHEDULED")
+        return Counter(":".join(filter(None, [task.run.domain, task.type])) for task in waiting)
 
     def task(self, task_id: str) -> Task:
         if task_id not in self.tasks:

@@ -42,6 +42,8 @@ ROUTES = {
     "poll": ("GET", "/tasks/poll/batch/{name}"),
     "update": ("POST", "/tasks"),
     "sizes": ("GET", "/tasks/queue/sizes"),
+    "all_sizes": ("GET", "/tasks/queue/all"),
+    "last_polls": ("GET", "/tasks/queue/polldata/all"),
     "search": ("GET", "/tasks/search"),
     "search_whole": ("GET", "/tasks/search-v2"),
     "task": ("GET", "/tasks/{id}"),
@@ -223,9 +225,17 @@ class Routes:
         return {"workflowId": run.id, "status": run.status}
 
     async def sizes(self, request: web.Request) -> Json:
-        queues = {name: name.rpartition(":") for name in request.query.getall("taskType", ())}
-        size = self._engine.queues.size
-        return {queue: size((name, domain or None)) for queue, (domain, _, name) in queues.items()}
+        sizes = self._engine.queues.sizes()
+        return {name: sizes[name] for name in request.query.getall("taskType", ())}
+
+    async def all_sizes(self, request: web.Request) -> Json:
+        return dict(self._engine.queues.sizes())
+
+    async def last_polls(self, request: web.Request) -> list[Json]:
+        return [
+            {"queueName": name, "domain": domain, "lastPollTime": time}
+            for (name, domain), time in self._engine.queues.last_polls.items()
+        ]
 
     async def task(self, request: web.Request) -> Json:
         return views.task(self._engine.queues.task(request.match_info["id"]))
