@@ -5,11 +5,15 @@ from collections.abc import Iterator
 
 import msgspec
 
+from agentkit_client._compiler.callbacks import insert_team_callbacks
 from agentkit_client._compiler.carry import amendment as carry
+from agentkit_client._compiler.contents import hide_conversation
 from agentkit_client._compiler.execution import MODEL_CALL
 from agentkit_client._compiler.loop.amendment import Turns
+from agentkit_client._compiler.plans.amendment import amend_plans
 from agentkit_client._compiler.relaying import checks_answer
 from agentkit_client._compiler.start_data import Place
+from agentkit_client._compiler.teams.handoff import pass_settings_to_coordinator
 from agentkit_client._compiler.workflow import (
     Json,
     ShapeError,
@@ -17,11 +21,8 @@ from agentkit_client._compiler.workflow import (
     each_task,
     expect,
     find,
-    inline,
-    redirect,
     ref,
     replace,
-    script,
 )
 from agentkit_client.wire import AgentRequest
 
@@ -31,6 +32,7 @@ def amended(workflow: Json, *, is_root: bool = True) -> Json:
     copy: Json = msgspec.json.decode(msgspec.json.encode(workflow))
     try:
         _amend(copy, is_root=is_root)
+        hide_conversation(copy, Place(is_root))
     except KeyError as error:
         raise ShapeError(f"expected a key {error}") from error
     return copy
@@ -78,6 +80,9 @@ def agents_in(agent: Json) -> Iterator[Json]:
 def _amend(workflow: Json, *, is_root: bool) -> None:
     place = Place(is_root, checks_answer(workflow))
     agent, tasks = agent_of(workflow), workflow["tasks"]
+    if not workflow["name"].endswith("_router_wf"):  # a coordinator's holds its team's definition
+        insert_team_callbacks(workflow)
+        pass_settings_to_coordinator(workflow)
     members = carry.members_of(workflow)
     for member in members:
         _amend(member["subWorkflowParam"]["workflowDefinition"], is_root=False)
@@ -118,11 +123,5 @@ def _amend_team(workflow: Json, place: Place) -> None:
     if summing_up := _model_call(workflow, "final"):
         entry = {"inherited": carry.CARRIED, "budgets": []}
         workflow["outputParameters"]["carry"] = Turns(workflow, summing_up, place).take_over(entry)
-    if place.is_root and agent_of(workflow).get("strategy") == "plan_execute":
-        _keep_start_data_out_of_plan(workflow)
-
-
-def _keep_start_data_out_of_plan(workflow: Json) -> None:
-    given, reference = "${workflow.input.static_plan}", f"{workflow['name']}_given_plan"
-    redirect(workflow, given, ref(reference))
-    workflow["tasks"].insert(0, inline(reference, script("plans/given_plan.js"), plan=given))
+    if agent_of(workflow).get("strategy") == "plan_execute":
+        amend_plans(workflow, place)

@@ -137,10 +137,10 @@ def _speaker(team: Execution) -> Execution | None:
         return None
     *_, last = team.children.values()
     is_wrapper = team.has_task("aggregate") and last.is_part_of(team)
-    is_directed = team.has_worker("route") or team.has_worker("swarm")
+    is_routed = team.has_worker("route") or team.has_worker("swarm")
     has_transferred = team.has_task("transfer_check") and not _is_called(team, last)
     ends_with_it = team.has_task("step_0_") or team.has_task("plan_route")
-    return last if is_wrapper or is_directed or has_transferred or ends_with_it else None
+    return last if is_wrapper or is_routed or has_transferred or ends_with_it else None
 
 
 def _is_called(caller: Execution, child: Execution) -> bool:

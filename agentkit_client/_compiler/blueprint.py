@@ -19,6 +19,7 @@ class Blueprint:
         stateful: Whether each run needs a domain of its own.
         needs_plan: Whether each start must bring a plan.
         needs_amendment: Names a feature of it that the server's own workflow would ignore.
+        keeps_stock_workflow: Whether the server's profile says that it needs no amendment.
     """
 
     name: str
@@ -28,6 +29,7 @@ class Blueprint:
     output_type: Any = None
     needs_plan: bool = False
     needs_amendment: str | None = None
+    keeps_stock_workflow: bool = False
 
 
 def by_name(workers: Iterable[Worker]) -> dict[str, Worker]:

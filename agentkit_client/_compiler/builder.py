@@ -6,14 +6,14 @@ from typing import Any
 
 import msgspec
 
+from agentkit_client._compiler.profile import ServerProfile
 from agentkit_client._compiler.rule_worker import RuleWorker
 from agentkit_client._compiler.worker import Worker
 from agentkit_client._definition import names
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.escaping import literal
 from agentkit_client._definition.strategy import Strategy
-from agentkit_client._definition.structure import is_team, summary_of
-from agentkit_client._definition.termination import MaxMessageTermination, Termination
+from agentkit_client._definition.structure import has_typed_answer, is_team, summary_of
 from agentkit_client.wire import AgentConfig, ToolConfig
 
 DEFAULT_MAX_TURNS = 100
@@ -24,6 +24,8 @@ class Builder(abc.ABC):
     """Collects the workers of one definition while its parts are rewritten.
 
     Attributes:
+        profile: The server's faults, which say which rewrites are needed.
+        amended_features: Those that the server's own workflow would ignore.
         has_workers: Whether a run needs a serving process anyway. If not, no rewrite adds a
             worker for convenience, so that the server can finish the run alone.
         stateful: Whether each run gets a domain of its own, for all of its tools.
@@ -33,6 +35,8 @@ class Builder(abc.ABC):
     """
 
     workers: list[Worker]
+    profile: ServerProfile
+    amended_features: list[str]
     has_workers: bool
     stateful: bool
     credentials: tuple[str, ...] = ()
@@ -50,7 +54,9 @@ class Builder(abc.ABC):
 
     def passed_on(self, member: Agent[Any], *, keeps_json: bool = False) -> AgentConfig:
         """A member whose answer another agent reads. The server would pass on JSON as `{}`."""
-        is_exact = self.has_workers or member.output_type not in (None, str)
+        if not self.profile.loses_json_between_members:
+            return self.callee(member)
+        is_exact = self.has_workers or has_typed_answer(member)
         config = self.config(member, as_text=is_exact)
         if is_exact or keeps_json:
             return config
@@ -67,6 +73,10 @@ class Builder(abc.ABC):
             metadata={"_framework_passthrough": True},
             tools=[ToolConfig(name=self.serve(worker), tool_type="worker")],
         )
+
+    def needs_amendment(self, feature: str) -> None:
+        """Have a start refused if the workflow cannot be amended."""
+        self.amended_features.append(feature)
 
     def serve(self, worker: Worker) -> str:
         """Add a worker, and return its task's name."""
@@ -88,17 +98,9 @@ def labelled(config: AgentConfig) -> AgentConfig:
 
 def answering_for(member: Agent[Any], team: Agent[Any]) -> Agent[Any]:
     """A member whose answer is the team's must be told the team's output type."""
-    inherits = team.output_type not in (None, str) and member.output_type is None
+    inherits = has_typed_answer(team) and member.output_type is None
     if inherits:
         member = member.replace(output_type=team.output_type)
-    if team.output_retries > member.output_retries and member.output_type not in (None, str):
+    if team.output_retries > member.output_retries and has_typed_answer(member):
         member = member.replace(output_retries=team.output_retries)
     return member
-
-
-def turn_limit(agent: Agent[Any]) -> tuple[int | None, Termination | None]:
-    """The server's `maxTurns`, and what is left for a worker: a plain count needs none."""
-    if isinstance(agent.termination, MaxMessageTermination):
-        count = agent.termination.max_messages
-        return min(count, agent.max_turns or count), None
-    return agent.max_turns, agent.termination

@@ -3,16 +3,22 @@
 import dataclasses
 import logging
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from agentkit_client import _codec
+from agentkit_client._compiler.approvals.check import has_deadline
 from agentkit_client._compiler.blueprint import Blueprint, by_name
 from agentkit_client._compiler.builder import Builder
+from agentkit_client._compiler.callbacks import add_team_callbacks
+from agentkit_client._compiler.contents import note_contents
 from agentkit_client._compiler.guardrails import between_guards
 from agentkit_client._compiler.lone_agent import lone_agent
 from agentkit_client._compiler.plans.strategy import plan_execute
+from agentkit_client._compiler.profile import NEWEST_PROFILE, ServerProfile, needs_our_loop
 from agentkit_client._compiler.relaying import note_output_guardrails
 from agentkit_client._compiler.teams.discussion import Selector, discussion
 from agentkit_client._compiler.teams.handoff import handoff
@@ -26,6 +32,7 @@ from agentkit_client._definition.budget import limits_of
 from agentkit_client._definition.escaping import literal
 from agentkit_client._definition.strategy import Strategy
 from agentkit_client._definition.structure import (
+    WITHOUT_LOOP,
     is_team,
     needs_plan,
     refusal,
@@ -50,7 +57,11 @@ _STRATEGIES = {
 
 
 def compile_agent(
-    agent: Agent[Any], *, model: str | None = None, timeout: float | None = None
+    agent: Agent[Any],
+    profile: ServerProfile = NEWEST_PROFILE,
+    *,
+    model: str | None = None,
+    timeout: float | None = None,
 ) -> Blueprint:
     """The blueprint of `agent`, with any overrides for one start.
 
@@ -64,14 +75,17 @@ def compile_agent(
     everyone = list(walk(agent))
     if unplanned := [each for each in everyone[1:] if needs_plan(each)]:
         raise refusal(unplanned[0], "within another agent it gets no plan, so it needs a planner")
-    _warn_of_lost_temperature(everyone)
+    if profile.drops_openai_temperature:
+        _warn_of_lost_temperature(everyone)
     tools = [tool for each in everyone for tool in each.tools if isinstance(tool, Tool)]
     stateful = any(each.stateful for each in everyone) or any(tool.stateful for tool in tools)
-    compiler = _Compiler([], has_workers=False, stateful=stateful)
+    compiler = _Compiler([], profile, [], has_workers=False, stateful=stateful)
     config = compiler.config(agent)
     if compiler.workers and len(everyone) > 1:  # known only now, and it changes the rewrites
-        compiler = _Compiler([], has_workers=True, stateful=stateful)
+        compiler = _Compiler([], profile, [], has_workers=True, stateful=stateful)
         config = compiler.config(agent)
+    if has_deadline(everyone):
+        compiler.needs_amendment("approval_timeout")
     config = compiler.renamed(config, name)
     return Blueprint(
         name=name,
@@ -80,7 +94,8 @@ def compile_agent(
         stateful=stateful,
         output_type=agent.output_type,
         needs_plan=needs_plan(agent),
-        needs_amendment="a budget" if any(each.budget for each in everyone) else None,
+        needs_amendment=next(iter(compiler.amended_features), None),
+        keeps_stock_workflow=not (compiler.amended_features or needs_our_loop(profile)),
     )
 
 
@@ -90,15 +105,23 @@ class _Compiler(Builder):
     ) -> AgentConfig:
         if agent.handoffs and not in_swarm and agent.strategy is not Strategy.SWARM:
             raise refusal(agent, "its handoffs work only in a team with Strategy.SWARM")
+        if agent.gate:  # a pipeline takes it off each step that another follows
+            raise refusal(agent, "its gate works only if another step of a pipeline follows it")
         within = dataclasses.replace(self, credentials=(*self.credentials, *agent.credentials))
         if is_team(agent):
-            config = _STRATEGIES[agent.strategy](within, agent)
+            config = _STRATEGIES[agent.strategy](within, _with_turns_passed_down(agent))
+            add_team_callbacks(self, agent, config, is_outermost=False)
         else:
             config = lone_agent(within, agent, as_text=as_text, in_swarm=in_swarm)
         config = between_guards(within, agent, config, as_text=as_text)
+        if is_team(agent):
+            add_team_callbacks(self, agent, config, is_outermost=True)
         config.description = literal(summary_of(agent) if config.agents else agent.description)
         config.metadata = (config.metadata or {}) | _metadata(agent) or None
-        leave_settings(config, budget=agent.budget and limits_of(agent.budget))
+        if agent.budget:
+            self.needs_amendment("a budget")
+            leave_settings(config, budget=limits_of(agent.budget))
+        note_contents(self, agent, config)
         note_output_guardrails(config, agent)
         if agent.timeout:
             config.timeout_seconds = math.ceil(agent.timeout)
@@ -111,19 +134,31 @@ class _Compiler(Builder):
 
 
 def _with_model(agent: Agent[Any], model: str) -> Agent[Any]:
-    slots = {field: getattr(agent, field) for field in ("router", "planner", "fallback")}
-    staff = {
-        key: _with_model(each, model) for key, each in slots.items() if isinstance(each, Agent)
-    }
-    members = [_with_model(each, model) for each in agent.agents]
-    return agent.replace(model=model, agents=members, **staff)
+    return agent.replace(model=model, **_changed_staff(agent, partial(_with_model, model=model)))
+
+
+def _with_turns_passed_down(team: Agent[Any]) -> Agent[Any]:
+    """A team with no loop of its own has its `max_turns` limit each agent in it."""
+    if not (most := team.max_turns) or team.strategy not in WITHOUT_LOOP:
+        return team
+
+    def limited(member: Agent[Any]) -> Agent[Any]:
+        return member.replace(max_turns=min(most, member.max_turns or most))
+
+    return team.replace(**_changed_staff(team, limited))
+
+
+def _changed_staff(team: Agent[Any], change: Callable[[Agent[Any]], Agent[Any]]) -> dict[str, Any]:
+    slots = {field: getattr(team, field) for field in ("router", "planner", "fallback")}
+    changed = {field: change(each) for field, each in slots.items() if isinstance(each, Agent)}
+    return {"agents": [change(each) for each in team.agents], **changed}
 
 
 def _warn_of_lost_temperature(agents: list[Agent[Any]]) -> None:
-    """Not refused: the definition holds it, and only one release's adapter is known to lose it."""
+    """Not refused, since the definition holds it and a later release may pass it on."""
     for agent in agents:
         if agent.temperature is not None and str(agent.model).startswith("openai/"):
-            logger.warning("agent %r: Conductor 3.32.1 sends no temperature to OpenAI", agent.name)
+            logger.warning("agent %r: this Conductor sends no temperature to OpenAI", agent.name)
 
 
 def _metadata(agent: Agent[Any]) -> dict[str, Any]:

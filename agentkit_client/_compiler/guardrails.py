@@ -3,12 +3,14 @@
 from typing import Any
 
 from agentkit_client import _codec
-from agentkit_client._compiler.builder import DEFAULT_MAX_TURNS, Builder, pipeline, turn_limit
+from agentkit_client._compiler.builder import DEFAULT_MAX_TURNS, Builder, pipeline
 from agentkit_client._compiler.callbacks import Observer
 from agentkit_client._compiler.output_check import OutputCheck, output_check
+from agentkit_client._compiler.required_tools import early_answer
 from agentkit_client._compiler.rule_worker import NO_PREVIOUS_OUTPUT, SHARED, RuleWorker
 from agentkit_client._compiler.rulings import Ruling, enforced, stored
 from agentkit_client._compiler.screening import Screening
+from agentkit_client._compiler.stopping import turn_limit
 from agentkit_client._compiler.worker import Job, Record
 from agentkit_client._definition import names
 from agentkit_client._definition.agent import Agent
@@ -36,6 +38,7 @@ class AnswerGuard(RuleWorker, frozen=True):
     max_turns: int = 100
     as_text: bool = False
     output: OutputCheck | None = None
+    required_tools: tuple[str, ...] = ()
 
     async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         if job.input.get("toolCalls"):
@@ -47,9 +50,14 @@ class AnswerGuard(RuleWorker, frozen=True):
         self, job: Job, record: Record, content: Any, *, can_retry: bool
     ) -> dict[str, Any]:
         turn = job.input.get("iteration") or 1
-        earlier = await record.rulings() if (self.guardrails or self.output) and turn > 1 else []
+        has_rules = self.guardrails or self.output or self.required_tools
+        earlier = await record.rulings() if has_rules and turn > 1 else []
         # Once out of turns, the server would give out the answer that was to be retried.
         attempts = earlier if can_retry and turn < self.max_turns else None
+        if self.required_tools and not job.input.get("toolCalls"):
+            calls = (await record.own_turn({})).tool_calls
+            if early := early_answer(self.required_tools, calls, attempts):
+                return _routed(early, self.stage)
         if (
             self.output
             and attempts is not None
@@ -162,12 +170,24 @@ def between_guards(
     the data that the server has for a team's result with the team's answer, as text.
     """
     steps = [config]
-    if (before := guardrails_at(agent, "input")) and not checks_prompt_itself(agent):
+    before = guardrails_at(agent, "input")
+    if before and not builder.profile.ignores_input_guardrails:
+        config.guardrails = [*_prompt_stages(builder, agent, before), *config.guardrails]
+    elif before and not checks_prompt_itself(agent):
         steps.insert(0, _guard_step(builder, agent, PromptGuard(agent.name, before)))
     after = guardrails_at(agent, "output")
     if is_team(agent) and (after or as_text):
         steps.append(_guard_step(builder, agent, TeamGuard(agent.name if after else SHARED, after)))
     return pipeline(agent.name, *steps) if len(steps) > 1 else config
+
+
+def _prompt_stages(
+    builder: Builder, agent: Agent[Any], guardrails: tuple[Guardrail, ...]
+) -> list[GuardrailConfig]:
+    stages = [stage(builder.serve(PromptGuard(agent.name, guardrails)), "raise", "input")]
+    if any(each.on_fail == "human" for each in guardrails):
+        stages.append(stage(builder.serve(LaterStage(SHARED, "human")), "human", "input"))
+    return stages
 
 
 def _guard_step(builder: Builder, agent: Agent[Any], guard: PromptGuard | TeamGuard) -> AgentConfig:
@@ -188,23 +208,25 @@ def answer_stages(
     `as_text` is one more fix. It turns a JSON answer into text, which the server passes on whole.
     """
     guardrails, output = guardrails_at(agent, "output"), output_check(agent)
-    has_rules = bool(guardrails or output)
+    required = tuple(agent.required_tools)
+    has_rules = bool(guardrails or output or required)
     if not (has_rules or as_text):
         return []
     actions: set[str] = {each.on_fail for each in guardrails}
-    actions |= ({"fix"} if as_text else set()) | ({"retry"} if output else set())
+    actions |= ({"fix"} if as_text else set()) | ({"retry"} if output or required else set())
     first, *later = [action for action in _STAGES if action in actions] or ["raise"]
     max_turns = (has_rules and turn_limit(agent)[0]) or DEFAULT_MAX_TURNS
     kind = TurnGuard if in_swarm else AnswerGuard
-    guard = kind(agent.name if has_rules else SHARED, first, guardrails, max_turns, as_text, output)
+    owner = agent.name if has_rules else SHARED
+    guard = kind(owner, first, guardrails, max_turns, as_text, output, required)
     stages = [stage(builder.serve(LaterStage(SHARED, action)), action) for action in later]
     return [stage(builder.serve(guard), first), *stages]
 
 
-def stage(worker_name: str, on_fail: OnFail) -> GuardrailConfig:
+def stage(worker_name: str, on_fail: OnFail, position: Position = "output") -> GuardrailConfig:
     """A guardrail whose worker decides all. Only this type tells it about a turn's tool calls."""
     return GuardrailConfig(
-        name=worker_name, guardrail_type="external", position="output", on_fail=on_fail
+        name=worker_name, guardrail_type="external", position=position, on_fail=on_fail
     )
 
 

@@ -3,7 +3,8 @@
 from typing import Any
 
 from agentkit_client import _codec
-from agentkit_client._compiler.builder import Builder, turn_limit
+from agentkit_client._compiler.approvals.check import add_check
+from agentkit_client._compiler.builder import Builder
 from agentkit_client._compiler.callbacks import Instructor, Observer
 from agentkit_client._compiler.guardrails import (
     PromptGuard,
@@ -12,14 +13,15 @@ from agentkit_client._compiler.guardrails import (
     guardrails_at,
 )
 from agentkit_client._compiler.rule_worker import SHARED, RuleWorker
+from agentkit_client._compiler.stopping import StopRule, should_stop, turn_limit
 from agentkit_client._compiler.tools import guarded_tool_configs
 from agentkit_client._compiler.worker import Job, Record
+from agentkit_client._compiler.workflow import leave_settings
 from agentkit_client._definition import names
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.callbacks import by_position
 from agentkit_client._definition.escaping import literal
 from agentkit_client._definition.structure import refusal
-from agentkit_client._definition.termination import Termination
 from agentkit_client.wire import AgentConfig, GuardrailConfig
 
 
@@ -29,16 +31,23 @@ def lone_agent(
     config = model_settings(builder, agent)
     config.max_turns, termination = turn_limit(agent)
     config.tools = guarded_tool_configs(builder, agent)
+    add_check(builder, agent, config)
     config.callbacks = _callbacks(builder, agent)
     config.guardrails = answer_stages(builder, agent, as_text=as_text, in_swarm=in_swarm)
     if config.tools and (in_swarm or termination is not None):
         stopper = AgentStopper(SHARED if termination is None else agent.name, termination)
         config.stop_when = {"taskName": builder.serve(stopper)}
-    return _answer_once(_enforce_timeout(config, agent))
+    if agent.timeout and builder.profile.ignores_bare_timeout:
+        _enforce_timeout(config)
+    if builder.profile.continues_cut_answers:
+        _answer_once(config)
+    if not builder.profile.parses_text_arguments:
+        leave_settings(config, trusts_arguments=True)
+    return config
 
 
 def model_settings(builder: Builder, agent: Agent[Any]) -> AgentConfig:
-    instructions = agent.instructions
+    instructions, thinking = agent.instructions, agent.thinking_budget_tokens
     return AgentConfig(
         name=agent.name,
         model=agent.model,
@@ -50,6 +59,7 @@ def model_settings(builder: Builder, agent: Agent[Any]) -> AgentConfig:
         max_tokens=agent.max_tokens,
         temperature=agent.temperature,
         reasoning_effort=literal(agent.reasoning_effort),
+        thinking_config={"enabled": True, "budgetTokens": thinking} if thinking else None,
     )
 
 
@@ -59,7 +69,7 @@ def _callbacks(builder: Builder, agent: Agent[Any]) -> list[dict[str, Any]]:
     observer = Observer(agent.name, agent.callbacks) if agent.callbacks else None
     if observer:
         workers = dict.fromkeys(by_position(observer.callbacks), observer)
-    if checks_prompt_itself(agent):
+    if checks_prompt_itself(agent) and builder.profile.ignores_input_guardrails:
         workers["before_agent"] = PromptGuard(agent.name, guardrails_at(agent, "input"), observer)
     return [{"position": key, "taskName": builder.serve(each)} for key, each in workers.items()]
 
@@ -74,9 +84,9 @@ def _output_type(agent: Agent[Any]) -> dict[str, Any] | None:
     return {"schema": literal(schema), "className": schema.get("title", "Output")}
 
 
-def _enforce_timeout(config: AgentConfig, agent: Agent[Any]) -> AgentConfig:
+def _enforce_timeout(config: AgentConfig) -> None:
     """The server ignores the timeout of a bare agent; a guardrail that never fires is enough."""
-    if agent.timeout and not (config.tools or config.guardrails):
+    if not (config.tools or config.guardrails):
         idle = GuardrailConfig(
             name=names.added(config.name, "timeout"),
             guardrail_type="regex",
@@ -84,15 +94,13 @@ def _enforce_timeout(config: AgentConfig, agent: Agent[Any]) -> AgentConfig:
             on_fail="raise",
         )
         config.guardrails = [idle]
-    return config
 
 
-def _answer_once(config: AgentConfig) -> AgentConfig:
+def _answer_once(config: AgentConfig) -> None:
     """With a guardrail, the server continues an answer cut short, and keeps only its end."""
     may_retry = any(each.on_fail == "retry" for each in config.guardrails)
     if config.guardrails and not (config.tools or may_retry):
         config.max_turns = 1
-    return config
 
 
 class AgentStopper(RuleWorker, frozen=True):
@@ -100,12 +108,12 @@ class AgentStopper(RuleWorker, frozen=True):
 
     role = "stop"
     tag = "AgentStopper"
-    termination: Termination | None = None
+    termination: StopRule = None
 
     async def handle(self, job: Job, record: Record) -> dict[str, Any]:
-        progress = await record.progress()
         answers = [ruling for ruling in await record.rulings() if ruling.subject == "answer"]
         if answers and answers[-1].action == "retry":  # or the refused answer would be final
             return {"should_continue": True}
-        is_met = self.termination is not None and self.termination.is_met(progress)
-        return {"should_continue": not (is_met or progress.turns[-1].transfer_to)}
+        turn = await record.model_turn()
+        is_over = turn.transfer_to or await should_stop(self.termination, turn, job, record)
+        return {"should_continue": not is_over}

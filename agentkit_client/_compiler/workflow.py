@@ -6,7 +6,7 @@ evaluates when it schedules a task. Members of a team are whole workflows within
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib import resources
 from typing import Any, TypeAlias
 
@@ -55,10 +55,15 @@ def need(tasks: list[Json], reference: str) -> Json:
 
 def replace(tasks: list[Json], old: Json, *new: Json) -> None:
     """Put `new`, which may be nothing or include `old`, where `old` stands."""
-    lists = [tasks, *(branch for task in each_task(tasks) for branch in branches_of(task))]
-    siblings = next(each for each in lists if any(task is old for task in each))
-    index = next(index for index, task in enumerate(siblings) if task is old)
-    siblings[index : index + 1] = new
+    replace_each(tasks, lambda task: new if task is old else (task,))
+
+
+def replace_each(tasks: list[Json], change: Callable[[Json], Iterable[Json]]) -> None:
+    """Put what `change` makes of each task, at any depth, in that task's place."""
+    for task in tasks:
+        for branch in branches_of(task):
+            replace_each(branch, change)
+    tasks[:] = [new for task in tasks for new in change(task)]
 
 
 def redirect(workflow: Json, old: str, new: str) -> None:
@@ -73,11 +78,15 @@ def redirect(workflow: Json, old: str, new: str) -> None:
             return {key: changed(item) for key, item in value.items()}
         if isinstance(value, list):
             return [changed(item) for item in value]
-        return pattern.sub(lambda _: new, value) if isinstance(value, str) else value
+        return pattern.sub(lambda _: new, value) if _holds(value, old) else value
 
     for task in each_task(workflow["tasks"]):
         task["inputParameters"] = changed(task.get("inputParameters") or {})
     workflow["outputParameters"] = changed(workflow["outputParameters"])
+
+
+def _holds(value: object, text: str) -> bool:
+    return isinstance(value, str) and text in value
 
 
 def ref(reference: str, path: str = "") -> str:

@@ -3,13 +3,17 @@
 import contextlib
 import uuid
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
+import anyio
+
 from agentkit_client._compiler.blueprint import Blueprint
 from agentkit_client._compiler.compiler import compile_agent
+from agentkit_client._compiler.profile import NEWEST_PROFILE, ServerProfile
 from agentkit_client._conductor.client import AgentClient, transport_of
+from agentkit_client._conductor.server_release import find_profile
 from agentkit_client._definition import names
 from agentkit_client._definition.agent import Agent
 from agentkit_client.errors import DefinitionError
@@ -18,18 +22,40 @@ if TYPE_CHECKING:
     from agentkit_client._bridges.bridge import Resolver
 
 
-_COMPILED = "_blueprint"
+_COMPILED = "_blueprints"
 
 
 class Catalog:
-    """Compiles each agent, and remembers those that are being served."""
+    """Compiles each agent, and remembers those that are being served.
 
-    def __init__(self) -> None:
+    Attributes:
+        profile: The user's, or else the server's. Until `meet` has asked, it is a guess.
+    """
+
+    def __init__(self, profile: ServerProfile | None = None) -> None:
+        self.profile = profile or NEWEST_PROFILE
+        self._knows_profile = profile is not None
+        self._asking = anyio.Lock(fast_acquire=True)
         self.served: list[Blueprint] = []
         self._domains: WeakKeyDictionary[Blueprint, str] = WeakKeyDictionary()
         self._pinned: list[tuple[object, Blueprint]] = []
         self._object_domains = _DomainsByIdentity()
         self._resolver: Resolver | None = None
+
+    async def meet(self, client: AgentClient, check: Callable[[], object]) -> None:
+        """Learn the server's profile, once. `check` first raises for what no server would take."""
+        if self._knows_profile:
+            return
+        check()
+        async with self._asking:
+            if not self._knows_profile:
+                self.profile = await find_profile(transport_of(client))
+                self._knows_profile = True
+
+    async def fitted(self, agent: object, client: AgentClient) -> Blueprint:
+        """The blueprint of a resolved agent, for the server's own profile."""
+        await self.meet(client, lambda: self.blueprint(agent))
+        return self.blueprint(agent)
 
     async def resolve(self, agent: object, client: AgentClient, model: str | None = None) -> object:
         """`agent`, or its definition if that has to be read first, as a skill's has."""
@@ -48,10 +74,11 @@ class Catalog:
         if not isinstance(agent, Agent):
             return self._foreign_blueprint(agent, model, timeout)
         if model is not None or timeout is not None:
-            return compile_agent(agent, model=model, timeout=timeout)
+            return compile_agent(agent, self.profile, model=model, timeout=timeout)
         # Kept on the agent: a weak dictionary would never free one whose tools refer back to it.
-        if (blueprint := vars(agent).get(_COMPILED)) is None:
-            blueprint = vars(agent)[_COMPILED] = compile_agent(agent)
+        compiled: dict[ServerProfile, Blueprint] = vars(agent).setdefault(_COMPILED, {})
+        if (blueprint := compiled.get(self.profile)) is None:
+            blueprint = compiled[self.profile] = compile_agent(agent, self.profile)
         return blueprint
 
     @contextlib.contextmanager

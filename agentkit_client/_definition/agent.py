@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from operator import attrgetter
 from typing import Any, Generic, Self, TypeAlias, TypeVar, Unpack
 
 from agentkit_client._definition import names, refusals
@@ -11,7 +10,7 @@ from agentkit_client._definition.callbacks import Callbacks
 from agentkit_client._definition.commands import CliConfig, CodeExecutionConfig
 from agentkit_client._definition.context import ToolContext
 from agentkit_client._definition.guardrails import Check, Guardrail, as_guardrails
-from agentkit_client._definition.handoffs import Handoff
+from agentkit_client._definition.handoffs import Handoff, Turn
 from agentkit_client._definition.plan import PlannerDocument
 from agentkit_client._definition.server_tools import ServerTool, ServerToolOptions, object_schema
 from agentkit_client._definition.strategy import Strategy as Strategy  # noqa: PLC0414
@@ -23,6 +22,16 @@ from agentkit_client.results import OutputT
 NextT = TypeVar("NextT")
 PromptFunction: TypeAlias = (
     Callable[[str], str | Awaitable[str]] | Callable[[str, ToolContext[Any]], str | Awaitable[str]]
+)
+Gate: TypeAlias = (
+    Callable[[str], bool | Awaitable[bool]]
+    | Callable[[str, ToolContext[Any]], bool | Awaitable[bool]]
+)
+
+_STEPS_ARE_CHAINED = "_steps_are_chained"  # noted on what `then` returns, to spare it a check
+_RULES_OF_A_PIPELINE = (
+    *("guardrails", "handoffs", "callbacks", "gate", "include_contents", "max_turns"),
+    *("timeout", "budget", "credentials", "metadata", "stateful"),
 )
 
 
@@ -46,6 +55,11 @@ class Agent(Definition, Generic[OutputT]):
         handoffs: Swarm rules. A member's rules apply to its own turns, the team's to every turn.
         allowed_transitions: To whom each member of a swarm may transfer; by default to anyone.
         termination: Ends a loop of turns early.
+        stop_when: A function of the latest `Turn`. The loop ends when it returns true.
+        gate: For a step of a pipeline, a function of its answer. If that returns false, the later
+            steps are skipped.
+        required_tools: The names of tools that must have succeeded before the agent may answer.
+        prefill_tools: Is refused. Call the tool's function in an instructions function instead.
         planner: Writes the plan of a plan-execute agent, unless the start brings one.
         planner_context: Notes and documents for the planner.
         fallback: Takes over if the plan is invalid or fails.
@@ -55,14 +69,17 @@ class Agent(Definition, Generic[OutputT]):
         output_retries: How often the model is shown why its answer does not fit `output_type`,
             and asked again.
         budget: The most tokens, model calls and tool calls for this agent and all within it.
-        max_turns: The most turns in one run; the server's default is 100.
+        max_turns: The most turns in one run; the server's default is 100. A team that has no
+            loop of its own applies it to each of its members.
         reasoning_effort: For a reasoning model, such as `low` or `high`.
+        thinking_budget_tokens: The most tokens that an Anthropic or Gemini model thinks for.
         timeout: Seconds after which the server ends a run as `TIMED_OUT`.
         base_url: Another address for the model's provider. The server sends its key there.
         credentials: Server secrets for all its function tools, and those of its members.
         code_execution: Lets the model run code on this machine.
         cli_config: Lets the model run commands on this machine.
-        include_contents: The server cannot hide the conversation, so `none` is refused.
+        include_contents: With `none`, the agent sees the run's prompt, but no `history` and none
+            of the other members' answers.
         metadata: JSON data that is stored with the definition.
         stateful: Serve each run's tools only in the process that holds that run.
     """
@@ -79,6 +96,10 @@ class Agent(Definition, Generic[OutputT]):
     handoffs: Sequence[Handoff] = ()
     allowed_transitions: Mapping[str, Sequence[str]] | None = None
     termination: Termination | None = None
+    stop_when: Callable[[Turn], bool | Awaitable[bool]] | None = None
+    gate: Gate | None = None
+    required_tools: Sequence[str] = ()
+    prefill_tools: None = None
     planner: "Agent[Any] | None" = None
     planner_context: Sequence[str | PlannerDocument] = ()
     fallback: "Agent[Any] | None" = None
@@ -91,6 +112,7 @@ class Agent(Definition, Generic[OutputT]):
     max_tokens: int | None = None
     temperature: float | None = None
     reasoning_effort: str | None = None
+    thinking_budget_tokens: int | None = None
     timeout: float | None = None
     base_url: str | None = None
     credentials: Sequence[str] = ()
@@ -109,7 +131,7 @@ class Agent(Definition, Generic[OutputT]):
             "tools": tuple(map(_as_tool, names.listed(self.tools))),
             "guardrails": as_guardrails(self.guardrails, f"agent {self.name!r}"),
         }
-        for field in ("agents", "handoffs", "planner_context", "credentials"):
+        for field in ("agents", "handoffs", "planner_context", "credentials", "required_tools"):
             tidied[field] = names.listed(getattr(self, field))
         for field, value in tidied.items():
             object.__setattr__(self, field, value)
@@ -125,13 +147,22 @@ class Agent(Definition, Generic[OutputT]):
 
     def then(self, following: "Agent[NextT]") -> "Agent[NextT]":
         """A pipeline in which `following` gets the prompt and this agent's answer; also `>>`."""
-        return Agent(
-            name=f"{self.name}_{following.name}",
+        earlier, later = tuple(_steps_of(self)), tuple(_steps_of(following))
+        name = f"{self.name}_{following.name}"
+        # Checking all the steps at each link would make a long chain slow to build. The earlier
+        # ones have passed, and a new one can clash with them only if its name is within theirs.
+        may_clash = any(f"_{step.name}_" in f"_{self.name}_" for step in later)
+        unchecked = 0 if may_clash else max(len(earlier) - 2, 0)
+        checked = earlier[unchecked:] + later
+        pipeline = Agent(
+            name="_".join(step.name for step in checked),
             model=self.model,
-            agents=[*_steps_of(self), *_steps_of(following)],
+            agents=checked,
             strategy=Strategy.SEQUENTIAL,
             output_type=following.output_type,
         )
+        vars(pipeline).update({"name": name, "agents": earlier + later, _STEPS_ARE_CHAINED: True})
+        return pipeline
 
     __rshift__ = then
 
@@ -149,6 +180,10 @@ class Agent(Definition, Generic[OutputT]):
             "router": (Agent | Callable, "Agent or function"),
             "handoffs": (Handoff, "OnTextMention, OnToolResult or OnCondition"),
             "termination": (Termination, "Termination"),
+            "stop_when": (Callable, "a function"),
+            "gate": (Callable, "a function"),
+            "required_tools": (str, "the names of tools"),
+            "thinking_budget_tokens": (int, "int"),
             "planner_context": (str | PlannerDocument, "str or PlannerDocument"),
             "callbacks": (Callbacks, "Callbacks"),
             "budget": (Budget, "Budget"),
@@ -165,10 +200,12 @@ class Agent(Definition, Generic[OutputT]):
 
 def _steps_of(agent: Agent[Any]) -> Sequence[Agent[Any]]:
     """A pipeline made by `then` is extended rather than nested, unless it has its own rules."""
-    rules = ("guardrails", "handoffs", "timeout", "budget", "credentials", "metadata", "stateful")
-    if agent.strategy is not Strategy.SEQUENTIAL or any(getattr(agent, rule) for rule in rules):
+    if _STEPS_ARE_CHAINED in vars(agent):
+        return agent.agents
+    has_rules = any(getattr(agent, rule) for rule in _RULES_OF_A_PIPELINE)
+    if agent.strategy is not Strategy.SEQUENTIAL or has_rules:
         return [agent]
-    made_by_then = agent.name == "_".join(map(attrgetter("name"), agent.agents))
+    made_by_then = agent.name == "_".join(step.name for step in agent.agents)
     return agent.agents if made_by_then else [agent]
 
 

@@ -1,18 +1,24 @@
 """Definitions that are wrong, or that the server would accept and then not carry out."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from agentkit_client._definition import names
+from agentkit_client._definition.callbacks import by_position
 from agentkit_client._definition.handoffs import OnToolResult
 from agentkit_client._definition.server_tools import ServerTool
 from agentkit_client._definition.strategy import Strategy
 from agentkit_client._definition.structure import (
+    DEFAULT_MAX_TOKENS,
+    DISCUSSIONS,
+    WITHOUT_LOOP,
     Definition,
     guardrails_of,
+    has_typed_answer,
     is_team,
     refusal,
     staff_of,
+    takes_own_turns,
     tools_of,
     walk,
 )
@@ -25,16 +31,18 @@ _ONE_STRATEGY = {
     "planner_context": Strategy.PLAN_EXECUTE,
     "fallback": Strategy.PLAN_EXECUTE,
 }
-_SAMPLING = ("temperature", "reasoning_effort", "base_url")
-_MODEL_SETTINGS = ("instructions", "max_tokens", "callbacks", *_SAMPLING)
-_DISCUSSIONS = (Strategy.ROUND_ROBIN, Strategy.RANDOM, Strategy.MANUAL)
-_WITHOUT_LOOP = (Strategy.SEQUENTIAL, Strategy.PARALLEL, Strategy.ROUTER, Strategy.PLAN_EXECUTE)
+_MODEL_SETTINGS = (
+    *("instructions", "max_tokens", "temperature", "reasoning_effort"),
+    *("thinking_budget_tokens", "base_url"),
+)
+_THINKING_PROVIDERS = ("anthropic", "gemini", "google_gemini", "vertex_ai")
+_LEAST_ANTHROPIC_THINKING = 1024
 
 
 def check(agent: Definition) -> None:
     """Raise for the first problem. Each names a field, and says what to do instead."""
-    rules = [_values, _names, _guardrails]
-    rules += [_team, _team_model, _swarm, _plan] if is_team(agent) else [_lone_agent]
+    rules = [_values, _thinking, _names, _required_tools, _guardrails]
+    rules += [_team, _team_loop, _team_model, _swarm, _plan] if is_team(agent) else [_lone_agent]
     for rule in rules:
         for problem in rule(agent):
             raise refusal(agent, problem)
@@ -47,7 +55,7 @@ def _given(agent: Definition, *fields: str) -> list[str]:
 def _values(agent: Definition) -> Iterator[str]:
     if agent.model is not None:
         names.check_model(agent.model, f"agent {agent.name!r}")
-    for limit in _given(agent, "max_turns", "max_tokens", "timeout"):
+    for limit in _given(agent, "max_turns", "max_tokens", "thinking_budget_tokens", "timeout"):
         if getattr(agent, limit) <= 0:
             yield f"{limit} must be above zero"
     if not (isinstance(agent.instructions, str | None) or callable(agent.instructions)):
@@ -61,13 +69,13 @@ def _values(agent: Definition) -> Iterator[str]:
         yield "output_retries needs an output_type for the answer to fit"
     if agent.budget and any(each.strategy is Strategy.PLAN_EXECUTE for each in walk(agent)):
         yield "a budget would miss the calls of a plan: set one on its planner and its fallback"
-    if agent.include_contents not in (None, "default"):
+    if agent.include_contents not in (None, "default", "none"):
+        yield f"include_contents must be 'default' or 'none', not {agent.include_contents!r}"
+    if agent.prefill_tools:
         yield (
-            "the server ignores include_contents; to hide the conversation from this agent, "
-            "put it in another's tools"
+            "the server would run prefill_tools past approvals and leave them out of the result: "
+            "call their functions in an instructions function, or use required_tools"
         )
-    if agent.reasoning_effort and str(agent.model).startswith("anthropic/"):
-        yield "the server drops reasoning_effort for Anthropic's models: leave it out"
     tools = (tool for each in walk(agent) for tool in tools_of(each))
     if agent.credentials and all(isinstance(tool, ServerTool) for tool in tools):
         yield "only function tools get credentials; in a header, pass Secret(name)"
@@ -76,6 +84,46 @@ def _values(agent: Definition) -> Iterator[str]:
     for field in _given(agent, *_ONE_STRATEGY):
         if agent.strategy is not _ONE_STRATEGY[field]:
             yield f"{field} needs strategy=Strategy.{_ONE_STRATEGY[field].name}"
+
+
+def _thinking(agent: Definition) -> Iterator[str]:
+    budget, provider = agent.thinking_budget_tokens, str(agent.model).partition("/")[0].lower()
+    if budget is None:
+        if agent.reasoning_effort and provider == "anthropic":
+            yield (
+                "the server drops reasoning_effort for Anthropic's models unless they think: "
+                "set thinking_budget_tokens too, or leave it out"
+            )
+        return
+    if agent.model and provider not in _THINKING_PROVIDERS:
+        yield "only Anthropic and Gemini are sent thinking_budget_tokens: use reasoning_effort"
+    if budget >= (most := agent.max_tokens or DEFAULT_MAX_TOKENS):
+        yield f"thinking_budget_tokens leaves no room for an answer: raise max_tokens above {most}"
+    if provider != "anthropic":
+        return
+    if budget < _LEAST_ANTHROPIC_THINKING:
+        yield f"Anthropic takes no thinking_budget_tokens below {_LEAST_ANTHROPIC_THINKING}"
+    if agent.temperature not in (None, 1):
+        yield "an Anthropic model that thinks takes no temperature: leave it out"
+    if tools_of(agent):
+        yield (
+            "with tools or in a swarm, Anthropic wants its thinking sent back, which the server "
+            "cannot do: give thinking_budget_tokens to an agent without tools, and call that one"
+        )
+
+
+def _required_tools(agent: Definition) -> Iterator[str]:
+    if agent.required_tools and is_team(agent):
+        yield "a team cannot be asked again: put required_tools on the member that answers"
+    for name in agent.required_tools:
+        if not _may_have_tool([agent], name):
+            yield f"required_tools names {name!r}, which is none of its tools"
+
+
+def _may_have_tool(agents: Iterable[Definition], name: str) -> bool:
+    """The tools of a toolset are known only during a run."""
+    tools = (tool for each in agents for tool in tools_of(each))
+    return any(t.name == name or (isinstance(t, ServerTool) and t.is_toolset) for t in tools)
 
 
 def _names(agent: Definition) -> Iterator[str]:
@@ -119,55 +167,61 @@ def _team(agent: Definition) -> Iterator[str]:
         yield f"a {strategy} team calls no tools: give them to a member"
     if strategy is Strategy.ROUTER and agent.router is None:
         yield "it needs a router; to have its own model choose, use Strategy.HANDOFF"
-    if agent.max_turns and strategy in _WITHOUT_LOOP:
-        yield f"a {strategy} team has no loop for max_turns to end: set it on a member"
-    # A router's one turn meets any termination, as does that of an agent without tools.
-    if agent.termination is not None and strategy in _WITHOUT_LOOP and agent.router is None:
-        yield f"a {strategy} team has no loop for termination to end: set it on a member"
-    has_own_turns = strategy is Strategy.HANDOFF and bool(tools_of(agent))
-    if has_own_turns and not isinstance(agent.termination, MaxMessageTermination | None):
-        yield (
-            "with both tools and agents, its only termination is MaxMessageTermination: "
-            "move the members into tools"
-        )
-    can_skip_synthesis = strategy in (Strategy.HANDOFF, Strategy.PARALLEL) and not has_own_turns
-    is_transcript = strategy in _DISCUSSIONS or (can_skip_synthesis and not agent.synthesize)
-    if is_transcript and agent.output_type not in (None, str):
-        yield "its answer is a transcript, which fits no output_type: add a writer with then()"
+    can_skip_synthesis = strategy in (Strategy.HANDOFF, Strategy.PARALLEL)
+    is_transcript = can_skip_synthesis and not (agent.synthesize or takes_own_turns(agent))
+    if is_transcript and has_typed_answer(agent):
+        yield "its answer is a transcript, which fits no output_type: leave synthesize on"
+
+
+def _team_loop(agent: Definition) -> Iterator[str]:
+    for field in _given(agent, "termination", "stop_when"):
+        # A router's one turn meets any condition, as does that of an agent without tools.
+        if agent.strategy in WITHOUT_LOOP and agent.router is None:
+            yield f"a {agent.strategy} team has no loop for {field} to end: set it on a member"
+        if takes_own_turns(agent) and not isinstance(getattr(agent, field), MaxMessageTermination):
+            yield (
+                "with both tools and agents, its only termination is MaxMessageTermination: "
+                "move the members into tools"
+            )
 
 
 def _team_model(agent: Definition) -> Iterator[str]:
-    """Each strategy makes different use of the team's own model, and most make none."""
-    synthesizes = agent.strategy is Strategy.PARALLEL and agent.synthesize
-    if not synthesizes and agent.strategy is not Strategy.HANDOFF:
-        for field in _given(agent, *_MODEL_SETTINGS):
+    """Each strategy makes different use of the team's own model, and some make none."""
+    positions = list(by_position(agent.callbacks)) if agent.callbacks else []
+    if not (purpose := _use_of_model(agent)):
+        on_model = [each for each in positions if each.endswith("_model")]
+        for field in (*_given(agent, *_MODEL_SETTINGS), *on_model):
             yield f"no model of its own would use {field}: set that on the agents within it"
     elif agent.model is None:
-        yield "it needs a model" + (" to synthesize, or synthesize=False" if synthesizes else "")
-    elif agent.callbacks:
-        yield "the server calls no callbacks of a team: set them on its members"
-    elif not synthesizes and not tools_of(agent):
-        dynamic = ["instructions from a function"] if callable(agent.instructions) else []
-        for field in (*dynamic, *_given(agent, *_SAMPLING)):
-            yield f"the server's coordinator ignores {field}: move the members into tools"
+        yield f"it needs a model {purpose}"
+    for position in positions:
+        if position.endswith("_tool") and not takes_own_turns(agent):
+            yield f"no model of its own calls tools: set {position} on the agents within it"
+
+
+def _use_of_model(team: Definition) -> str | None:
+    if team.strategy is Strategy.HANDOFF:
+        return "to choose among its members"
+    if team.strategy is Strategy.PARALLEL and team.synthesize:
+        return "to synthesize, or synthesize=False"
+    if team.strategy in DISCUSSIONS and has_typed_answer(team):
+        return "to turn its transcript into the output_type"
+    return None
 
 
 def _swarm(agent: Definition) -> Iterator[str]:
     if agent.strategy is not Strategy.SWARM:
         return
-    members = [member.name for member in agent.agents]
+    members = {member.name for member in agent.agents}
     for source, targets in (agent.allowed_transitions or {}).items():
         for name in {source, *names.many(targets)}.difference(members):
             yield f"allowed_transitions names {name!r}, which is not one of its agents"
     for owner in (agent, *(each for each in agent.agents if each.strategy is not Strategy.SWARM)):
-        tools = [tool for each in walk(owner) for tool in tools_of(each)]
-        known = [tool.name for tool in tools]
-        knows_all = not any(isinstance(tool, ServerTool) and tool.is_toolset for tool in tools)
         for rule in owner.handoffs:
             subject = f"one of the handoffs of {owner.name!r}"
             if rule.target not in members:
                 yield f"{subject} leads to {rule.target!r}: add that agent to the team's agents"
-            if knows_all and isinstance(rule, OnToolResult) and rule.tool_name not in known:
+            if isinstance(rule, OnToolResult) and not _may_have_tool(walk(owner), rule.tool_name):
                 yield f"{subject} waits for {rule.tool_name!r}, which is none of its tools"
 
 
@@ -180,6 +234,9 @@ def _plan(agent: Definition) -> Iterator[str]:
         yield "it needs the tools that its plans call"
     if agent.model is None:
         yield "it needs a model, for the arguments that a plan generates"
+    for each in filter(None, (agent.planner, agent.fallback)):
+        if each.include_contents == "none":
+            yield f"include_contents would hide from {each.name!r} what it is to do: leave it out"
     if agent.planner_context and agent.planner is None:
         yield "planner_context needs a planner"
     for tool in tools_of(agent):

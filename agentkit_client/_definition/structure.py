@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
+from agentkit_client._definition.callbacks import Callbacks
 from agentkit_client._definition.commands import CliConfig, CodeExecutionConfig, command_tool
 from agentkit_client._definition.guardrails import Guardrail
 from agentkit_client._definition.handoffs import Handoff
@@ -28,16 +29,23 @@ class Definition:
     handoffs: Sequence[Handoff]
     allowed_transitions: Mapping[str, Sequence[str]] | None
     termination: Termination | None
+    stop_when: object
+    gate: object
+    required_tools: Sequence[str]
+    prefill_tools: object
     planner: "Definition | None"
     planner_context: Sequence[object]
     fallback: "Definition | None"
     guardrails: Sequence[object]
-    callbacks: object
+    callbacks: Callbacks | None
     output_type: object
     output_retries: int
     budget: object
     max_turns: int | None
+    max_tokens: int | None
+    temperature: float | None
     reasoning_effort: str | None
+    thinking_budget_tokens: int | None
     credentials: Sequence[str]
     code_execution: CodeExecutionConfig | None
     cli_config: CliConfig | None
@@ -46,6 +54,10 @@ class Definition:
 
 
 AgentT = TypeVar("AgentT", bound=Definition)
+
+DEFAULT_MAX_TOKENS = 16384  # the server's
+DISCUSSIONS = (Strategy.ROUND_ROBIN, Strategy.RANDOM, Strategy.MANUAL)
+WITHOUT_LOOP = (Strategy.SEQUENTIAL, Strategy.PARALLEL, Strategy.ROUTER, Strategy.PLAN_EXECUTE)
 
 
 def tools_of(agent: Definition) -> list[Tool[..., Any] | ServerTool]:
@@ -62,6 +74,15 @@ def guardrails_of(agent: Definition) -> tuple[Guardrail, ...]:
 
 def is_team(agent: Definition) -> bool:
     return bool(agent.agents) or agent.strategy is Strategy.PLAN_EXECUTE
+
+
+def has_typed_answer(agent: Definition) -> bool:
+    return agent.output_type not in (None, str)
+
+
+def takes_own_turns(agent: Definition) -> bool:
+    """Whether its own model does the work, as that of a handoff team with tools does too."""
+    return not is_team(agent) or (agent.strategy is Strategy.HANDOFF and bool(tools_of(agent)))
 
 
 def needs_plan(agent: Definition) -> bool:

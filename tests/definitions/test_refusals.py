@@ -31,13 +31,27 @@ def rule(**options):
     return RegexGuardrail("x", **options)
 
 
+def thinker(**fields):
+    return lone(**{"model": "anthropic/c", "thinking_budget_tokens": 2000, **fields})
+
+
 def swarm_with(handoff):
     return team("swarm", agents=[lone(handoffs=handoff), lone("b")])
 
 
 AGENTS = {
     "'a': instructions must be text or a function": lambda: lone(instructions={"name": "tpl"}),
-    "'a': the server ignores include_contents": lambda: lone(include_contents="none"),
+    "'a': include_contents must be 'default' or 'none'": lambda: lone(include_contents="off"),
+    "in an instructions function": lambda: lone(tools=look, prefill_tools=[look]),
+    "required_tools names 'find'": lambda: lone(tools=look, required_tools="find"),
+    "required_tools takes the names": lambda: lone(tools=look, required_tools=look),
+    "put required_tools on the member": lambda: team("handoff", tools=look, required_tools="look"),
+    "stop_when takes a function, not str": lambda: lone(stop_when="DONE"),
+    "only Anthropic and Gemini are sent": lambda: lone(thinking_budget_tokens=2000),
+    "raise max_tokens above 2000": lambda: thinker(max_tokens=2000),
+    "no thinking_budget_tokens below 1024": lambda: thinker(thinking_budget_tokens=100),
+    "that thinks takes no temperature": lambda: thinker(temperature=0.2),
+    "wants its thinking sent back": lambda: thinker(tools=look),
     "'a': the server takes metadata keys": lambda: lone(metadata={"_graph_structure": {}}),
     "'a': only function tools get credentials": lambda: lone(credentials="KEY"),
     "'a': the server drops reasoning_effort": lambda: lone(
@@ -55,15 +69,16 @@ AGENTS = {
     "'t': no model of its own would use instructions": lambda: team("sequential", instructions="x"),
     "'t': no model of its own would use base_url": lambda: team("random", base_url=URL),
     "'t': it needs a model to synthesize": lambda: team("parallel", model=None),
-    "'t': the server's coordinator ignores base_url": lambda: team("handoff", base_url=URL),
-    "ignores instructions from a function": lambda: team("handoff", instructions=look),
-    "no callbacks of a team": lambda: team("handoff", callbacks=ak.Callbacks(after_agent=look)),
-    "no loop for max_turns": lambda: team("parallel", max_turns=2),
+    "would use after_model": lambda: team("swarm", callbacks=ak.Callbacks(after_model=look)),
+    "set before_tool on": lambda: team("handoff", callbacks=ak.Callbacks(before_tool=look)),
+    "no loop for stop_when": lambda: team("parallel", stop_when=bool),
     "no loop for termination": lambda: team("sequential", termination=ak.MaxMessageTermination(1)),
     "its only termination is": lambda: team(
         "handoff", tools=look, termination=ak.StopMessageTermination("x")
     ),
-    "fits no output_type": lambda: team("round_robin", output_type=dict),
+    "fits no output_type": lambda: team("parallel", synthesize=False, output_type=dict),
+    "needs a model to turn its transcript": lambda: team("random", model=None, output_type=dict),
+    "would hide from 'a' what": lambda: planner(planner=lone(include_contents="none")),
     "a team cannot be asked again": lambda: team("swarm", guardrails=rule(on_fail="retry")),
     "has the team's own name": lambda: team("sequential", name="a"),
     "named 'Done', which ends": lambda: team("manual", agents=lone("Done")),
@@ -123,6 +138,8 @@ IN_CONTEXT = {
         "swarm", agents=lone(tools=ak.tool(look, name="a_transfer_to_savings"))
     ),
     "too long for a model": lambda: team("swarm", agents=[lone("a" * 30), lone("b" * 30)]),
+    "'b': its gate works only if another step": lambda: lone() >> lone("b", gate=bool),
+    "'a': with tools or in a swarm": lambda: team("swarm", agents=[thinker(), lone("b")]),
     "metadata must be JSON data": lambda: lone(metadata={"f": look}),
 }
 
@@ -168,3 +185,12 @@ def test_then_keeps_the_rules_of_a_pipeline_that_it_extends():
     guarded = pipeline.replace(guardrails=rule())
     assert [step.name for step in (pipeline >> lone("c")).agents] == ["a", "b", "c"]
     assert (guarded >> lone("c")).agents[0] is guarded
+
+
+def test_a_long_chain_is_checked_as_a_whole():
+    chain = lone() >> lone("b") >> lone("c") >> lone("d") >> lone("e")
+    assert (chain.name, len(chain.agents)) == ("a_b_c_d_e", 5)
+    with pytest.raises(DefinitionError, match="two of its agents are named 'a'"):
+        chain >> lone()
+    with pytest.raises(DefinitionError, match="are reserved"):
+        chain >> lone("akh") >> lone("f")

@@ -15,6 +15,7 @@ from agentkit_client._compiler.workflow import (
     redirect,
     ref,
     replace,
+    replace_each,
     script,
     settings_of,
     step,
@@ -36,10 +37,12 @@ def entry_inputs(workflow: Json, place: Place) -> Json:
 
 def members_of(workflow: Json) -> list[Json]:
     """The tasks that start one. A plan's workflow is made during the run, and is no member."""
-    subs = (task for task in each_task(workflow["tasks"]) if task["type"] == "SUB_WORKFLOW")
-    return [
-        sub for sub in subs if isinstance(sub["subWorkflowParam"].get("workflowDefinition"), dict)
-    ]
+    return list(filter(_is_member, each_task(workflow["tasks"])))
+
+
+def _is_member(task: Json) -> bool:
+    is_child = task["type"] == "SUB_WORKFLOW"
+    return is_child and isinstance(task["subWorkflowParam"].get("workflowDefinition"), dict)
 
 
 def carry_through_team(workflow: Json, place: Place) -> None:
@@ -50,18 +53,18 @@ def carry_through_team(workflow: Json, place: Place) -> None:
     )
     _remove_stock_context(workflow)
     tasks[:0] = [entry, _remember(entry)]
-    forks = [task for task in each_task(tasks) if task["type"] == "FORK_JOIN"]
-    alone = members_of(workflow)
-    for fork in forks:
-        together = [member for member in alone if any(member in each for each in fork["forkTasks"])]
-        alone = [member for member in alone if member not in together]
+    alone = {id(member): member for member in members_of(workflow)}
+    for fork in [task for task in each_task(tasks) if task["type"] == "FORK_JOIN"]:
+        forked = (task for branch in fork["forkTasks"] for task in branch)
+        together = [alone.pop(id(task)) for task in forked if id(task) in alone]
         expect(fork in tasks, "a parallel team's fork among its first-level tasks")
         after_join = tasks.index(fork) + 2
         tasks[after_join:after_join] = _rejoining(fork, together)
         hand_down(together, place, CARRIED, share=len(together))
-    for member in alone:
-        replace(tasks, member, member, *_rejoining(member, [member]))
-    hand_down(alone, place, CARRIED)
+    replace_each(
+        tasks, lambda task: [task, *_rejoining(task, [task])] if id(task) in alone else [task]
+    )
+    hand_down(list(alone.values()), place, CARRIED)
     for loop in (task for task in each_task(tasks) if task["type"] == "DO_WHILE"):
         loop["inputParameters"]["over"] = f"${{workflow.variables.{_VARIABLE}.over}}"
         loop["loopCondition"] = f"if ($.over) {{ false; }} else {{ {loop['loopCondition']} }}"
@@ -93,18 +96,19 @@ def output_whole_state(workflow: Json, place: Place) -> None:
 
 
 def _remove_stock_context(workflow: Json) -> None:
-    tasks = workflow["tasks"]
-    for task in list(each_task(tasks)):
-        inputs = task["inputParameters"]
-        if task["type"] == "INLINE" and inputs.keys() & {"ctx", "parent", "parentCtx"}:
-            replace(tasks, task)
-        elif task["type"] == "SET_VARIABLE":
-            for variable in _STOCK_VARIABLES:
-                inputs.pop(variable, None)
-            if not inputs:
-                replace(tasks, task)
+    replace_each(workflow["tasks"], _without_stock_context)
     for variable in _STOCK_VARIABLES:
         redirect(workflow, f"${{workflow.variables.{variable}}}", CONTEXT)
+
+
+def _without_stock_context(task: Json) -> list[Json]:
+    inputs = task["inputParameters"]
+    if task["type"] == "SET_VARIABLE":
+        for variable in _STOCK_VARIABLES:
+            inputs.pop(variable, None)
+        return [task] if inputs else []
+    is_merge = task["type"] == "INLINE" and inputs.keys() & {"ctx", "parent", "parentCtx"}
+    return [] if is_merge else [task]
 
 
 def _rejoining(after: Json, members: list[Json]) -> list[Json]:
@@ -118,9 +122,8 @@ def _remember(computed: Json) -> Json:
 
 
 def _give_plan_its_state(workflow: Json) -> None:
-    members = members_of(workflow)
     for task in list(each_task(workflow["tasks"])):
-        if task["type"] == "SUB_WORKFLOW" and task not in members:
+        if task["type"] == "SUB_WORKFLOW" and not _is_member(task):
             state = _whole_state(f"{task['taskReferenceName']}_state", CARRIED)
             task["inputParameters"]["context"] = ref(state["taskReferenceName"])
             replace(workflow["tasks"], task, state, task)

@@ -10,7 +10,7 @@ damaged. Ours owns the list of messages. Each turn runs these tasks:
 | `pace` | Holds the old and the new messages in its input, and waits before a retry |
 | the model call | Is sent those messages |
 | `reply` | Checks the reply; every later task reads it from here |
-| `next` | Runs the server's own steps for guardrails, callbacks, approval and tools |
+| `next` | Runs the steps for guardrails, callbacks, approval and tools |
 
 A run's record repeats each task's output but not its input. So the whole list is only ever in
 an input, and the record grows in step with the conversation.
@@ -18,7 +18,8 @@ an input, and the record grows in step with the conversation.
 
 import re
 
-from agentkit_client import _codec
+from agentkit_client._compiler.answer_format import answer_request
+from agentkit_client._compiler.approvals.reading import SETTLE
 from agentkit_client._compiler.carry.amendment import CONTEXT
 from agentkit_client._compiler.execution import MODEL_CALL
 from agentkit_client._compiler.loop.tools import dispatch_once
@@ -35,6 +36,7 @@ from agentkit_client._compiler.workflow import (
     ref,
     replace,
     script,
+    settings_of,
     step,
     switch,
 )
@@ -48,7 +50,6 @@ _SCHEMA_HINT = re.compile(
     re.DOTALL,
 )
 _FILLER = "You are a helpful assistant."  # the server's, for an agent with no instructions
-_SCHEMA_REQUEST = "Give your final answer as JSON alone. It must fit this JSON Schema: "
 _NAMES_A_SECRET = "String($.reply).includes('{workflow.secrets.') ? 'yes' : 'no'"
 
 
@@ -109,6 +110,9 @@ class Turns:
         if self._stock_loop is None:
             return [], []
         steps = [task for task in self._stock_loop["loopOver"] if not _is_paste(task)]
+        for task in steps:
+            if task["type"] == "SIMPLE" and names.is_added(task["name"]):
+                task["inputParameters"].pop("messages", None)  # a whole copy, which we never read
         index = steps.index(self._call)
         return steps[:index], steps[index + 1 :]
 
@@ -142,7 +146,7 @@ class Turns:
         schema = (agent_of(self._workflow).get("outputType") or {}).get("schema")
         if message["role"] != "system" or not schema:
             return str(message["message"])
-        hint = _SCHEMA_REQUEST + _codec.to_text(schema)
+        hint = answer_request(schema)
         return _SCHEMA_HINT.sub(lambda _: hint, message["message"])
 
     def _redirect_stock_steps(self) -> None:
@@ -173,7 +177,7 @@ class Turns:
         retries = self._call["inputParameters"].get("participants") or ()
         tasks = [task["taskReferenceName"] for task in each_task(self._tasks)]
         notes = [note(each, "result") for each in retries if each in tasks]
-        notes += [note(each) for each in tasks if each.endswith("_approval_format_feedback")]
+        notes += [note(each, "note") for each in tasks if each.endswith(SETTLE)]
         return inline(
             self._own("ask"),
             script(
@@ -238,6 +242,7 @@ class Turns:
 
     def _reply(self) -> Json:
         opened = self._own("open")
+        trusts_arguments = settings_of(self._workflow).get("trusts_arguments")
         return inline(
             self._own("reply"),
             script("loop/calls.js", "loop/reply.js"),
@@ -248,7 +253,7 @@ class Turns:
             reason=f"${{{self._name}.reasonForIncompletion}}",
             output=f"${{{self._name}.output}}",
             max_tokens=f"${{{self._name}.input.maxTokens}}",
-            tools=f"${{{self._name}.input.tools}}",
+            tools=None if trusts_arguments else f"${{{self._name}.input.tools}}",
             used_ids=f"${{{self._name}.input.messages[*].toolCalls[*].taskReferenceName}}",
             most_bytes=MOST_BYTES,
         )

@@ -4,13 +4,15 @@ from typing import Any
 
 import msgspec
 
-from agentkit_client._compiler.builder import Builder, turn_limit
+from agentkit_client._compiler.builder import Builder
 from agentkit_client._compiler.rule_worker import SHARED, RuleWorker
+from agentkit_client._compiler.stopping import StopRule, should_stop, turn_limit
+from agentkit_client._compiler.teams.pipelines import then_synthesis
 from agentkit_client._compiler.teams.router import DONE, members_named
 from agentkit_client._compiler.worker import Job, Record
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.strategy import Strategy
-from agentkit_client._definition.termination import Termination
+from agentkit_client._definition.structure import has_typed_answer
 from agentkit_client.wire import AgentConfig
 
 
@@ -25,7 +27,9 @@ def discussion(builder: Builder, team: Agent[Any]) -> AgentConfig:
     if team.strategy is Strategy.MANUAL or termination is not None:
         stopper = TeamStopper(SHARED if termination is None else team.name, termination)
         config.stop_when = {"taskName": builder.serve(stopper)}
-    return _start_with_first(config) if team.strategy is Strategy.ROUND_ROBIN else config
+    if team.strategy is Strategy.ROUND_ROBIN and builder.profile.skips_first_member:
+        config = _start_with_first(config)
+    return then_synthesis(builder, team, config) if has_typed_answer(team) else config
 
 
 def _start_with_first(config: AgentConfig) -> AgentConfig:
@@ -39,12 +43,13 @@ class TeamStopper(RuleWorker, frozen=True):
 
     role = "stop"
     tag = "TeamStopper"
-    termination: Termination | None = None
+    termination: StopRule = None
 
     async def handle(self, job: Job, record: Record) -> dict[str, Any]:
-        progress = await record.progress()
-        is_met = self.termination is not None and self.termination.is_met(progress)
-        return {"should_continue": not is_met and len(progress.turns) >= job.input["iteration"]}
+        turns = (await record.progress()).turns
+        is_done = len(turns) < job.input["iteration"]
+        is_over = is_done or await should_stop(self.termination, turns[-1], job, record)
+        return {"should_continue": not is_over}
 
 
 class Selector(RuleWorker, frozen=True):

@@ -4,26 +4,38 @@ from typing import Any
 
 import msgspec
 
+from agentkit_client._compiler.approvals.check import add_check
 from agentkit_client._compiler.builder import (
     DEFAULT_MAX_TURNS,
     Builder,
     answering_for,
-    turn_limit,
 )
+from agentkit_client._compiler.callbacks import Instructor, model_callbacks, observer_tasks
 from agentkit_client._compiler.lone_agent import model_settings
 from agentkit_client._compiler.rule_worker import RuleWorker
+from agentkit_client._compiler.stopping import StopRule, should_stop, turn_limit
+from agentkit_client._compiler.teams.discussion import TeamStopper
 from agentkit_client._compiler.teams.pipelines import then_synthesis
 from agentkit_client._compiler.teams.router import DONE, member_names, members_named
 from agentkit_client._compiler.tools import guarded_tool_configs
 from agentkit_client._compiler.worker import Job, Record
+from agentkit_client._compiler.workflow import (
+    Json,
+    find,
+    leave_settings,
+    need,
+    redirect,
+    ref,
+    settings_of,
+)
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.escaping import literal
 from agentkit_client._definition.strategy import Strategy
 from agentkit_client._definition.structure import (
+    DEFAULT_MAX_TOKENS,
     summary_of,
     tools_of,
 )
-from agentkit_client._definition.termination import Termination
 from agentkit_client.wire import AgentConfig
 
 _COORDINATOR = """You are a coordinator. Read the conversation, and choose the agent to act next:
@@ -31,6 +43,7 @@ _COORDINATOR = """You are a coordinator. Read the conversation, and choose the a
 {roster}
 
 Reply with that agent's name alone, or with {done} if the request has been met."""
+_SETTINGS = ("base_url", "temperature", "reasoning_effort", "thinking_budget_tokens")
 
 
 def handoff(builder: Builder, team: Agent[Any]) -> AgentConfig:
@@ -39,24 +52,80 @@ def handoff(builder: Builder, team: Agent[Any]) -> AgentConfig:
     config.max_turns, termination = turn_limit(team)
     if tools_of(team):  # the members become transfer tools, and the one that is called answers
         config.tools = guarded_tool_configs(builder, team)
+        add_check(builder, team, config)
         config.agents = [builder.config(answering_for(member, team)) for member in team.agents]
         return config
     config.agents = [builder.passed_on(member) for member in team.agents]
-    config.synthesize = team.synthesize and config.output_type is None
-    if termination is not None:
-        config = coordinated_by_us(builder, team, config, termination)
-    # The server's own synthesis is never told the output type.
-    return then_synthesis(builder, team, config) if config.output_type else config
+    # The server's own synthesis is never told the output type, and calls no callback.
+    writes_itself = team.synthesize and bool(config.output_type or model_callbacks(team))
+    config.synthesize = team.synthesize and not writes_itself
+    if termination is not None and not builder.profile.ignores_handoff_termination:
+        config.stop_when = {"taskName": builder.serve(TeamStopper(team.name, termination))}
+        termination = None
+    if termination is not None or model_callbacks(team):
+        config = _with_own_coordinator(builder, team, config, termination)
+    if builder.profile.ignores_coordinator_settings:
+        _note_settings(builder, team, config)
+    return then_synthesis(builder, team, config) if writes_itself else config
 
 
-def coordinated_by_us(
-    builder: Builder, team: Agent[Any], config: AgentConfig, termination: Termination
+def _note_settings(builder: Builder, team: Agent[Any], config: AgentConfig) -> None:
+    given = [field for field in _SETTINGS if getattr(team, field) is not None]
+    if not (given or callable(team.instructions)):
+        return
+    builder.needs_amendment(f"a coordinator's {given[0] if given else 'instructions function'}")
+    inputs = {
+        "baseUrl": config.base_url,
+        "temperature": config.temperature,
+        "reasoningEffort": config.reasoning_effort,
+        "thinkingTokenLimit": team.thinking_budget_tokens,
+        # The server gives a coordinator 4096, all of which might go into thinking.
+        "maxTokens": team.thinking_budget_tokens and (team.max_tokens or DEFAULT_MAX_TOKENS),
+    }
+    leave_settings(config, coordinator={k: v for k, v in inputs.items() if v is not None})
+
+
+def pass_settings_to_coordinator(workflow: Json) -> None:
+    """The coordinator is a workflow of its own, which the team's tasks are out of reach of."""
+    if (inputs := settings_of(workflow).get("coordinator")) is None:
+        return
+    tasks, name = workflow["tasks"], workflow["name"]
+    if summing_up := find(tasks, f"{name}_final"):
+        summing_up["inputParameters"] |= inputs
+    chooser = find(tasks, f"{name}_router")
+    if chooser is None or chooser["type"] != "SUB_WORKFLOW":  # ours, which is a member
+        return
+    coordinator = chooser["subWorkflowParam"]["workflowDefinition"]
+    need(coordinator["tasks"], f"{name}_router_llm")["inputParameters"] |= inputs
+    if find(tasks, f"{name}_instructions"):
+        chooser["inputParameters"]["instructions"] = ref(f"{name}_instructions")
+        redirect(coordinator, ref(f"{name}_instructions"), "${workflow.input.instructions}")
+
+
+def _with_own_coordinator(
+    builder: Builder, team: Agent[Any], config: AgentConfig, termination: StopRule
 ) -> AgentConfig:
-    """The server's handoff loop checks no termination, so its coordinator becomes a member."""
+    """The server's coordinator has no termination and no callbacks, so ours is a member."""
     roster = "\n".join(f"- {member.name}: {summary_of(member)}" for member in team.agents)
-    duty = literal(_COORDINATOR.format(roster=roster, done=DONE))
-    instructions = f"{config.instructions}\n\n{duty}" if config.instructions else duty
-    coordinator = AgentConfig(name=team.name, model=team.model, instructions=instructions)
+    duty = _COORDINATOR.format(roster=roster, done=DONE)
+    instructions: str | Json
+    if callable(team.instructions):
+        instructions = {
+            "_worker_ref": builder.serve(Instructor(team.name, team.instructions, duty))
+        }
+    else:
+        instructions = literal(f"{team.instructions}\n\n{duty}" if team.instructions else duty)
+    coordinator = AgentConfig(
+        name=team.name,
+        model=team.model,
+        instructions=instructions,
+        base_url=config.base_url,
+        temperature=config.temperature,
+        reasoning_effort=config.reasoning_effort,
+        thinking_config=config.thinking_config,
+        max_tokens=config.max_tokens if config.thinking_config else None,
+        callbacks=observer_tasks(builder, team.name, model_callbacks(team)),
+    )
     return msgspec.structs.replace(
         config,
         strategy=Strategy.ROUTER,
@@ -74,12 +143,12 @@ class HandoffDirector(RuleWorker, frozen=True):
     role = "handoff"
     tag = "HandoffDirector"
     members: tuple[str, ...]
-    termination: Termination
+    termination: StopRule
 
     async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         turn = await record.last_turn()
         if turn and turn.agent_name == self.owner:
             named = members_named(turn.text, [*self.members, DONE])
             return {"result": named[0] if len(named) == 1 else DONE}
-        is_over = turn and self.termination.is_met(await record.progress())
+        is_over = turn and await should_stop(self.termination, turn, job, record)
         return {"result": DONE if is_over else self.owner}

@@ -2,8 +2,12 @@
 
 from typing import Any
 
+import msgspec
+
 from agentkit_client._compiler.builder import Builder, answering_for, pipeline
-from agentkit_client._compiler.lone_agent import lone_agent
+from agentkit_client._compiler.callbacks import model_callbacks
+from agentkit_client._compiler.lone_agent import lone_agent, model_settings
+from agentkit_client._compiler.stopping import Gate
 from agentkit_client._definition import names
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.strategy import Strategy
@@ -17,18 +21,34 @@ _SYNTHESIS = (
 
 def sequential(builder: Builder, team: Agent[Any]) -> AgentConfig:
     *earlier, last = team.agents
-    steps = [builder.passed_on(member) for member in earlier]
+    steps = [_step(builder, member) for member in earlier]
     return pipeline(team.name, *steps, builder.config(answering_for(last, team)))
+
+
+def _step(builder: Builder, member: Agent[Any]) -> AgentConfig:
+    if member.gate is None:
+        return builder.passed_on(member)
+    config = builder.passed_on(member.replace(gate=None))
+    config.gate = {"taskName": builder.serve(Gate(member.name, member.gate))}
+    builder.needs_amendment("a gate")  # after one, the server's own steps pass on no state
+    return config
 
 
 def parallel(builder: Builder, team: Agent[Any]) -> AgentConfig:
     members = [builder.passed_on(member, keeps_json=True) for member in team.agents]
     config = AgentConfig(name=team.name, strategy=team.strategy, agents=members)
-    return then_synthesis(builder, team, config) if team.synthesize else config
+    if not team.synthesize:
+        return config
+    if builder.profile.ignores_parallel_synthesis or model_callbacks(team) or team.output_retries:
+        return then_synthesis(builder, team, config)
+    settings = model_settings(builder, team)
+    return msgspec.structs.replace(
+        settings, strategy=team.strategy, agents=members, synthesize=True
+    )
 
 
 def then_synthesis(builder: Builder, team: Agent[Any], config: AgentConfig) -> AgentConfig:
-    """The server ignores `synthesize` under parallel, so the team's model is a second step."""
+    """Has the team's model write the answer in a second step, where the server's would not."""
     instructions = team.instructions
     if not callable(instructions):
         instructions = "\n\n".join(filter(None, [instructions, _SYNTHESIS]))
@@ -37,7 +57,9 @@ def then_synthesis(builder: Builder, team: Agent[Any], config: AgentConfig) -> A
         agents=(),
         strategy=Strategy.HANDOFF,
         guardrails=(),
+        callbacks=model_callbacks(team),
         termination=None,
+        stop_when=None,
         credentials=(),
         timeout=None,
         budget=None,

@@ -7,9 +7,9 @@ from agentkit_client import _codec
 from agentkit_client._compiler.builder import (
     Builder,
     answering_for,
-    turn_limit,
 )
 from agentkit_client._compiler.rule_worker import RuleWorker
+from agentkit_client._compiler.stopping import StopRule, should_stop, turn_limit
 from agentkit_client._compiler.teams.router import DONE, member_names, routed_loop
 from agentkit_client._compiler.worker import Job, Record
 from agentkit_client._definition import names
@@ -22,7 +22,6 @@ from agentkit_client._definition.structure import (
     summary_of,
     tools_of,
 )
-from agentkit_client._definition.termination import Termination
 from agentkit_client._definition.tool import Tool
 from agentkit_client.wire import AgentConfig
 
@@ -84,13 +83,13 @@ class SwarmDirector(RuleWorker, frozen=True):
     tag = "SwarmDirector"
     members: tuple[str, ...]
     rules: tuple[tuple[str | None, Handoff], ...] = ()
-    termination: Termination | None = None
+    termination: StopRule = None
 
     async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         progress = await record.progress()
         if not progress.turns:
             return {"result": self.members[0]}
-        if self.termination is not None and self.termination.is_met(progress):
+        if await should_stop(self.termination, progress.turns[-1], job, record):
             return {"result": DONE}
         return {"result": await self._after(progress.turns[-1], job)}
 
