@@ -91,6 +91,8 @@ class Index:
         runs: Iterable[Run] = filter(None, map(self._runs.get, ids))
         if parameters.get("topLevelOnly") == "true":
             runs = (run for run in runs if run.caller is None)
+        if (text := parameters.get("freeText", "*")) != "*":
+            runs = (run for run in runs if text == run.domain or text in str(run.input))
         return query.page(runs, view)
 
     def tasks(self, parameters: Mapping[str, str], view: Callable[[Task], Json]) -> Json:
