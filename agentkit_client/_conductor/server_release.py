@@ -39,7 +39,9 @@ async def find_profile(server: Transport) -> ServerProfile:
     logger.log(
         logging.WARNING if release else logging.INFO,
         "%s, so it is treated as Conductor %s; pass AgentRuntime(profile=...) to choose yourself",
-        f"the server's release {release!r} is untested" if release else "the server has no release",
+        f"the server's release {release!r} is untested"
+        if release
+        else "the server names no release",
         NEWEST_RELEASE,
     )
     return NEWEST_PROFILE
