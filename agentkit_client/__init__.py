@@ -1,6 +1,7 @@
 """An async SDK for durable AI agents on Conductor."""
 
 from agentkit_client._bridges.mcp import mcp_server
+from agentkit_client._compiler.profile import ServerProfile
 from agentkit_client._conductor.client import AgentClient
 from agentkit_client._conductor.conversation import Conversation
 from agentkit_client._conductor.health import Health
@@ -173,6 +174,7 @@ __all__ = [
     "SSEUnavailableError",
     "Schedule",
     "Secret",
+    "ServerProfile",
     "ServerTool",
     "StartOptions",
     "Status",

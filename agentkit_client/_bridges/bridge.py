@@ -15,6 +15,7 @@ from agentkit_client._bridges.skills.agent import load_skill
 from agentkit_client._bridges.translation import is_instance
 from agentkit_client._compiler.blueprint import Blueprint
 from agentkit_client._compiler.compiler import compile_agent
+from agentkit_client._compiler.profile import NEWEST_PROFILE, ServerProfile
 from agentkit_client._definition.agent import Agent
 from agentkit_client._transport.http import Transport
 from agentkit_client.errors import DefinitionError, UnsupportedError
@@ -50,10 +51,16 @@ class Resolver:
         return await registry.download(agent, self._transport, fallback_model=model)
 
 
-def compile_foreign(agent: object, *, model: str | None, timeout: float | None) -> Blueprint:
+def compile_foreign(
+    agent: object,
+    profile: ServerProfile = NEWEST_PROFILE,
+    *,
+    model: str | None,
+    timeout: float | None,
+) -> Blueprint:
     """The blueprint of a library's object, or of what a `Resolver` returned."""
     if native := as_native(agent, model):
-        return compile_agent(native, model=model, timeout=timeout)
+        return compile_agent(native, profile, model=model, timeout=timeout)
     if model is not None:
         raise UnsupportedError("model would be ignored: set it in the framework's own definition")
     if timeout is not None:

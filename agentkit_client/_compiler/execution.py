@@ -24,7 +24,7 @@ class Execution(msgspec.Struct, kw_only=True):
     """One agent's part of a run at one moment.
 
     Attributes:
-        name: Its name on the server, which may be one of our helpers'.
+        name: Its name on the server, which may be that of a step that we added.
         parent_name: Likewise, that of the execution that started it.
         pending: What it asks of a person, if anything.
         children: By execution id.

@@ -61,6 +61,9 @@ class Record(Protocol):
     async def model_turn(self) -> Turn:
         """The last reply of the execution's own model, with the calls that it asked for."""
 
+    async def own_turn(self, output: dict[str, Any]) -> Turn:
+        """The turn of the task's whole execution, if that ended now with `output`."""
+
     async def last_turn(self) -> Turn | None:
         """The turn of the execution's latest child."""
 

@@ -5,6 +5,7 @@ import math
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -19,6 +20,7 @@ from agentkit_client._compiler.stored_rules import with_workers_of
 from agentkit_client._compiler.workflow import Json
 from agentkit_client._conductor import starts
 from agentkit_client._conductor.catalog import Catalog
+from agentkit_client._conductor.client import AgentClient
 from agentkit_client._conductor.media import is_inline, wire_media
 from agentkit_client._conductor.registry import Registry
 from agentkit_client._conductor.starts import StartOptions
@@ -49,7 +51,10 @@ class Prepared:
 class Preparer:
     """Finds the definition that a start means, and has it stored if it is this process's."""
 
-    def __init__(self, catalog: Catalog, registry: Registry, relay: str | None) -> None:
+    def __init__(
+        self, client: AgentClient, catalog: Catalog, registry: Registry, relay: str | None
+    ) -> None:
+        self._client = client
         self._catalog = catalog
         self._registry = registry
         self._relay = relay
@@ -86,6 +91,17 @@ class Preparer:
         }
 
     async def _inline(self, agent: object, start: "_Start", options: StartOptions) -> Prepared:
+        checked_blueprint = partial(self._checked_blueprint, agent, start, options)
+        await self._catalog.meet(self._client, checked_blueprint)
+        blueprint = checked_blueprint()
+        name, target = names.owner_of(blueprint.name), blueprint.request
+        if stored := await self._registry.for_start(blueprint):
+            target = AgentRequest(name=stored.name, version=stored.version)
+        return self._finished(start, name, blueprint, target, stored)
+
+    def _checked_blueprint(
+        self, agent: object, start: "_Start", options: StartOptions
+    ) -> Blueprint:
         if options.get("version") is not None:
             raise DefinitionError("version selects a deployed agent: start it by its name")
         model, timeout = options.get("model"), options.get("max_duration")
@@ -96,9 +112,7 @@ class Preparer:
         if starts.depends_on_definition(options):
             wire = msgspec.to_builtins(target.agent_config or target.raw_config or {})
             start.check_against(wire, by_name=False)
-        if stored := await self._registry.for_start(blueprint):
-            target = AgentRequest(name=stored.name, version=stored.version)
-        return self._finished(start, name, blueprint, target, stored)
+        return blueprint
 
     async def _by_name(self, name: str, start: "_Start", options: StartOptions) -> Prepared:
         if not name:

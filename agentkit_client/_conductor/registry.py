@@ -4,6 +4,7 @@ A stored version never changes, and a start names the version that it means. So 
 definition that another process has replaced or has only begun to store.
 """
 
+import contextlib
 import hashlib
 import logging
 from collections import OrderedDict
@@ -29,7 +30,7 @@ from agentkit_client._conductor.workflow_store import (
 )
 from agentkit_client._definition import names
 from agentkit_client.errors import AgentAPIError, AgentNotFoundError, UnsupportedError
-from agentkit_client.wire import AgentRequest
+from agentkit_client.wire import AgentRequest, CompileResponse
 
 logger = logging.getLogger("agentkit_client.registry")
 
@@ -70,6 +71,15 @@ class Registry:
         async with known.lock:
             await self._renew(known, blueprint, is_draft=False)
         return known.stored
+
+    async def plan(self, blueprint: Blueprint) -> CompileResponse:
+        """What a start would store: the amended workflow, or else the server's own."""
+        compiled = await self._client.compile_agent(blueprint.request)
+        compiled.required_workers = sorted({*compiled.required_workers, *blueprint.workers})
+        if not blueprint.keeps_stock_workflow:
+            with contextlib.suppress(ShapeError):
+                compiled.workflow_def = amendments.amended(compiled.workflow_def)
+        return compiled
 
     async def look_up(self, name: str, version: int | None, *, fresh: bool) -> Stored:
         """A deployed agent. Unless `fresh`, it may have been replaced since it was read."""
@@ -136,6 +146,9 @@ class Registry:
         return known
 
     async def _renew(self, known: _Known, blueprint: Blueprint, *, is_draft: bool) -> None:
+        if blueprint.keeps_stock_workflow:
+            self._obstacle = "the server's profile says that it needs none"
+            return
         try:
             stored = await self._store(blueprint, known.stored, is_draft=is_draft)
             self.forget(stored.name, stored.version)

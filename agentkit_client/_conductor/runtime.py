@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 import anyio
 
 from agentkit_client._compiler.blueprint import Blueprint
+from agentkit_client._compiler.profile import ServerProfile
 from agentkit_client._conductor.client import AgentClient, transport_of
 from agentkit_client._conductor.conversation import Conversation
 from agentkit_client._conductor.deltas import relay_address
@@ -54,6 +55,7 @@ class AgentRuntime:
             and handed back to the server; a `def` tool is waited for.
         http: Timeouts, retries, headers and TLS.
         limits: Bounds on streams, polls, tools and threads.
+        profile: The server's faults, to work around. By default its release says which.
 
     Attributes:
         client: The routes themselves, on the runtime's connections.
@@ -71,6 +73,7 @@ class AgentRuntime:
         shutdown_grace: float = 10.0,
         http: HttpOptions | None = None,
         limits: Limits | None = None,
+        profile: ServerProfile | None = None,
     ) -> None:
         self.client = AgentClient(url, auth_key=auth_key, auth_secret=auth_secret, http=http)
         self._scheduler = Scheduler(transport_of(self.client))
@@ -79,6 +82,7 @@ class AgentRuntime:
         self._agents = tuple(agents)
         self._shutdown_grace = shutdown_grace
         self._limits = limits or Limits()
+        self._profile = profile
         self._open_session: Session | None = None
         self._serving = contextlib.ExitStack()
 
@@ -88,7 +92,7 @@ class AgentRuntime:
     async def __aenter__(self) -> Self:
         await self.client.__aenter__()
         session = self._open_session = Session(
-            self.client, self._limits, self._shutdown_grace, self._relay, self._deps
+            self.client, self._limits, self._shutdown_grace, self._relay, self._deps, self._profile
         )
         try:
             await session.open()
@@ -289,8 +293,7 @@ class AgentRuntime:
 
     async def plan(self, agent: "Agent[Any] | FrameworkAgent") -> CompileResponse:
         """The workflow that the server would run for `agent`; nothing is stored."""
-        blueprint = self._session.catalog.blueprint(await self._resolve(agent))
-        return await self.client.compile_agent(blueprint.request)
+        return await self._session.registry.plan(await self._blueprint(agent))
 
     async def deploy(self, *agents: "Agent[Any] | FrameworkAgent") -> list[DeploymentInfo]:
         """Store agents on the server, so that any client can start them by name.
@@ -307,7 +310,7 @@ class AgentRuntime:
         """
         if isinstance(agent, str):
             return await self._session.releases.versions(agent.strip(), None)
-        blueprint = self._session.catalog.blueprint(await self._resolve(agent))
+        blueprint = await self._blueprint(agent)
         return await self._session.releases.versions(blueprint.name, blueprint)
 
     async def rollback(self, name: str, version: int | None = None) -> DeploymentInfo:
@@ -339,10 +342,16 @@ class AgentRuntime:
     async def _resolve(self, agent: object, model: str | None = None) -> object:
         return await self._session.catalog.resolve(agent, self.client, model)
 
+    async def _blueprint(self, agent: object) -> Blueprint:
+        return await self._session.catalog.fitted(await self._resolve(agent), self.client)
+
     async def _deploying(
         self, agents: Iterable[object]
     ) -> contextlib.AbstractContextManager[list[Blueprint]]:
-        return self._session.catalog.deploying([await self._resolve(agent) for agent in agents])
+        catalog, resolved = self._session.catalog, [await self._resolve(agent) for agent in agents]
+        if resolved:
+            await catalog.meet(self.client, lambda: list(map(catalog.blueprint, resolved)))
+        return catalog.deploying(resolved)
 
     @property
     def _session(self) -> Session:

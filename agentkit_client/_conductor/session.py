@@ -10,6 +10,7 @@ import anyio
 from yarl import URL
 
 from agentkit_client._compiler.blueprint import Blueprint
+from agentkit_client._compiler.profile import ServerProfile
 from agentkit_client._compiler.start_data import start_data_in
 from agentkit_client._compiler.stored_rules import with_workers_of
 from agentkit_client._compiler.worker import WorkerWithDeps
@@ -58,11 +59,12 @@ class Session:
         shutdown_grace: float,
         relay: URL | None,
         deps: object,
+        profile: ServerProfile | None,
     ) -> None:
-        self.catalog = Catalog()
+        self.catalog = Catalog(profile)
         self.registry = Registry(client)
         relay_url = str(relay.with_user(None)).rstrip("/") if relay else None
-        self.preparer = Preparer(self.catalog, self.registry, relay_url)
+        self.preparer = Preparer(client, self.catalog, self.registry, relay_url)
         self.turn_locks: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
         self.supervisor = Supervisor(
             on_crash=self._fail_everyone, wind_down=self._wind_down, clean_up=self._clean_up
@@ -115,7 +117,7 @@ class Session:
     async def attach(
         self, execution_id: str, agent: object | None, deps: object = None
     ) -> AgentHandle[Any]:
-        blueprint = None if agent is None else self.catalog.blueprint(agent)
+        blueprint = None if agent is None else await self.catalog.fitted(agent, self._client)
         if blueprint is None and deps is not None:
             raise DefinitionError("deps are for the tools that this process serves: pass agent=")
         execution_id = str(execution_id).strip()

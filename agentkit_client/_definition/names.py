@@ -83,7 +83,7 @@ def is_added(name: str) -> bool:
 
 
 def owner_of(name: str) -> str:
-    """The user's name for the agent that a helper or alias belongs to."""
+    """The user's name for the agent that an added name or an alias belongs to."""
     return name.partition(_ADDED)[0].partition(_ALIAS)[0]
 
 

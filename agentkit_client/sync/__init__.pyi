@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from datetime import tzinfo
 from typing import Any, Generic, Self, TypeAlias, Unpack
 
+from agentkit_client._compiler.profile import ServerProfile
 from agentkit_client._conductor.health import Health
 from agentkit_client._conductor.limits import Limits
 from agentkit_client._conductor.operations.schedules import Schedule
@@ -205,6 +206,7 @@ class AgentRuntime:
         shutdown_grace: float = 10.0,
         http: HttpOptions | None = None,
         limits: Limits | None = None,
+        profile: ServerProfile | None = None,
     ) -> None: ...
     def __enter__(self) -> Self: ...
     def __exit__(self, *exc_info: object) -> None: ...

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 import anyio
+import msgspec
 
 from agentkit_client._compiler import answers
 from agentkit_client._compiler.approvals.reading import settled_calls
@@ -28,7 +29,7 @@ from agentkit_client._definition.handoffs import Turn
 from agentkit_client._definition.termination import Progress
 from agentkit_client._transport import retry
 from agentkit_client.errors import AgentError
-from agentkit_client.results import AgentResult, Decision, ToolCall
+from agentkit_client.results import AgentResult, Decision, Status, ToolCall
 from agentkit_client.wire import AgentConfig, AgentRequest, TaskRecord
 
 T = TypeVar("T")
@@ -89,6 +90,10 @@ class TaskView:
         suffix = f"__{self._reference.rpartition('__')[2]}"
         made = {i.place: i.call for ref, i in invocations(own).items() if ref.endswith(suffix)}
         return replace(turn, tool_calls=[made.get(n, c) for n, c in enumerate(turn.tool_calls)])
+
+    async def own_turn(self, output: dict[str, Any]) -> Turn:
+        own = await self._tree(self._id)
+        return answers.turn_of(msgspec.structs.replace(own, status=Status.COMPLETED, output=output))
 
     async def last_turn(self) -> Turn | None:
         return _last_turn_in(await self._tree(self._id))
