@@ -8,9 +8,9 @@ from agentkit_client._compiler.workflow import OURS
 from agentkit_client.testing._stub.state import Json, Refusal
 
 _TOOL_TYPES = ("worker", "human", "agent_tool", "pull_workflow_messages")
-_HOLD_A_WORKER = ("router", "stopWhen", "instructions")
+_HOLD_A_WORKER = ("gate", "router", "stopWhen", "instructions")
 # Our compiler sends none of these: it has a worker do the job.
-_FIELDS_NOT_RUN = ("termination", "gate", "external", "prefillTools", "requiredTools", "planSource")
+_FIELDS_NOT_RUN = ("termination", "external", "prefillTools", "requiredTools", "planSource")
 
 
 def check(config: Json, *, scripted: bool) -> None:
@@ -47,6 +47,10 @@ def tools(config: Json) -> dict[str, Json]:
 
 def is_worker_step(config: Json) -> bool:
     return bool(config.get("metadata", {}).get("_framework_passthrough"))
+
+
+def hides_conversation(config: Json) -> bool:
+    return bool(config.get("metadata", {}).get(OURS, {}).get("hides_conversation"))
 
 
 def takes_turns(config: Json) -> bool:
@@ -88,6 +92,8 @@ def _not_run(agent: Json, scripted: bool) -> Iterator[str]:
         yield "the server's own swarm"
     if scripted and is_worker_step(agent) and not agent["tools"][0]["name"].startswith("agentkit_"):
         yield "delegate() in a team with guardrails or a planner"
+    if "taskName" not in agent.get("gate", {"taskName": None}):
+        yield "the server's own gate"
     if any("url" in each for each in agent.get("plannerContext", ())):
         yield "a planner's documents"
     for tool in tools(agent).values():

@@ -140,7 +140,12 @@ class Engine:
     async def _play(self, run: Run) -> None:
         try:
             steps = Steps(run, self)
-            output = await _player(steps) | steps.shared.output
+            await steps.callback("before_agent")
+            output = await _player(steps)
+            steps.turn = 0
+            of_team = {"team_output": output} if run.config.get("agents") else {}
+            await steps.callback("after_agent", **of_team)
+            output |= steps.shared.output
             await run.running.wait()
             run.end("COMPLETED", output=output)
         except Terminate as end:

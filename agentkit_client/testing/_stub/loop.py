@@ -37,7 +37,6 @@ class Loop:
         self._tools = definitions.tools(config)
         members = () if run.is_scripted else config.get("agents", ())
         self._transfers = {f"{run.name}_transfer_to_{each['name']}": each for each in members}
-        self._callbacks = {each["position"]: each for each in config.get("callbacks", ())}
         self._answer_rules = Guardrails(steps, config.get("guardrails", []))
         on_calls = [each for tool in self._tools.values() for each in tool.get("guardrails", ())]
         self._call_rules = Guardrails(steps, on_calls, on_tools=True)
@@ -45,19 +44,17 @@ class Loop:
 
     async def play(self) -> Json:
         steps, config = self._steps, self._config
-        await self._callback("before_agent")
         turns = turns_of(steps, self._chat(await steps.instructions()))
         has_loop = self._tools or config.get("guardrails") or self._run.is_scripted
         max_turns = (config.get("maxTurns") or DEFAULT_MAX_TURNS) if has_loop else 1
         for number in range(1, max_turns + 1):
             steps.turn += bool(has_loop)
-            await self._callback("before_model")
+            await self._steps.callback("before_model")
             answer = await turns.ask()
             goes_on = answer.finish_reason != OVER_BUDGET and await self._act(turns, answer, number)
             if not goes_on or self._run.variables.get("_stop_requested"):
                 break
         steps.turn = 0
-        await self._callback("after_agent")
         return await self._output(answer)
 
     def _chat(self, instructions: str) -> Chat:
@@ -81,7 +78,7 @@ class Loop:
 
     async def _act(self, turns: Turns, answer: Answer, number: int) -> bool:
         """Do what follows from the model's reply. Returns whether another turn should follow."""
-        await self._callback("after_model")
+        await self._steps.callback("after_model")
         objections = await self._answer_rules.check(answer.result, number, answer.calls)
         for each in objections:
             turns.note(each)
@@ -90,7 +87,7 @@ class Loop:
             if self._transferred_to(answer):
                 return False
         if has_calls := bool(answer.calls or answer.delegates):
-            await self._callback("before_tool")
+            await self._steps.callback("before_tool")
             await self._call_rules.check(_codec.to_text(answer.calls), number)
             if self._run.is_amended:
                 calls, remark = await self._gate.pass_turn(answer.calls, self._call_rules.rulings)
@@ -99,7 +96,7 @@ class Loop:
             await self._call_all(turns, answer, calls)
             if remark:
                 turns.note(remark)
-            await self._callback("after_tool")
+            await self._steps.callback("after_tool")
         if not self._run.is_scripted and not await self._steps.should_continue(
             answer.result, number
         ):
@@ -151,11 +148,6 @@ class Loop:
         script: Json = {"script": Script(step.script), "is_scripted": bool(member.get("agents"))}
         inputs = self._steps.for_member(self._run.input["prompt"])
         return await self._steps.child(self._steps.reference(step.name), member, inputs, **script)
-
-    async def _callback(self, position: str) -> None:
-        if callback := self._callbacks.get(position):
-            inputs = {"callback_position": position, "agent_name": self._run.name}
-            await self._steps.worker(callback["taskName"], self._steps.reference(position), inputs)
 
     def _transferred_to(self, answer: Answer) -> Json | None:
         named = (self._transfers.get(call["name"]) for call in answer.calls if "error" not in call)

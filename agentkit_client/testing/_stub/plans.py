@@ -17,6 +17,7 @@ async def plan_execute(steps: Steps) -> Json:
     if isinstance(plan, dict) and plan.get("steps"):
         plan = {key: value for key, value in plan.items() if key != OURS}
         runner = config | {"name": f"pe_{config['name']}_plan", "strategy": "plan", "plan": plan}
+        runner["callbacks"] = []  # they are the team's, and run once
         inputs = {key: steps.run.input.get(key) for key in ("prompt", *AMBIENT)}
         inputs |= steps.shared.for_callee(1) | {"context": steps.shared.state}
         task = await steps.child(steps.reference("plan_exec"), runner, inputs, optional=True)

@@ -5,6 +5,7 @@ from typing import Any
 
 from agentkit_client import _codec
 from agentkit_client._compiler.workflow import OURS
+from agentkit_client.testing._stub import definitions
 from agentkit_client.testing._stub.state import Json, Run
 
 _COUNTS = ("tokens", "model_calls", "tool_calls")
@@ -53,6 +54,8 @@ class Carry:
     def __init__(self, run: Run) -> None:
         holder = run.input if run.caller else run.input.get("static_plan") or {}
         self.given: Json = holder.get(OURS) or {}
+        if definitions.hides_conversation(run.config):
+            self.given = self.given | {"history": None}
         inherited = self.given.get("carry", {})
         self.changes: Json = inherited.get("state", {})
         self.spent: dict[str, int] = dict.fromkeys(_COUNTS, 0) | inherited.get("spent", {})

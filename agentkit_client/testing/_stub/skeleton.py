@@ -49,7 +49,8 @@ def _turns(config: Json, *, padded: bool) -> list[Json]:
     if config.get("tools"):
         signals = "${workflow.variables._signal_injection}"
         steps.insert(0, _task("INLINE", f"{name}_ctx_inject", signals=signals))
-        steps += _tool_calls(config, padding=" " * _SCRIPT_BYTES * padded)
+        cases = {"tool_call": _tool_calls(config, padding=" " * _SCRIPT_BYTES * padded)}
+        steps.append(_task("SWITCH", f"{name}_tool_router") | {"decisionCases": cases})
     loop = _task("DO_WHILE", f"{name}_loop", stop="${workflow.variables._stop_requested}")
     return [loop | {"loopCondition": f"$.{name}_loop['iteration'] < 100", "loopOver": steps}]
 

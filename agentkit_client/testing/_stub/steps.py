@@ -6,7 +6,8 @@ from typing import Any, Protocol, TypeVar
 
 from agentkit_client import _codec
 from agentkit_client._compiler.approvals.reading import PAUSE
-from agentkit_client.testing._stub import views
+from agentkit_client._compiler.workflow import OURS
+from agentkit_client.testing._stub import definitions, views
 from agentkit_client.testing._stub.sharing import Carry, Context
 from agentkit_client.testing._stub.state import Json, Run, Task
 
@@ -119,8 +120,23 @@ class Steps:
             self._services.start_child(task, config, **fields)
             self.run.emit("handoff", target=config["name"])
 
+        if definitions.hides_conversation(config) and _is_for_member(inputs):
+            inputs = inputs | {"prompt": self._run_prompt()}
         given = {"subWorkflowName": config["name"], "workflowInput": inputs}
         return await self.take("SUB_WORKFLOW", reference, given, begin, optional=optional)
+
+    def _run_prompt(self) -> Any:
+        """That of the root, or of the nearest agent above that was called as a tool."""
+        run = self.run
+        while run.caller and _is_for_member(run.input):
+            run = run.caller.run
+        return run.input["prompt"]
+
+    async def callback(self, position: str, **inputs: Any) -> None:
+        for each in self.run.config.get("callbacks", ()):
+            if each["position"] == position:
+                inputs |= {"callback_position": position, "agent_name": self.run.name}
+                await self.worker(each["taskName"], self.reference(position), inputs)
 
     def for_member(self, prompt: str, share: int = 1) -> Json:
         """The input of a member, one of `share` that run at once."""
@@ -190,6 +206,10 @@ class Steps:
 def _expire_if_unclaimed(task: Task) -> None:
     if task.worker_id is None:
         task.end("TIMED_OUT", {}, "No worker has polled for it")
+
+
+def _is_for_member(inputs: Json) -> bool:
+    return "history" in inputs.get(OURS, {})
 
 
 async def together(branches: Iterable[Coroutine[Any, Any, T]]) -> list[T]:

@@ -29,7 +29,7 @@ async def guarded(steps: Steps) -> Json:
     """A team with guardrails is a child of a run that applies them. A fix is lost."""
     config, result = steps.run.config, None
     rules = Guardrails(steps, config["guardrails"])
-    team = {key: value for key, value in config.items() if key != "guardrails"}
+    team = {key: value for key, value in config.items() if key not in ("guardrails", "callbacks")}
     for turn in _turns(steps):
         result = await steps.member("strategy", team, steps.run.input["prompt"])
         if not await rules.check(result, turn):
@@ -42,6 +42,10 @@ async def sequential(steps: Steps) -> Json:
     for index, member in enumerate(steps.run.config["agents"]):
         result = await steps.member(f"step_{index}_{member['name']}", member, prompt)
         prompt = f"{request}\n\nPrevious agent output:\n{_passed_on(result)}"
+        if gate := member.get("gate"):
+            task = await steps.worker(gate["taskName"], steps.reference(f"gate_{index}"), {})
+            if task.output["result"]["decision"] != "continue":
+                break
     return {"result": result}
 
 
