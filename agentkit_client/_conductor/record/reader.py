@@ -3,7 +3,8 @@
 import contextlib
 from typing import Protocol
 
-from agentkit_client._compiler.execution import Execution
+from agentkit_client._compiler.approvals.reading import is_gate
+from agentkit_client._compiler.execution import HUMAN, OPEN, Execution
 from agentkit_client.errors import AgentNotFoundError
 from agentkit_client.results import Status
 from agentkit_client.wire import AgentStatusResponse, ExecutionRecord, FullExecution
@@ -30,6 +31,7 @@ class TreeReader:
         self._root_id = root_id
         self._pauses = pauses
         self._ended_children: dict[str, Execution] = {}
+        self._pause_times: dict[tuple[str, int], int | None] = {}
 
     async def read(self) -> Execution:
         return await self._read(self._root_id, None)
@@ -39,12 +41,24 @@ class TreeReader:
         execution.parent_name = parent.name if parent else None
         if _needs_details(execution):
             execution.tasks = (await self._source.get_full_execution(execution_id)).tasks
+        if execution.pending and not is_gate(execution.pending.task_ref_name):
+            await self._add_pause_time(execution)
         for task in execution.tasks:
             if child_id := task.sub_workflow_id:
                 # While the parent runs, a child's id can be on record before the child is.
                 with contextlib.suppress(AgentNotFoundError):
                     execution.children[child_id] = await self._read_child(child_id, execution)
         return execution
+
+    async def _add_pause_time(self, execution: Execution) -> None:
+        """A record has no times, and only a gate's pause tells its own. Each is read once."""
+        for index, task in enumerate(execution.tasks):
+            if task.task_type == HUMAN and task.status in OPEN and task.start_time is None:
+                if (key := (execution.id, index)) not in self._pause_times:
+                    whole = (await self._source.get_full_execution(execution.id)).tasks
+                    starts = {each.reference_task_name: each.start_time for each in whole}
+                    self._pause_times[key] = starts.get(task.reference_task_name)
+                task.start_time = self._pause_times[key]
 
     async def _read_child(self, child_id: str, parent: Execution) -> Execution:
         child = self._ended_children.get(child_id) or await self._read(child_id, parent)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 from agentkit_client._compiler.execution import Execution
+from agentkit_client._conductor.expiry import end_expired
 from agentkit_client._conductor.nudging import nudge
 from agentkit_client._conductor.record.reader import TreeReader
 from agentkit_client._conductor.watch.context import WatchContext
@@ -46,6 +47,7 @@ class Watcher:
         self._is_due = not is_new
         self._was_seen_running = is_new
         self._timer: asyncio.TimerHandle | None = None
+        self._expiry: asyncio.TimerHandle | None = None
         self._checked_at = self._news_at = time.monotonic()
         self._failures, self._failing_since = 0, 0.0
         self._counted_pauses = 0
@@ -114,6 +116,7 @@ class Watcher:
         if self._is_running:
             self._is_running, self._is_due = False, True
             self._stop_waiting()
+            self._ring_at_expiry(None)
             self._listener.stop()
             self._feed.withhold_pauses()
             self._context.remove(self._feed.execution_id)
@@ -257,6 +260,7 @@ class Watcher:
         held = self.state.timeline.held
         root = await self._reader.read()
         self._context.engine.outages.on_success("check runs")
+        self._ring_at_expiry(await end_expired(self._context.engine, root))
         if root.status.ended and self.state.wants_events:
             self.state.timeline.on_record(root, held)
             await self._listener.drain()
@@ -268,6 +272,12 @@ class Watcher:
         self._was_seen_running = True
         self.stalls.on_record(root, self._checked_at)
         return root
+
+    def _ring_at_expiry(self, seconds: float | None) -> None:
+        if self._expiry:
+            self._expiry.cancel()
+        is_wanted, loop = seconds is not None and self._is_running, asyncio.get_running_loop()
+        self._expiry = loop.call_later(seconds or 0, self.ring) if is_wanted else None
 
     def _tell_scanner(self) -> None:
         if not self._is_running:
