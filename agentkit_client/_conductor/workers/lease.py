@@ -135,6 +135,9 @@ class Lease:
             pass
 
     async def _renew(self, timeout: float | None = None) -> None:
+        if not self._engine.profile.holds_dead_claims:  # then the claim itself is the lease
+            self.state.on_accepted(anyio.current_time(), anyio.current_time())
+            return
         # The count shows in the record, where it tells a live worker from a dead one.
         renewal = self._update(
             status="IN_PROGRESS",

@@ -74,7 +74,7 @@ class WorkerPool:
         supervisor: Supervisor,
         runner: Runner,
         max_polls: int,
-        expects_calls: Callable[[], bool] = lambda: True,
+        expects_calls: Callable[[], bool],
     ) -> None:
         self._engine = engine
         self._supervisor = supervisor
