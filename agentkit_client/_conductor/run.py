@@ -1,9 +1,11 @@
 """One Conductor run, as a handle needs it."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
+import anyio
 import msgspec
 
 from agentkit_client._compiler.approvals.reading import is_gate
@@ -18,6 +20,8 @@ from agentkit_client._run.answers import as_one_verdict, unfit_edit
 from agentkit_client._run.feed import Feed
 from agentkit_client.errors import AgentAPIError, AgentError, UnsupportedError
 from agentkit_client.results import Pause, RunStatus, Status
+
+_LOOKS_AFTER_STEERING = (0.05, 0.2)  # seconds
 
 
 class ConductorRun:
@@ -75,13 +79,14 @@ class ConductorRun:
                 self.watcher.on_answered(pause.id)  # if it failed, the next record reopens it
 
     async def signal(self, message: str) -> None:
-        if not await self._is_listening_for("_signal_injection", "signal"):
+        send = partial(self._client.signal_agent, self._id, inert(message))
+        if not await self._steer("signal", "_signal_injection", inert(message), send):
             raise UnsupportedError(f"run {self._id} has ended, so no model would see a signal")
-        await self._client.signal_agent(self._id, inert(message))
 
     async def stop(self) -> None:
-        if await self._is_listening_for("_stop_requested", "stop"):
-            await self._client.stop_agent(self._id)
+        await self._steer(
+            "stop", "_stop_requested", True, partial(self._client.stop_agent, self._id)
+        )
 
     async def cancel(self, reason: str | None) -> None:
         try:
@@ -124,8 +129,14 @@ class ConductorRun:
                     raise unfit_edit(call, error) from error
         return answer
 
-    async def _is_listening_for(self, variable: str, action: str) -> bool:
-        """False if the run has ended. The server says yes even where nothing would listen."""
+    async def _steer(
+        self, action: str, variable: str, value: object, send: Callable[[], Awaitable[object]]
+    ) -> bool:
+        """Have `send` set a variable of the run. False if the run has ended.
+
+        The server says yes even where nothing would listen. It also writes the variable without
+        a lock, so a step that it is taking at that moment puts the old value back.
+        """
         workflow = await self._engine.workflow(self._id, tasks=False)
         if workflow.status.ended:
             return False
@@ -135,6 +146,13 @@ class ConductorRun:
                 f"run {self._id} would ignore {action}(): only an agent that calls tools itself "
                 "takes further turns. cancel() ends any run"
             )
+        old = workflow.variables.get(variable)
+        await send()
+        for delay in _LOOKS_AFTER_STEERING if old != value else ():
+            await anyio.sleep(delay)
+            workflow = await self._engine.workflow(self._id, tasks=False)
+            if workflow.variables.get(variable) == old and not workflow.status.ended:
+                await send()
         return True
 
 

@@ -87,3 +87,11 @@ async def test_an_answer_held_up_on_its_way_does_not_reach_the_next_pause(server
     with pytest.raises(NotWaitingError):
         await late
     assert (await next_call(handle), calls) == (SECOND, ["1"])
+
+
+async def test_a_signal_that_the_server_overwrites_is_sent_again(server, runtime, paused):
+    handle, _, _ = paused
+    server.inject("signal", faults.status(200))
+    await handle.signal("Hurry")
+    run = await runtime.client.get_full_execution(handle.execution_id)
+    assert (run.variables["_signal_injection"], server.hits["signal"]) == ("Hurry", 2)
