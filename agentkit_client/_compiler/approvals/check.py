@@ -32,6 +32,8 @@ def add_check(builder: Builder, agent: Agent[Any], config: AgentConfig) -> str |
         "has_rules": any(tool.approval_rule for tool in tools),
         "timeouts": {tool.name: tool.approval_timeout for tool in tools if tool.approval_timeout},
     }
+    if settings["timeouts"]:  # the server's own loop ignores a rule too, but by always asking
+        builder.needs_amendment("approval_timeout")
     if agent.strategy is Strategy.PLAN_EXECUTE:  # whose tools are declared with less
         settings["schemas"] = {tool.name: literal(tool.signature.schema) for tool in tools}
     leave_settings(config, approvals=settings)

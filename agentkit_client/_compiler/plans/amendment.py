@@ -8,8 +8,8 @@ from agentkit_client._compiler.workflow import (
     OURS,
     Json,
     agent_of,
-    find,
     inline,
+    need,
     redirect,
     ref,
     replace,
@@ -26,9 +26,8 @@ def amend_plans(workflow: Json, place: Place) -> None:
     if place.is_root:
         _keep_start_data_out_of_plan(workflow)
     tools = agent_of(workflow).get("tools") or ()
-    running = find(workflow["tasks"], f"{workflow['name']}_plan_exec")
-    if running and any(t["name"] == APPROVAL_TOOL or t["toolType"] == "agent_tool" for t in tools):
-        _prepare(workflow, running, place)
+    if any(tool["name"] == APPROVAL_TOOL or tool.get("toolType") == "agent_tool" for tool in tools):
+        _prepare(workflow, need(workflow["tasks"], f"{workflow['name']}_plan_exec"), place)
 
 
 def _keep_start_data_out_of_plan(workflow: Json) -> None:

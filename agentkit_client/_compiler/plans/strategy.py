@@ -138,10 +138,6 @@ class FallbackGuard(RuleWorker, frozen=True):
     tag = "FallbackGuard"
 
     async def handle(self, job: Job, record: Record) -> dict[str, Any]:
-        if not hasattr(record, "plan_decisions"):
-            if await record.was_rejected():
-                raise PermissionError("a call of the plan was rejected")
-            return {"result": NO_PREVIOUS_OUTPUT}
         decisions = await record.plan_decisions()
         if any(each.verdict == "rejected" for each in decisions):
             raise PermissionError("a call of the plan was rejected")

@@ -1,0 +1,38 @@
+import uuid
+
+import pytest
+
+from agentkit_client import Agent, ToolContext, tool
+
+
+class Payments:
+    """Makes a tool named `pay`, and keeps each payment with the name of its approver."""
+
+    def __init__(self):
+        self.made = []
+
+    def tool(self, **options):
+        async def pay(amount: float, context: ToolContext, method: str = "card") -> str:
+            self.made.append((amount, method, context.approved_by))
+            return f"paid {amount:g}"
+
+        return tool(pay, **{"approval_required": True} | options)
+
+
+@pytest.fixture
+def payments():
+    return Payments()
+
+
+@pytest.fixture
+def sent(server):
+    return lambda agent: server.model.requests_to(agent.model)
+
+
+@pytest.fixture
+def make_team():
+    def make(strategy, *members, **fields):
+        name = f"team_{uuid.uuid4().hex[:8]}"
+        return Agent(name=name, strategy=strategy, agents=members, **fields)
+
+    return make

@@ -1,0 +1,60 @@
+"""The open pauses of all runs."""
+
+import asyncio
+
+import pytest
+
+from agentkit_client import AgentRuntime, DefinitionError, human_tool
+from agentkit_client.testing import call, say
+from tests.support.tools import collect
+
+
+async def paused(runtime, agent):
+    handle = await runtime.start(agent, "go")
+    return handle, await handle.wait_until_waiting()
+
+
+async def test_it_lists_what_handles_show(server, runtime, make_agent, make_team, payments):
+    payer = make_agent(call("pay", amount=1), say("Done"), tools=[payments.tool()])
+    asker = make_agent(call("ask_human", question="Where?"), say("Done"), tools=[human_tool()])
+    team = make_team("sequential", make_team("sequential", payer))
+    handles, pauses = zip(*[await paused(runtime, a) for a in (payer, asker, team)], strict=True)
+    roots = {each.root_id for each in pauses}
+
+    async with AgentRuntime(server.url) as desk:
+
+        async def inbox(agent=None):
+            return [each async for each in desk.pauses(agent=agent) if each.root_id in roots]
+
+        assert await inbox(payer.name) == [pauses[0], pauses[2]]
+        assert await inbox(f" {team.name} ") == [pauses[2]]
+        assert await inbox(asker.name) == [pauses[1]]
+        assert (pauses[1].question, bool(pauses[1].created_at)) == ("Where?", True)
+        assert await inbox(payer.name[:-1]) == []
+
+        await (await desk.attach(pauses[0].root_id)).approve(pause=pauses[0])
+        await handles[2].cancel()
+        assert await inbox(payer.name) == []
+        await handles[1].cancel()
+
+
+@pytest.mark.stub_only
+async def test_pages_cost_the_same_and_skip_nothing_while_they_are_answered(
+    server, runtime, make_agent, payments
+):
+    agent = make_agent(call("pay", amount=1), say("Done"), tools=[payments.tool()])
+    opened = await asyncio.gather(*(paused(runtime, agent) for _ in range(130)))
+    handles = {pause.id: handle for handle, pause in opened}
+    searches = server.hits["search_whole"]
+
+    async for pause in runtime.pauses():
+        if len(handles) == 130:
+            assert server.hits["search_whole"] == searches + 1
+        await handles.pop(pause.id).cancel()
+    assert (handles, server.hits["search_whole"]) == ({}, searches + 2)
+
+
+@pytest.mark.stub_only
+async def test_a_blank_name_is_no_filter(runtime):
+    with pytest.raises(DefinitionError, match="not an agent's name"):
+        await collect(runtime.pauses(agent=" "))
