@@ -23,7 +23,7 @@ EXPORTS = {
         guardrail http_tool human_tool image_tool index_tool mcp_tools message_tool openapi_tools
         pdf_tool search_tool tool
         RunFilter RunSummary Schedule
-        DeltaEvent Health AgentVersion Budget Conversation
+        DeltaEvent Health ServerProfile AgentVersion Budget Conversation
         Approve Decision DecisionEvent Deny
         ApprovalRule Callback Check OnPause TokenCallback ToolOptions mcp_server
     """,

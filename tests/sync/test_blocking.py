@@ -42,7 +42,6 @@ async def test_a_run_with_a_pause_inside_a_running_loop(server, make_agent):
     await asyncio.to_thread(asyncio.run, notebook_cell())
 
 
-@pytest.mark.live_only
 async def test_a_conversation(server, make_agent):
     def work():
         with sync.AgentRuntime(server.url) as runtime:

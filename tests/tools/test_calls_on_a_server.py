@@ -78,7 +78,6 @@ async def test_a_tool_that_has_acted_is_never_said_to_have_failed(runtime, make_
     assert [(each.result, each.error) for each in made] == [(sent, None) for _, sent in cases]
 
 
-@pytest.mark.live_only
 async def test_an_answer_is_found_among_other_words_after_one_call(server, runtime, make_agent):
     replies = '<think>{"lives": 1}?</think>It is {"lives": 9}.', 'Or {"lives": 1}, {"lives": 9}'
     clear, torn = (make_agent(say(reply), output_type=Cat) for reply in replies)
