@@ -82,12 +82,16 @@ async def test_events(play):
 
 
 async def test_pauses(play):
-    page = await play("pauses.md", {"A7": [call("pay", invoice="A7", amount=250), "Settled"]})
+    both = [call("pay", invoice=each, amount=250) for each in ("B1", "B2")]
+    replies = {"A7": [call("pay", invoice="A7", amount=250), "Settled"], "B2": [both, "", "Done"]}
+    page = await play("pauses.md", replies)
     assert page.printed == [
-        "cashier wants [ToolCall(name='pay', args={'invoice': 'A7', 'amount': 250})]",
-        "Settled",
-        "False True Over the limit",
-        "Paid A7",
+        "Approve pay(invoice='A7', amount=250)?",
+        "Paid 250 for A7, approved by alice",
+        "pay(invoice='B1', amount=250) approved as pay(invoice='B1', amount=120) by alice",
+        "pay(invoice='B2', amount=250) denied by alice: That one was paid in May",
+        "Left for later",
+        "Paid 250 for A7, approved by bob",
         "Already answered",
     ]
 
