@@ -10,7 +10,6 @@ from typing import Any
 import msgspec
 
 from agentkit_client import _codec
-from agentkit_client._compiler.approvals.check import has_deadline
 from agentkit_client._compiler.blueprint import Blueprint, by_name
 from agentkit_client._compiler.builder import Builder
 from agentkit_client._compiler.callbacks import add_team_callbacks
@@ -79,13 +78,12 @@ def compile_agent(
         _warn_of_lost_temperature(everyone)
     tools = [tool for each in everyone for tool in each.tools if isinstance(tool, Tool)]
     stateful = any(each.stateful for each in everyone) or any(tool.stateful for tool in tools)
-    compiler = _Compiler([], profile, [], has_workers=False, stateful=stateful)
+    has_workers = bool(tools) or any(each.strategy is Strategy.SWARM for each in everyone)
+    compiler = _Compiler([], profile, [], has_workers=has_workers, stateful=stateful)
     config = compiler.config(agent)
-    if compiler.workers and len(everyone) > 1:  # known only now, and it changes the rewrites
+    if compiler.workers and not has_workers and len(everyone) > 1:  # that changes the rewrites
         compiler = _Compiler([], profile, [], has_workers=True, stateful=stateful)
         config = compiler.config(agent)
-    if has_deadline(everyone):
-        compiler.needs_amendment("approval_timeout")
     config = compiler.renamed(config, name)
     return Blueprint(
         name=name,

@@ -1,5 +1,6 @@
 """Swarms, whose members pass the conversation to each other."""
 
+import copy
 from functools import partial
 from typing import Any
 
@@ -50,6 +51,9 @@ def transfer(message: str = "") -> str:
     return "Transferred."
 
 
+_TRANSFER = Tool(transfer)
+
+
 def _with_transfers(team: Agent[Any], member: Agent[Any]) -> Agent[Any]:
     member = answering_for(member, team)
     if is_team(member):  # it has no model to call them
@@ -57,7 +61,9 @@ def _with_transfers(team: Agent[Any], member: Agent[Any]) -> Agent[Any]:
     if any(tool.name.startswith(names.transfer_tool(member.name, "")) for tool in tools_of(member)):
         raise refusal(member, "one of its tools is named like a transfer tool: rename it")
     allowed = team.allowed_transitions
-    targets = member_names(team) if allowed is None else names.many(allowed.get(member.name, ()))
+    targets = set(
+        member_names(team) if allowed is None else names.many(allowed.get(member.name, ()))
+    )
     peers = [peer for peer in team.agents if peer.name in targets and peer.name != member.name]
     return member.replace(tools=[*member.tools, *(_transfer_tool(member, to) for to in peers)])
 
@@ -69,7 +75,10 @@ def _transfer_tool(member: Agent[Any], peer: Agent[Any]) -> Tool[..., Any]:
             member, f"the tool name {name!r} is too long for a model: shorten either name"
         )
     purpose = f"Pass the conversation to {peer.name}, with a message on what is left to do."
-    return Tool(transfer, name=name, description=f"{purpose} About that agent: {summary_of(peer)}")
+    tool = copy.copy(_TRANSFER)  # there is one for each pair, and reading a signature is slow
+    tool.name, tool.description = name, f"{purpose} About that agent: {summary_of(peer)}"
+    tool.options = {"name": tool.name, "description": tool.description}
+    return tool
 
 
 class SwarmDirector(RuleWorker, frozen=True):
