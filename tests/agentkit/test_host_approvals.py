@@ -7,6 +7,9 @@ import pytest
 
 from agentkit_client import (
     AgentRuntime,
+    Approve,
+    DefinitionError,
+    Deny,
     Limits,
     NotWaitingError,
     Status,
@@ -100,6 +103,60 @@ async def test_calls_can_be_confirmed_one_at_a_time_and_only_once(adk_client, re
     assert parts_of(events, "text") == ["Refunded"]
     await send(verdict(second, confirmed=True), status=400)
     assert sorted(calls) == ["1", "2"]
+
+
+async def test_each_call_gets_its_own_verdict(server, runtime, serve, connect, refunds):
+    agent, calls = refunds([call("refund", order_id=each) for each in "123"], say("Refunded"))
+    client = await connect(await serve(agent), app=agent.name)
+    handle = await client.start("go")
+    first, second, third = (await handle.wait_until_waiting()).tool_calls
+    verdicts = {first.id: Approve(), second.id: Approve(args={"id": 9}), third.id: Deny("Twice")}
+    with pytest.raises(DefinitionError, match="do not fit refund"):
+        await handle.decide(verdicts)
+    await handle.decide(verdicts | {second.id: Approve(args={"order_id": "9"})}, by="alice")
+
+    result = await handle.wait_for_result()
+    assert (result.ok, result.text, sorted(calls)) == (True, "Refunded", ["1", "9"])
+    assert [(each.args["order_id"], each.result or each.error) for each in result.tool_calls] == [
+        ("1", "done 1"),
+        ("9", "done 9"),
+        ("3", "It was denied."),
+    ]
+    assert "Twice" in server.model.requests_to(agent.model)[-1].text
+    events = (await client.sessions.get(handle.execution_id)).events
+    on_record = await (await runtime.attach(events[-1]["invocationId"])).wait_for_result()
+    ours, conductors = (
+        [(d.tool_call, d.verdict, d.edited_args, d.by, d.comment) for d in each.decisions]
+        for each in (result, on_record)
+    )
+    assert ours == conductors
+
+
+async def test_a_bad_edit_in_an_earlier_message_can_be_corrected(adk_client, refunds):
+    agent, calls = refunds(*TWO_AT_ONCE)
+    send = await adk_client(agent)
+    first, second = (each["id"] for each in requests_in(await send({"text": "go"})))
+    deny = verdict(second, confirmed=False, payload={"continue": True})
+    await send(verdict(first, confirmed=True, payload={"args": "9"}), status=400)
+    await send(verdict(first, confirmed=True, payload={"args": {"id": 9}}))
+    await send(deny, status=400)
+    await send(deny)
+    events = await send(verdict(first, confirmed=True, payload={"args": {"order_id": "9"}}))
+    assert (parts_of(events, "text"), calls) == (["Refunded"], ["9"])
+
+
+async def test_an_answer_that_lost_to_another_is_not_waiting(runtime, serve, connect, refunds):
+    agent, calls = refunds(call("refund", order_id="1"), *REFUND)
+    client = await connect(await serve(agent), app=agent.name)
+    handle = await client.start("go")
+    await handle.wait_until_waiting()
+    events = (await client.sessions.get(handle.execution_id)).events
+    elsewhere = await runtime.attach(events[-1]["invocationId"])
+    await elsewhere.approve()
+    await elsewhere.wait_until_waiting()
+    with pytest.raises(NotWaitingError):
+        await handle.approve()
+    assert calls == ["1"]
 
 
 async def test_a_pause_outlives_other_turns(adk_client, refunds):

@@ -47,7 +47,6 @@ async def test_tools_text_and_usage_arrive(serve, connect, make_agent):
     assert [(c.args, c.result) for c in result.tool_calls] == [({"order_id": "42"}, "done 42")]
 
 
-@pytest.mark.live_only
 async def test_the_sessions_history_goes_as_messages(server, runtime, host, connect, make_agent):
     refund, _ = recorder()
 
