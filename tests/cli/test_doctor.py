@@ -55,7 +55,6 @@ async def test_the_providers_the_relay_and_a_model(server, cli, free_tcp_port):
     assert (trial["level"], "Incorrect API key" in trial["message"]) == ("problem", True)
 
 
-@pytest.mark.live_only
 async def test_calls_that_nobody_serves_are_named(server, cli, runtime, make_agent):
     def refunding(**options):
         refund, _ = recorder(f"refund_{uuid.uuid4().hex[:8]}", **options)

@@ -25,13 +25,13 @@ async def test_a_team_with_a_retried_model_call(cli, runtime, make_agent):
     )
     team = Agent(name=f"team_{clerk.name}", agents=[clerk], strategy="sequential")
     handle = await runtime.start(team, "Refund 42", private={"tenant": "hush-hush"})
-    await handle.approve(pause=await handle.wait_until_waiting())
+    await handle.approve(pause=await handle.wait_until_waiting(), by="alice")
     await handle.wait_for_result(check=False)
     is_down = False
     await handle.retry()
     await handle.wait_for_result()
 
-    shown = without_times((await cli("show", handle.execution_id)).out).replace(" at WHEN", "")
+    shown = without_times((await cli("show", handle.execution_id)).out)
     assert re.sub(r"(?m)(\w.*)?Bad key.*$", "BAD KEY", shown) == (
         f"""\
 agent {team.name}  COMPLETED  WHEN · T · 20 tokens in, 10 out
@@ -44,7 +44,7 @@ agent {team.name}  COMPLETED  WHEN · T · 20 tokens in, 10 out
     │     system: Be kind.
     │     user: Refund 42
     ├── pause for a person  T
-    │     ✓ refund(order_id="42") approved
+    │     ✓ refund(order_id="42") approved by alice at WHEN
     ├── tool refund(order_id="42")  T
     │     result: done 42
     ├── model {clerk.model}  FAILED  T · 4 messages

@@ -7,6 +7,8 @@ from typing import Any, Literal, TypeVar
 import anyio
 import msgspec
 
+from agentkit_client._compiler.profile import RELEASES
+from agentkit_client._conductor.server_release import read_release
 from agentkit_client._conductor.watch.stalls import SERVER_TASKS
 from agentkit_client._definition import names
 from agentkit_client._transport import retry
@@ -17,7 +19,6 @@ from agentkit_client.errors import AgentAuthError, AgentConnectionError, AgentEr
 
 T = TypeVar("T")
 
-TESTED_RELEASES = ("3.32.1", "3.32.3")
 _POLL_EXPECTED_WITHIN = 3.0  # seconds; a worker of this package polls twice a second
 _RUNS_NAMED = 3
 _SERVER_QUEUES = ("_deciderQueue", "conductor_system_", "conductor:")
@@ -68,7 +69,7 @@ async def check_server(server: Transport) -> Finding:
         return Finding("server", "problem", str(error), advice)
     except AgentError as error:
         advice = (
-            f"Check that this is Conductor {TESTED_RELEASES[0]} or later, started with "
+            f"Check that this is Conductor {next(iter(RELEASES))} or later, started with "
             "conductor.integrations.ai.enabled=true, and read its log."
         )
         return Finding("server", "problem", str(error), advice)
@@ -78,15 +79,13 @@ async def check_server(server: Transport) -> Finding:
 
 async def check_release(server: Transport) -> Finding:
     try:
-        call = Request("GET", "/version")
-        with await server.hold(call, idle_timeout=server.options.timeout) as reply:
-            release = (await reply.read()).decode(errors="replace").strip()[:40]
-    except AgentError:
-        release = None
-    if release in TESTED_RELEASES:
+        release = await read_release(server)
+    except AgentError as error:
+        return _unchecked("release", error)
+    if release in RELEASES:
         return Finding("release", "ok", f"Conductor {release}")
     message = f"Conductor {release} is untested" if release else "the server does not name it"
-    advice = f"If runs misbehave, try a tested one: {', '.join(TESTED_RELEASES)}."
+    advice = f"If runs misbehave, try a tested one: {', '.join(RELEASES)}."
     return Finding("release", "warning", message, advice)
 
 
@@ -185,7 +184,7 @@ async def _get(
     return await server.fetch(Request("GET", path, query=query), reply, retry=retry.never)
 
 
-def _unchecked(subject: Literal["providers", "queues"], error: AgentError) -> Finding:
+def _unchecked(subject: Literal["release", "providers", "queues"], error: AgentError) -> Finding:
     advice = "Runs do not need this route. To have the check, allow it for this key."
     return Finding(subject, "warning", f"not checked: {error}", advice)
 
