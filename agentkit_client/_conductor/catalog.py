@@ -126,7 +126,7 @@ class Catalog:
             for pinned, blueprint in self._pinned:
                 if pinned is agent:
                     return blueprint
-        blueprint = compile_foreign(agent, model=model, timeout=timeout)
+        blueprint = compile_foreign(agent, self.profile, model=model, timeout=timeout)
         self._domains[blueprint] = self._object_domains.of(agent)
         return blueprint
 
