@@ -9,6 +9,7 @@ read from the step that follows the pause.
 import abc
 import uuid
 from functools import partial
+from http import HTTPStatus
 from typing import Any
 
 import anyio
@@ -45,11 +46,15 @@ async def deliver(
     try:
         await delivery.send()
     except AgentAPIError as error:
+        if error.status == HTTPStatus.CONFLICT and not engine.profile.accepts_second_answers:
+            raise _answered(pause) from error
         if error.status not in _NOT_OFFERED:
             raise
         await delivery.send_to_agent_route()
     else:
-        await delivery.confirm(await delivery.until_taken())
+        record = await delivery.until_taken()
+        if terms or engine.profile.accepts_second_answers:  # only a gate tells of an expiry
+            await delivery.confirm(record)
 
 
 async def end_pause(
@@ -154,7 +159,7 @@ class _ToGate(_Delivery):
         # A suspended run takes no step, and will take the answer that the task holds.
         held = self._task_in(record).output_data.get("answer_id")
         if (settlement.answer_id if settlement else held) != self._id:
-            raise _answered(self._pause, settlement and settlement.by)
+            raise _answered(self._pause, settlement.by if settlement else None)
 
     def _is_taken(self, record: ExecutionRecord, *, has_waited: bool) -> bool:
         is_suspended = has_waited and record.status is Status.PAUSED

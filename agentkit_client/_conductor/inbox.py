@@ -114,7 +114,7 @@ class _Inbox:
 
     async def pause_at(self, task: _Task, lineage: list[_Workflow]) -> Pause | None:
         own, *ancestors = lineage
-        if is_gate(task.reference_task_name):
+        if is_gate(task.reference_task_name) and task.input_data:  # a large one is stored apart
             execution = Execution(
                 id=own.workflow_id, name=own.workflow_type, status=own.status, pending=task.pending
             )

@@ -84,7 +84,8 @@ def _unmet(value: Any, schema: Mapping[str, Any]) -> Iterator[str]:
         yield f"one of {_codec.to_text(allowed)}"
     if _is_of(value, "number"):
         for keyword, (holds, words) in _BOUNDS.items():
-            if _is_of(bound := schema.get(keyword), "number") and not holds(value, bound):
+            bound: Any = schema.get(keyword)
+            if _is_of(bound, "number") and not holds(value, bound):
                 yield f"{words} {bound}"
     if isinstance(value, str | list):
         unit = "Length" if isinstance(value, str) else "Items"

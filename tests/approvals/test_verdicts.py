@@ -219,6 +219,17 @@ async def test_one_of_several_answers_wins(server, runtime, make_agent, payments
     assert (await handle.wait_for_result()).decisions[0].by == str(winner)
 
 
+async def test_a_suspended_run_keeps_its_answer(runtime, make_agent, payments):
+    agent = make_agent(call("pay", amount=1), say("Done"), tools=[payments.tool()])
+    handle = await runtime.start(agent, "go")
+    await handle.wait_until_waiting()
+    await handle.suspend()
+    await handle.approve(by="alice")
+    await handle.resume()
+    await handle.wait_for_result()
+    assert payments.made == [(1, "card", "alice")]
+
+
 async def test_a_retried_run_asks_again(runtime, make_agent, payments):
     agent = make_agent(call("pay", amount=1), say("Done"), tools=[payments.tool()])
     handle = await runtime.start(agent, "go")

@@ -3,7 +3,6 @@
 import dataclasses
 import inspect
 import logging
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,11 +37,6 @@ def add_check(builder: Builder, agent: Agent[Any], config: AgentConfig) -> str |
         settings["schemas"] = {tool.name: literal(tool.signature.schema) for tool in tools}
     leave_settings(config, approvals=settings)
     return worker
-
-
-def has_deadline(agents: Iterable[Agent[Any]]) -> bool:
-    """The server's own loop would ignore it. It would ignore a rule too, but by always asking."""
-    return any(tool.approval_timeout for agent in agents for tool in _gated_functions(agent))
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ def pause_of(root_id: str, execution: Execution) -> Pause | None:
     task = _task_of(execution, pending)
     fields: dict[str, Any] = {
         "response_schema": pending.response_schema,
-        "created_at": moment(task and task.start_time),
+        "created_at": moment(task.start_time) if task else None,
     }
     return Pause(
         id=call_id(execution.id, pending.task_ref_name or ""),
