@@ -48,7 +48,7 @@ def lone_agent(
 
 def model_settings(builder: Builder, agent: Agent[Any]) -> AgentConfig:
     instructions, thinking = agent.instructions, agent.thinking_budget_tokens
-    return AgentConfig(
+    config = AgentConfig(
         name=agent.name,
         model=agent.model,
         base_url=literal(agent.base_url),
@@ -61,6 +61,10 @@ def model_settings(builder: Builder, agent: Agent[Any]) -> AgentConfig:
         reasoning_effort=literal(agent.reasoning_effort),
         thinking_config={"enabled": True, "budgetTokens": thinking} if thinking else None,
     )
+    if agent.model_timeout:
+        builder.needs_amendment("model_timeout")
+        leave_settings(config, model_timeout=agent.model_timeout)
+    return config
 
 
 def _callbacks(builder: Builder, agent: Agent[Any]) -> list[dict[str, Any]]:

@@ -72,6 +72,8 @@ class Agent(Definition, Generic[OutputT]):
         max_turns: The most turns in one run; the server's default is 100. A team that has no
             loop of its own applies it to each of its members.
         reasoning_effort: For a reasoning model, such as `low` or `high`.
+        model_timeout: Seconds after which a model call is given up and made again. This is what
+            frees a run whose server node died during the call. The default is 660.
         thinking_budget_tokens: The most tokens that an Anthropic or Gemini model thinks for.
         timeout: Seconds after which the server ends a run as `TIMED_OUT`.
         base_url: Another address for the model's provider. The server sends its key there.
@@ -113,6 +115,7 @@ class Agent(Definition, Generic[OutputT]):
     temperature: float | None = None
     reasoning_effort: str | None = None
     thinking_budget_tokens: int | None = None
+    model_timeout: int | None = None
     timeout: float | None = None
     base_url: str | None = None
     credentials: Sequence[str] = ()
@@ -184,6 +187,7 @@ class Agent(Definition, Generic[OutputT]):
             "gate": (Callable, "a function"),
             "required_tools": (str, "the names of tools"),
             "thinking_budget_tokens": (int, "int"),
+            "model_timeout": (int, "int"),
             "planner_context": (str | PlannerDocument, "str or PlannerDocument"),
             "callbacks": (Callbacks, "Callbacks"),
             "budget": (Budget, "Budget"),

@@ -33,7 +33,7 @@ _ONE_STRATEGY = {
 }
 _MODEL_SETTINGS = (
     *("instructions", "max_tokens", "temperature", "reasoning_effort"),
-    *("thinking_budget_tokens", "base_url"),
+    *("thinking_budget_tokens", "base_url", "model_timeout"),
 )
 _THINKING_PROVIDERS = ("anthropic", "gemini", "google_gemini", "vertex_ai")
 _LEAST_ANTHROPIC_THINKING = 1024
@@ -55,7 +55,8 @@ def _given(agent: Definition, *fields: str) -> list[str]:
 def _values(agent: Definition) -> Iterator[str]:
     if agent.model is not None:
         names.check_model(agent.model, f"agent {agent.name!r}")
-    for limit in _given(agent, "max_turns", "max_tokens", "thinking_budget_tokens", "timeout"):
+    limits = "max_turns", "max_tokens", "thinking_budget_tokens", "timeout", "model_timeout"
+    for limit in _given(agent, *limits):
         if getattr(agent, limit) <= 0:
             yield f"{limit} must be above zero"
     if not (isinstance(agent.instructions, str | None) or callable(agent.instructions)):

@@ -46,6 +46,7 @@ class Definition:
     temperature: float | None
     reasoning_effort: str | None
     thinking_budget_tokens: int | None
+    model_timeout: int | None
     credentials: Sequence[str]
     code_execution: CodeExecutionConfig | None
     cli_config: CliConfig | None

@@ -46,6 +46,7 @@ AGENTS = {
     "required_tools names 'find'": lambda: lone(tools=look, required_tools="find"),
     "required_tools takes the names": lambda: lone(tools=look, required_tools=look),
     "put required_tools on the member": lambda: team("handoff", tools=look, required_tools="look"),
+    "model_timeout must be above zero": lambda: lone(model_timeout=0),
     "stop_when takes a function, not str": lambda: lone(stop_when="DONE"),
     "only Anthropic and Gemini are sent": lambda: lone(thinking_budget_tokens=2000),
     "raise max_tokens above 2000": lambda: thinker(max_tokens=2000),

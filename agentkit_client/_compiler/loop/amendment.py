@@ -43,6 +43,8 @@ from agentkit_client._compiler.workflow import (
 from agentkit_client._definition import names
 
 MOST_BYTES = 3_000_000  # the server moves a larger task input out of its database
+# A node that dies in a model call holds it for this many seconds. The server itself waits for 600.
+_MODEL_TIMEOUT = 660
 
 _OUTCOME_FIELDS = "'referenceTaskName','taskType','status','output','reasonForIncompletion'"
 _SCHEMA_HINT = re.compile(
@@ -218,13 +220,18 @@ class Turns:
             "baseUrl": ref(self._own("ask"), "route.url"),
             "instructions": ref(self._own("ask"), "route.mark"),
         }
+        patience = settings_of(self._workflow).get("model_timeout", _MODEL_TIMEOUT)
         return step(
             "DYNAMIC",
             self._name,
             inputs,
             dynamicTaskNameParam="taskToExecute",
             optional=True,
-            taskDefinition={"name": MODEL_CALL, "retryCount": 0, "responseTimeoutSeconds": 3600},
+            taskDefinition={
+                "name": MODEL_CALL,
+                "retryCount": 0,
+                "responseTimeoutSeconds": patience,
+            },
         )
 
     def _secret_check(self) -> Json:

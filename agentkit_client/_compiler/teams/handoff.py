@@ -126,6 +126,7 @@ def _with_own_coordinator(
         max_tokens=config.max_tokens if config.thinking_config else None,
         callbacks=observer_tasks(builder, team.name, model_callbacks(team)),
     )
+    leave_settings(coordinator, model_timeout=team.model_timeout)
     return msgspec.structs.replace(
         config,
         strategy=Strategy.ROUTER,
