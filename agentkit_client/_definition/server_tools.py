@@ -66,6 +66,11 @@ class ServerTool:
     def __post_init__(self) -> None:
         names.check_tool_name(self.name)
         owner = f"tool {self.name!r}"
+        if callable(self.approval_required):
+            raise DefinitionError(
+                f"{owner}: the server runs it, so approval_required must be True or False; for a "
+                "rule, call it from a function tool"
+            )
         object.__setattr__(self, "guardrails", as_guardrails(self.guardrails, owner))
         for each in self.guardrails:
             if each.on_fail in ("retry", "fix"):
