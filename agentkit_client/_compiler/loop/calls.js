@@ -61,9 +61,9 @@ const fromServer = (name, written, memo) => {
   if (changed.length) {
     memo.knows_marker = true;
     const error =
-      `The call was not made: ${changed.join(", ")} must be text, and text that looks like JSON ` +
-      `is damaged on its way to the tool. Send the call again with ${AS_TEXT} directly in front ` +
-      `of that text, as in "${AS_TEXT}[1, 2]". The tool gets the exact text without ${AS_TEXT}`;
+      `The call was not made. Call ${name} again now, and begin the string in ` +
+      `"${changed.join('", "')}" with ${AS_TEXT} as in "${AS_TEXT}[1, 2]". A string that looks like ` +
+      "JSON is damaged without that mark. The tool gets the exact string, without the mark.";
     return { inputParameters: written, error };
   }
   const inputParameters = memo.knows_marker ? unmarked(written) : written;

@@ -11,9 +11,9 @@ from agentkit_client.testing._stub.state import Json
 _MARKED = re.compile(r"TEXT:\s*[\[{]")
 _CUT = "The call was not made: your reply was cut at its token limit. Send less at once."
 _DAMAGED = (
-    "The call was not made: {} must be text, and text that looks like JSON is damaged on its way "
-    'to the tool. Send the call again with TEXT: directly in front of that text, as in "TEXT:[1, '
-    '2]". The tool gets the exact text without TEXT:'
+    'The call was not made. Call {} again now, and begin the string in "{}" with TEXT: as in '
+    '"TEXT:[1, 2]". A string that looks like JSON is damaged without that mark. The tool gets the '
+    "exact string, without the mark."
 )
 
 
@@ -34,15 +34,17 @@ class CallChecker:
         reference = re.sub(r"[^A-Za-z0-9-]+", "_", given_id).strip("_") or "call"
         written = {key: value for key, value in call["inputParameters"].items() if key != "method"}
         named = {"taskReferenceName": reference, "id": call_id, "name": call["name"]}
-        arguments = self._arguments(written, self._schemas.get(call["name"]))
+        arguments = self._arguments(call["name"], written)
         return named | arguments | ({"error": _CUT} if is_cut else {})
 
-    def _arguments(self, written: Json, schema: Any) -> Json:
+    def _arguments(self, name: str, written: Json) -> Json:
         if isinstance(raw := written.get("__raw__"), str):
             return _from_relay(raw[1:])
+        schema = self._schemas.get(name)
         if changed := list(_changed(written, schema, schema, ())):
             self._knows_marker = True
-            return {"inputParameters": written, "error": _DAMAGED.format(", ".join(changed))}
+            error = _DAMAGED.format(name, '", "'.join(changed))
+            return {"inputParameters": written, "error": error}
         meant = _unmarked(written) if self._knows_marker else written
         return {"inputParameters": meant} | ({} if meant == written else {"written": written})
 
