@@ -91,3 +91,14 @@ async def test_status_says_what_cut_a_run_short(cli, runtime, make_agent):
     [by_stop] = (await cli("status", handles[1].execution_id, "--json")).values
     assert by_stop["ok"] is False
     assert by_stop["reason"] == f"cut short: agent {stopped.name!r} was told to stop"
+
+
+@pytest.mark.stub_only
+async def test_an_open_run_shows_what_it_waits_with(cli, runtime, make_agent):
+    refund, _ = recorder(approval_required=True)
+    handle = await runtime.start(make_agent(call("refund", order_id="42"), tools=[refund]), "go")
+    await handle.wait_until_waiting()
+    shown = (await cli("show", handle.execution_id)).out
+    assert shown.endswith(
+        '│     asks for: refund(order_id="42")\n└── pause for a person  WAITING\n'
+    )

@@ -23,7 +23,7 @@ from agentkit_client._transport import retry
 from agentkit_client._transport.http import Request, Transport
 from agentkit_client._transport.urls import segment
 from agentkit_client.errors import AgentNotFoundError
-from agentkit_client.results import Decision, Status, TokenUsage, is_finished
+from agentkit_client.results import Decision, Status, TokenUsage, ToolCall, is_finished
 from agentkit_client.wire import FullExecution, TaskRecord
 
 _TASK_STATUSES = {
@@ -47,6 +47,7 @@ class Step(msgspec.Struct, kw_only=True, omit_defaults=True):
         input: An agent's prompt, a model's messages or a tool's arguments.
         output: An agent's answer, a model's text, a tool's result or a person's answer.
         error: Why it failed, or why it gave no whole answer.
+        tool_calls: Those that a model asked for, whether or not they ran.
         decisions: The verdicts that a pause got.
     """
 
@@ -61,6 +62,7 @@ class Step(msgspec.Struct, kw_only=True, omit_defaults=True):
     input: Any = None
     output: Any = None
     error: str | None = None
+    tool_calls: list[ToolCall] = []
     decisions: list[Decision] = []
     steps: "list[Step]" = []
 
@@ -164,6 +166,7 @@ def _model_call(task: TaskRecord, reply: Reply | None, attempt: int) -> Step:
     if step.error:  # the server wraps the provider's message in its own, and repeats it
         step.error = step.error.rpartition(" — caused by: ")[2]
     if reply:
+        step.tool_calls = [ToolCall(call.name, call.args) for call in reply.calls]
         step.tokens, step.output = reply.usage, reply.checked.get("result") or None
         if reply.finish_reason != "TOOL_CALLS" and not is_finished(reply.finish_reason):
             step.error = f"it stopped with {reply.finish_reason}"

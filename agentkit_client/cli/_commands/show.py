@@ -1,8 +1,10 @@
 """`show`: a run as a tree of its steps."""
 
+from itertools import zip_longest
 from typing import Annotated, Any
 
 import typer
+from msgspec.structs import replace
 from rich.text import Text
 
 from agentkit_client import AgentClient, HttpOptions
@@ -45,8 +47,10 @@ class _Drawing:
     def tree(self, step: Step, earlier_request: list[Any]) -> list[Text]:
         branches: list[list[Text]] = []
         request: list[Any] = []
-        for each in step.steps:
-            branches.append(self.tree(each, request))
+        for each, following in zip_longest(step.steps, step.steps[1:]):
+            # Calls that ran or were decided are shown by the steps that follow.
+            is_shown = following and (following.kind == "tool" or following.decisions)
+            branches.append(self.tree(replace(each, tool_calls=[]) if is_shown else each, request))
             request = each.input if each.kind == "model" else request
         return _views.tree([self._heading(step), *self._details(step, earlier_request)], branches)
 
@@ -80,6 +84,9 @@ class _Drawing:
             for label, value in details
             if value is not None
         ]
+        for call in step.tool_calls:
+            asked = line(("asks for: ", "dim"), *_views.call(call.name, call.args))
+            lines.append(self._shortened(asked))
         lines += map(_views.decision, step.decisions)
         return [*lines, line((step.error, "red"))] if step.error else lines
 
