@@ -5,7 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 # What the server itself says in the user's role: after tool results, and for a guardrail's retry.
-_SERVER_LINE = re.compile(r"^Please continue where you left off|\[Output validation failed")
+_NO_PROMPT = re.compile(
+    r"^Please continue where you left off|^\[SIGNALS|\[Output validation failed"
+)
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class ModelRequest:
 
     @property
     def prompt(self) -> str:
-        """This run's prompt: the first user message that follows the last finished answer."""
+        """This run's prompt, and not that of an earlier turn."""
         return next((text for role, text in self.messages[self.earlier :] if role == "user"), "")
 
     @property
@@ -67,7 +69,7 @@ class RequestBuilder:
         self._calls: list[ShownCall] = []
         self._results: list[tuple[str, str]] = []
         self._earlier = 0
-        self._after_answer = False
+        self._amid_calls = False
 
     def message(self, role: str, text: str) -> None:
         if not text:
@@ -75,18 +77,18 @@ class RequestBuilder:
         if role in ("system", "developer"):
             self._instructions.append(text)
             return
-        if role == "user" and self._after_answer and not _SERVER_LINE.search(text):
+        if role == "user" and not self._amid_calls and not _NO_PROMPT.search(text):
             self._earlier = len(self._messages)
             self._results.clear()
-        self._after_answer = role == "assistant"
+        self._amid_calls &= role != "assistant"
         self._messages.append((role, text))
 
     def call(self, call_id: str, name: str, arguments: Any) -> None:
-        self._after_answer = False  # text beside a call is no answer
+        self._amid_calls = True  # text beside a call is no answer
         self._calls.append(ShownCall(call_id, name, arguments))
 
     def result(self, call_id: str, text: str) -> None:
-        self._after_answer = False
+        self._amid_calls = True
         self._results.append((call_id, text))
         for index, each in enumerate(self._calls):
             if each.id == call_id and each.result is None:

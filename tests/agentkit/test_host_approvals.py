@@ -161,7 +161,7 @@ async def test_an_answer_that_lost_to_another_is_not_waiting(runtime, serve, con
 
 async def test_a_pause_outlives_other_turns(adk_client, refunds):
     def reply(request):
-        return say("Later") if "Any news" in request.text else REFUND[0]
+        return say("Later") if "Any news" in request.prompt else REFUND[0]
 
     agent, calls = refunds(reply, REFUND[1])
     send = await adk_client(agent)
