@@ -7,7 +7,7 @@ PYTEST := -m pytest --numprocesses 3 --dist loadgroup
 # The tests start many processes, each of which would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo demo-live demo-model test test-live test-model check docs bench bench-live load soak
+.PHONY: demo demo-live demo-model test test-floors test-live test-model check docs bench bench-live load soak
 .PHONY: test-cluster soak-live
 .PRECIOUS: .venv-%/ready
 
@@ -22,6 +22,9 @@ demo-model: .venv-model/ready
 
 test: .venv-test/ready
 	.venv-test/bin/python $(PYTEST) $(ARGS)
+
+test-floors: .venv-floors/ready
+	.venv-floors/bin/python $(PYTEST) $(ARGS)
 
 test-live: .venv-live/ready .venv-veadk/ready
 	.venv-live/bin/python -m tests.support.shared_server $(PYTEST) -m "live and not own_server" $(ARGS)
@@ -70,4 +73,12 @@ $(UV):
 .venv-%/ready: pyproject.toml | $(UV)
 	$(UV) venv --quiet --allow-existing --python .venv/bin/python .venv-$*
 	$(UV) pip install --quiet --python .venv-$* --editable . --group $*
+	touch $@
+
+# The test group, with the oldest release that pyproject.toml allows of what the quick suite uses.
+.venv-floors/ready: pyproject.toml | $(UV)
+	$(UV) venv --quiet --allow-existing --python .venv/bin/python .venv-floors
+	$(UV) pip compile --quiet --python .venv-floors --resolution lowest-direct --no-deps \
+		--extra cli --extra pytest --extra skills --extra tracing pyproject.toml > .venv-floors/pins.txt
+	$(UV) pip install --quiet --python .venv-floors --editable . --group test -r .venv-floors/pins.txt
 	touch $@
