@@ -40,6 +40,12 @@ class _ProcessLimits:
     def _error(self, problem: str) -> DefinitionError:
         return DefinitionError(f"{type(self).__name__}: {problem}")
 
+    def _tool(self, method: Callable[..., Any], name: str, description: str) -> Tool[..., Any]:
+        """With a bound method, two tools that are made of one config are equal."""
+        return Tool(
+            method, name=name, description=description, approval_required=self.approval_required
+        )
+
     async def _run(self, command: Sequence[str], context: ToolContext) -> dict[str, Any]:
         inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         process = await anyio.open_process(
@@ -95,6 +101,14 @@ class CodeExecutionConfig(_ProcessLimits):
         if not languages or not _INTERPRETERS.keys() >= set(languages):
             raise self._error(f"allowed_languages must be among {', '.join(_INTERPRETERS)}")
 
+    def tool_for(self, agent_name: str) -> Tool[..., Any]:
+        """The tool that an agent of this name gets."""
+        description = (
+            f"Run a program in {' or '.join(self.allowed_languages)} and get what it prints. "
+            "No variable or import carries over to the next call."
+        )
+        return self._tool(self._execute, f"{agent_name}_execute_code", description)
+
     async def _execute(self, code: str, context: ToolContext, language: str = "") -> dict[str, Any]:
         language = language.strip().lower() or self.allowed_languages[0]
         if language not in self.allowed_languages:
@@ -125,6 +139,13 @@ class CliConfig(_ProcessLimits):
                 "pass either allowed_commands or allow_shell=True; no list can hold a shell back"
             )
 
+    def tool_for(self, agent_name: str) -> Tool[..., Any]:
+        """The tool that an agent of this name gets."""
+        listed = f"Only {', '.join(self.allowed_commands)} may run, and there is no shell."
+        where = "It runs in sh." if self.allow_shell else listed
+        description = f"Run a command and get what it prints. {where}"
+        return self._tool(self._command, f"{agent_name}_run_command", description)
+
     async def _command(
         self, command: str, context: ToolContext, args: tuple[str, ...] = ()
     ) -> dict[str, Any]:
@@ -134,22 +155,3 @@ class CliConfig(_ProcessLimits):
         if not words or words[0] not in self.allowed_commands:
             raise PermissionError(f"the allowed commands are {', '.join(self.allowed_commands)}")
         return await self._run(words, context)
-
-
-def command_tool(config: CodeExecutionConfig | CliConfig, agent_name: str) -> Tool[..., Any]:
-    """Its function is a bound method, so two tools that are made of one config are equal."""
-    function: Callable[..., Any]
-    if isinstance(config, CodeExecutionConfig):
-        function, name = config._execute, f"{agent_name}_execute_code"
-        description = (
-            f"Run a program in {' or '.join(config.allowed_languages)} and get what it prints. "
-            "No variable or import carries over to the next call."
-        )
-    else:
-        function, name = config._command, f"{agent_name}_run_command"
-        listed = f"Only {', '.join(config.allowed_commands)} may run, and there is no shell."
-        where = "It runs in sh." if config.allow_shell else listed
-        description = f"Run a command and get what it prints. {where}"
-    return Tool(
-        function, name=name, description=description, approval_required=config.approval_required
-    )

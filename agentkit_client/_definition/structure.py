@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 from agentkit_client._definition.callbacks import Callbacks
-from agentkit_client._definition.commands import CliConfig, CodeExecutionConfig, command_tool
+from agentkit_client._definition.commands import CliConfig, CodeExecutionConfig
 from agentkit_client._definition.guardrails import Guardrail
 from agentkit_client._definition.handoffs import Handoff
 from agentkit_client._definition.server_tools import ServerTool
@@ -64,7 +64,7 @@ WITHOUT_LOOP = (Strategy.SEQUENTIAL, Strategy.PARALLEL, Strategy.ROUTER, Strateg
 def tools_of(agent: Definition) -> list[Tool[..., Any] | ServerTool]:
     """Those that were listed, and those that run code and commands."""
     configs = (agent.code_execution, agent.cli_config)
-    local = [command_tool(config, agent.name) for config in configs if config]
+    local = [config.tool_for(agent.name) for config in configs if config]
     return [*cast("Sequence[Tool[..., Any] | ServerTool]", agent.tools), *local]
 
 
