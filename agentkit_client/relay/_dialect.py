@@ -1,5 +1,6 @@
 """What the relay does to one model call, whatever the provider's format. No I/O."""
 
+import re
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
@@ -10,15 +11,22 @@ Json = dict[str, Any]
 # Conductor adds both to a request. The model wrote neither, and needs neither.
 CLOSING_LINE = "Please continue where you left off."
 FILLER = "{}"
+_WILL_FAIL_AGAIN = re.compile("invalid|context_length|policy|quota")
 _SHIELD = "__raw__="  # which the workflow takes off again
 
 
 class ProviderError(Exception):
-    """The provider said, inside a reply, that the call failed."""
+    """The provider said, inside a reply, that the call failed.
+
+    Attributes:
+        status: What it would have answered without a stream, which decides about a retry.
+    """
 
     def __init__(self, error: object) -> None:
-        said = error.get("message") if isinstance(error, dict) else None
-        super().__init__(said or error or "it gave no reason")
+        details = error if isinstance(error, dict) else {}
+        super().__init__(details.get("message") or error or "it gave no reason")
+        kind = f"{details.get('type')} {details.get('code')}"
+        self.status = 400 if _WILL_FAIL_AGAIN.search(kind) else 502
 
 
 class Dialect(ABC):

@@ -27,8 +27,6 @@ logger = logging.getLogger("agentkit_client.relay")
 _LONGEST_SILENCE = 600.0  # a reasoning model may think for minutes
 _WAIT_FOR_CLOSE = 0.1
 _WRONG_SHAPE = (msgspec.MsgspecError, LookupError, TypeError, AttributeError, ValueError)
-# Conductor sends a request again at once after a 5xx, within each of its four tries.
-_FAILED_DEPENDENCY = 424
 
 _decode = msgspec.json.Decoder(Json).decode
 
@@ -66,7 +64,7 @@ class ModelCalls:
             failure = passed_back(error)
         except ProviderError as error:
             said = redact(str(error), secrets_in(request.headers))
-            failure = refusal(_FAILED_DEPENDENCY, f"the provider reported a failure: {said}")
+            failure = refusal(error.status, f"the provider reported a failure: {said}")
         except _WRONG_SHAPE:
             failure = refusal(502, f"{upstream.url} did not answer in the form of {dialect.path}")
         else:

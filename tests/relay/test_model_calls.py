@@ -63,7 +63,7 @@ async def test_a_refusal_keeps_its_words(stub, relay, provider):
     ("step", "status", "cause"),
     [
         (reply("Half an answer", hang_up_after=2), 502, "failed"),
-        (reply("Half an", finish="failed"), 424, "provider reported a failure"),
+        (reply("Half an", finish="failed"), 502, "provider reported a failure"),
         (fail("secret prompt is too long", status=429), 429, "too long"),
     ],
 )
@@ -85,6 +85,20 @@ async def test_a_stream_that_ends_early_or_is_unreadable_fails(stub, provider, s
 
     async with answering(handler) as url, relay_for(stub, url) as relay:
         assert (await ask(relay, f"{provider}/m"))[0] == 502
+
+
+@each_provider
+@pytest.mark.parametrize(("kind", "status"), [("overloaded_error", 502), ("invalid_prompt", 400)])
+async def test_an_error_within_a_stream_is_retried_only_if_it_may_pass(
+    stub, provider, kind, status
+):
+    async def handler(request):
+        stream = events({"type": "error", "error": {"type": kind, "message": "Key sk-provider"}})
+        return web.Response(text=stream, content_type="text/event-stream")
+
+    async with answering(handler) as url, relay_for(stub, url) as relay:
+        answered, answer = await ask(relay, f"{provider}/m")
+    assert (answered, answer["error"]["message"].endswith("Key ***")) == (status, True)
 
 
 async def test_a_server_that_cannot_stream_works_and_gets_conductors_key(stub):

@@ -75,25 +75,25 @@ async def test_a_run_with_a_tool(server, runtime, provider):
 
 
 @each_provider
-async def test_bad_endings_are_not_ok(server, runtime, provider):
+async def test_a_bad_ending_is_never_the_answer(server, runtime, provider):
     async def delete(folder: str = "ALL") -> str:
         raise AssertionError("it ran")
 
-    async def ending(step):
-        model = server.model.add([step], provider=provider)
+    async def ending(*steps):
+        model = server.model.add(steps, provider=provider)
         agent = Agent(name=f"a_{uuid.uuid4().hex}", model=model, tools=[delete])
         return await runtime.run(agent, "go", check=False)
 
-    cut, refused, failed, denied = await asyncio.gather(
+    cut, refused, retried, denied = await asyncio.gather(
         ending(reply(call("delete"), finish="length")),
         ending(reply("I will not.", finish="refusal")),
-        ending(reply("Half", finish="failed")),
+        ending(reply("Half", finish="failed"), say("Whole")),
         ending(fail("wrong key", status=401)),
     )
-    assert not any(each.ok for each in (cut, refused, failed, denied))
+    assert not any(each.ok for each in (cut, refused, denied))
     assert (cut.finish_reason, cut.tool_calls) == ("MAX_TOKENS", [])
     assert (refused.finish_reason, refused.text) == ("CONTENT_FILTER", "I will not.")
-    assert ("reported a failure" in failed.reason, "wrong key" in denied.reason) == (True, True)
+    assert (retried.text, "wrong key" in denied.reason) == ("Whole", True)
 
 
 @pytest.mark.parametrize(
