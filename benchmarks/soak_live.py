@@ -57,9 +57,8 @@ def model(request):
 
 
 async def serve(url, model_name):
-    async with AgentRuntime(
-        url, agents=[Agent(name=AGENT, model=model_name, tools=[look_up, refund])]
-    ):
+    agent = Agent(name=AGENT, model=model_name, tools=[look_up, refund], model_timeout=30)
+    async with AgentRuntime(url, agents=[agent]):
         print("ready", flush=True)
         await asyncio.to_thread(sys.stdin.read)
 

@@ -6,6 +6,7 @@ x-node: &node
   environment:
     OPENAI_API_KEY: ${OPENAI_API_KEY:-}
     SPRING_DATASOURCE_PASSWORD: ${POSTGRES_PASSWORD:?choose a password}
+    CONDUCTOR_SCRIPT_MAX_EXECUTION_SECONDS: 60
     JAVA_OPTS: >-
       -Dspring.datasource.url=jdbc:postgresql://postgres:5432/conductor
       -Dspring.datasource.driver-class-name=org.postgresql.Driver
