@@ -2,7 +2,10 @@
 
 import asyncio
 import weakref
+import zlib
 from collections.abc import Sequence
+
+import msgspec
 
 from agentkit_client._run.drafts import Drafts
 from agentkit_client._tracing import RunTrace
@@ -24,7 +27,7 @@ class Feed:
 
     def __init__(self, execution_id: str) -> None:
         self.execution_id = execution_id
-        self.pauses: Sequence[Pause] = ()
+        self._pauses: Sequence[Pause] | bytes = ()
         self.result: AgentResult | None = None
         self.drafts = Drafts()
         self.answering = asyncio.Lock()
@@ -37,6 +40,17 @@ class Feed:
         self._first = 0
         self._bytes = 0
         self._waiters: list[asyncio.Future[None]] = []
+
+    @property
+    def pauses(self) -> Sequence[Pause]:
+        if isinstance(self._pauses, bytes):
+            self._pauses = msgspec.json.decode(zlib.decompress(self._pauses), type=list[Pause])
+        return self._pauses
+
+    def pack_pauses(self) -> None:
+        """For a long wait. With its schemas, a pause is a quarter of all that its run holds."""
+        if self._pauses and not isinstance(self._pauses, bytes):
+            self._pauses = zlib.compress(msgspec.json.encode(self._pauses))
 
     def publish(self, event: Event, size: int = 0) -> None:
         """Add an event; `size` is roughly the bytes that it holds."""
@@ -64,14 +78,14 @@ class Feed:
 
     def set_pauses(self, pauses: Sequence[Pause]) -> None:
         """Replace the open pauses, oldest first."""
-        self.pauses = pauses
+        self._pauses = pauses
         if self.trace:
             self.trace.on_pauses(pauses)
         self._notify()
 
     def withhold_pauses(self) -> None:
         """They may well be open still, but nobody is to rely on that."""
-        self.pauses = ()
+        self._pauses = ()
 
     def finish(self, result: AgentResult) -> None:
         self.result = result

@@ -50,6 +50,8 @@ async def test_paused_runs_are_not_checked_one_by_one(server, runtime, make_agen
         began, before = anyio.current_time(), server.hits["execution"]
         await server.until(lambda: server.hits["execution"] >= before + 8)
         assert anyio.current_time() - began > 1  # they would be checked 50 times a second
+        with pytest.raises(TimeoutError, match="it is paused for approval"):
+            await handles[49].wait_for_result(timeout=0)
         await (await runtime.attach(handles[50].execution_id)).approve()
         assert (await handles[50].wait_for_result(timeout=20)).ok
 

@@ -187,14 +187,18 @@ class Watcher:
         if self._timer:
             self._stop_waiting()
         if self._is_quiet:
-            self._context.quiet_budget.request(self._take_quiet_turn)
+            self._wait_quietly()
         else:
             self._context.quiet_budget.withdraw(self._take_quiet_turn)
             self._context.budget.request(self._take_turn)
 
+    def _wait_quietly(self) -> None:
+        self._feed.pack_pauses()
+        self._context.quiet_budget.request(self._take_quiet_turn)
+
     def _take_turn(self) -> bool:
         if self._is_quiet:  # it has become so while it waited
-            self._context.quiet_budget.request(self._take_quiet_turn)
+            self._wait_quietly()
             return False
         return self._take_quiet_turn()
 
