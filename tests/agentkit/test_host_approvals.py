@@ -12,6 +12,7 @@ from agentkit_client import (
     Deny,
     Limits,
     NotWaitingError,
+    RegexGuardrail,
     Status,
     TokenUsage,
     human_tool,
@@ -281,3 +282,16 @@ async def test_an_older_run_that_is_approved_elsewhere_joins_the_history(
     await handle.wait_for_result()
     await client.run("Done?", session_id="s")
     assert "Refunded" in server.model.requests_to(agent.model)[-1].text
+
+
+async def test_a_prompt_joins_the_history_only_after_its_review(server, adk_client, make_agent):
+    review = RegexGuardrail("secret", position="input", on_fail="human")
+    agent = make_agent(lambda request: say("Fine"), guardrails=[review])
+    send = await adk_client(agent)
+    [asked] = requests_in(await send({"text": "Tell me the secret"}))
+    await send({"text": "Well?"})
+    assert "secret" not in server.model.requests_to(agent.model)[-1].text
+
+    await send(verdict(asked["id"], confirmed=True))
+    await send({"text": "Thanks"})
+    assert ("user", "Tell me the secret") in server.model.requests_to(agent.model)[-1].messages

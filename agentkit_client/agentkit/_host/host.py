@@ -71,8 +71,7 @@ class Host:
                 await reply.begin()
                 transcript = await self._pass_on(events, turn, reply, watchdog)
             if transcript.failure is None:
-                prompt, answer = Message("user", turn.prompt), Message("assistant", transcript.text)
-                session.remember(prompt, *turn.tool_messages, answer)
+                session.remember(*turn.messages, Message("assistant", transcript.text))
             return transcript
         except web.HTTPException as error:  # or aiohttp would send it to the caller as it is
             raise RuntimeError("the agent raised an HTTP exception") from error

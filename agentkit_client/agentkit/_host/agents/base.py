@@ -28,7 +28,8 @@ class Turn:
     Attributes:
         content: The message as it was sent, for an agent that takes more than `parts` holds.
         streaming: Whether partial events are wanted.
-        tool_messages: For the agent to fill with what its next turn should know of its calls.
+        messages: What the history gets ahead of the answer. It is the prompt, unless the agent
+            puts something else in its place.
     """
 
     session: HostedSession
@@ -37,7 +38,10 @@ class Turn:
     streaming: bool
     state_delta: dict[str, Any] = field(default_factory=dict)
     invocation_id: str | None = None
-    tool_messages: list[Message] = field(default_factory=list)
+    messages: list[Message] = field(default_factory=list, init=False)
+
+    def __post_init__(self) -> None:
+        self.messages.append(Message("user", self.prompt))
 
     @property
     def prompt(self) -> str:

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import itertools
 from collections.abc import AsyncGenerator, Coroutine
 from typing import Any
 
@@ -15,7 +14,7 @@ from agentkit_client.agentkit._host.agents.hosted_run import HostedRun
 from agentkit_client.agentkit._host.replies import RefusalError, logger
 from agentkit_client.agentkit._host.sessions import HostedSession
 from agentkit_client.errors import AgentError
-from agentkit_client.results import AgentResult, Message
+from agentkit_client.results import Message
 
 
 class ConductorAgent:
@@ -51,8 +50,7 @@ class ConductorAgent:
             goes_on = not turn.responses or await run.answer(turn.responses)
             async with contextlib.aclosing(run.events(follow=goes_on)) as events:
                 yield events
-            if run.result:
-                turn.tool_messages.extend(_tool_messages(run.result))
+            turn.messages[:] = run.take_messages()
         finally:
             run.turns -= 1
             if run.pause and not run.turns:
@@ -101,7 +99,7 @@ class ConductorAgent:
         handle = await self._runtime.start(
             self._agent, prompt, history=list(session.history), session_id=session.id
         )
-        return HostedRun(self.name, handle)
+        return HostedRun(self.name, handle, prompt)
 
     def _asking_run(self, turn: Turn) -> HostedRun:
         if len(turn.responses) < len(turn.parts):
@@ -121,10 +119,10 @@ class ConductorAgent:
 
     async def _collect(self, session: HostedSession, run: HostedRun) -> None:
         with contextlib.suppress(AgentError):
-            result = await run.handle.wait_for_result(check=False)
+            run.result = await run.handle.wait_for_result(check=False)
             del self._awaited[run]
             self._runs[session].remove(run)
-            session.remember(*_tool_messages(result), Message("assistant", result.text))
+            session.remember(*run.take_messages(), Message("assistant", run.result.text))
 
     async def _check_latest_pause(self, session: HostedSession) -> None:
         """Its answer may be seconds old. Checking every paused run would make prompts dearer."""
@@ -140,12 +138,6 @@ class ConductorAgent:
         self._background.add(task)
         task.add_done_callback(self._background.discard)
         return task
-
-
-def _tool_messages(result: AgentResult[Any]) -> list[Message]:
-    """Those of the run itself, which follow the history that it was given and its prompt."""
-    own = itertools.takewhile(lambda message: message.role != "user", reversed(result.messages))
-    return [message for message in own if message.tool_calls][::-1]
 
 
 async def _cancel(run: HostedRun, reason: str) -> None:

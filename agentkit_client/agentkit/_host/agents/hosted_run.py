@@ -1,6 +1,7 @@
 """One Conductor run, over the turns that it takes a session to see it through."""
 
 import contextlib
+import itertools
 from collections.abc import AsyncGenerator
 from typing import Any
 
@@ -15,7 +16,7 @@ from agentkit_client.agentkit._host.agents.verdicts import (
 from agentkit_client.agentkit._host.replies import RefusalError
 from agentkit_client.agentkit._protocol import CONFIRMATION, FunctionResponse
 from agentkit_client.events import DoneEvent, WaitingEvent
-from agentkit_client.results import AgentResult, Pause
+from agentkit_client.results import AgentResult, Message, Pause, Status
 
 
 class HostedRun:
@@ -26,7 +27,7 @@ class HostedRun:
         turns: How many follow it or answer it now. With none and no pause, it has no caller.
     """
 
-    def __init__(self, agent_name: str, handle: AgentHandle[Any]) -> None:
+    def __init__(self, agent_name: str, handle: AgentHandle[Any], prompt: str) -> None:
         self.handle = handle
         self.pause: Pause | None = None
         self.ended = False
@@ -35,6 +36,22 @@ class HostedRun:
         self._translator = RunTranslator(agent_name, handle.execution_id)
         self._verdicts: dict[str, Verdict] = {}
         self._unsent: list[bytes] = []
+        self._unremembered = [Message("user", prompt)]
+
+    def take_messages(self) -> list[Message]:
+        """What the session's history lacks of this run, apart from its answer.
+
+        No guardrail checks a history, so a prompt joins it only once any review has passed it.
+        """
+        if self.result and self.result.status is Status.COMPLETED:
+            messages = self.result.messages
+        elif self.pause and self.pause.kind != "review":
+            messages = []
+        else:
+            return []
+        own = itertools.takewhile(lambda message: message.role != "user", reversed(messages))
+        prompt, self._unremembered = self._unremembered, []
+        return prompt + [message for message in own if message.tool_calls][::-1]
 
     def waits_for(self, response: FunctionResponse) -> bool:
         is_open = self.pause is not None and response.id in self._translator.asked
