@@ -12,3 +12,11 @@ const isObject = (value) => value !== null && typeof value === "object" && !Arra
 const isLong = (value) => ["number", "bigint"].includes(typeof value) && /^-?\d{16,}$/.test(String(value));
 const toJson = (data) => JSON.stringify(data, (_, each) => (isLong(each) ? String(each) : each));
 const asText = (value) => (typeof value === "string" ? value : toJson(value));
+// The server takes the `method` of any object among a call's arguments for the name of the tool.
+const shownArguments = (written) =>
+  Object.fromEntries(
+    Object.entries(written).map(([key, value]) => [
+      key,
+      isObject(value) && "method" in value ? toJson(value) : value,
+    ]),
+  );

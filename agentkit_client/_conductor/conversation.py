@@ -100,9 +100,9 @@ class Conversation(Generic[OutputT]):
         for name, instead in _NOT_FOR_A_TURN.items():
             if options.get(name) is not None:
                 raise DefinitionError(f"a conversation takes no {name}: {instead}")
+        agent, name = await self._agent()
         # Turns of one process queue here, so that they keep the order in which they were sent.
-        async with self._session.turn_locks.setdefault(self._prefix, anyio.Lock()):
-            agent, name = await self._agent()
+        async with self._session.turn_locks.setdefault((name, self._prefix), anyio.Lock()):
             start = self._start_after(agent, name, prompt, options)
             return await traced(start, "conductor", name, prompt, self._id)
 
@@ -133,7 +133,7 @@ class Conversation(Generic[OutputT]):
         return stream_to_end(start, timeout=timeout, check=check, on_pause=on_pause)
 
     async def history(self) -> list[Message]:
-        """Every turn that ended well, however old, and then the prompt of any open turn."""
+        """Every turn that completed, however old, and then the prompt of any open turn."""
         _, name = await self._agent()
         turn = await self._last_turn(name)
         said = dict(turn.said)

@@ -65,7 +65,7 @@ class Session:
         self.registry = Registry(client)
         relay_url = str(relay.with_user(None)).rstrip("/") if relay else None
         self.preparer = Preparer(client, self.catalog, self.registry, relay_url)
-        self.turn_locks: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
+        self.turn_locks: WeakValueDictionary[tuple[str, str], anyio.Lock] = WeakValueDictionary()
         self.supervisor = Supervisor(
             on_crash=self._fail_everyone, wind_down=self._wind_down, clean_up=self._clean_up
         )

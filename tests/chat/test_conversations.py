@@ -89,3 +89,24 @@ async def test_what_a_conversation_decides_itself_is_refused(runtime, make_agent
         runtime.conversation(make_agent(), " ")
     with pytest.raises(DefinitionError, match="takes no history"):
         await runtime.conversation(make_agent(), THREAD).run("go", history=[])
+
+
+async def test_the_next_turn_knows_of_a_rejection(runtime, make_agent, sent):
+    refund, _ = recorder(approval_required=True)
+    agent = make_agent(call("refund", order_id="1"), tools=[refund])
+    chat = runtime.conversation(agent, THREAD)
+    for prompt in ("Refund it", "Why not?"):
+        await chat.run(prompt, check=False, on_pause=lambda handle, _: handle.reject("Too old"))
+    [shown] = sent(agent)[-1].calls
+    assert (shown.arguments, "Too old" in shown.result) == ({"order_id": "1"}, True)
+
+
+async def test_a_waiting_turn_holds_up_no_other_agent(runtime, make_agent):
+    refund, _ = recorder(approval_required=True)
+    paused = runtime.conversation(make_agent(call("refund", order_id="1"), tools=[refund]), THREAD)
+    await (await paused.start("Refund it")).wait_until_waiting()
+    async with anyio.create_task_group() as group:
+        group.start_soon(paused.start, "Any news?")
+        await anyio.wait_all_tasks_blocked()
+        assert (await runtime.conversation(make_agent(echo), THREAD).run("hi")).text == "re hi"
+        group.cancel_scope.cancel()

@@ -94,9 +94,11 @@ async def test_arguments_keep_their_digits_and_their_tools_name(runtime, make_ag
 
     arguments = {"number": 2**60 + 1, "request": {"method": "GET"}}
     agent = make_agent(call("send", **arguments), say("Sent"), tools=send)
-    (made,) = (await runtime.run(agent, "go")).tool_calls
-    assert made.result == list(arguments.values())
-    assert [each.name for each in sent(agent)[-1].calls] == ["send"]
+    result = await runtime.run(agent, "go")
+    assert [each.result for each in result.tool_calls] == [list(arguments.values())]
+    await runtime.run(agent, "again", history=result.messages)
+    _, after_the_call, next_run, _ = sent(agent)
+    assert [each.name for each in after_the_call.calls + next_run.calls] == ["send", "send"]
 
 
 async def test_usage_is_split_by_agent_and_model(runtime, server, make_agent, make_team):

@@ -14,19 +14,10 @@ const outputOf = (task) => {
   return failed && !Object.keys(output).length ? { error: task.reasonForIncompletion } : output;
 };
 
-// The server takes the `method` of any object among the arguments for the name of the tool.
-const shownArguments = (call) =>
-  Object.fromEntries(
-    Object.entries(call.written ?? call.inputParameters).map(([key, value]) => [
-      key,
-      isObject(value) && "method" in value ? toJson(value) : value,
-    ]),
-  );
-
 const named = (call) => ({ taskReferenceName: call.id, name: call.name });
 const added = [];
 if (calls.length) {
-  const asked = calls.map((call) => ({ ...named(call), inputParameters: shownArguments(call) }));
+  const asked = calls.map((call) => ({ ...named(call), inputParameters: shownArguments(call.written ?? call.inputParameters) }));
   const results = calls.map((call, index) => ({ ...named(call), output: outputOf(tasks[index]) }));
   added.push({ role: "tool_call", toolCalls: asked });
   added.push(...results.map((result) => ({ role: "tool", toolCalls: [result] })));

@@ -39,6 +39,9 @@ if (given.has_tools) {
 }
 // Some providers refuse the calls of earlier turns from a request that offers no tools.
 const history = (given.history ?? []).filter((each) => given.has_tools || !each.toolCalls);
+for (const call of history.flatMap((each) => (each.role === "tool_call" ? each.toolCalls : []))) {
+  call.inputParameters = shownArguments(call.inputParameters);
+}
 const isInstruction = (each) => each.role === "system";
 const messages = [
   ...written.filter(isInstruction),

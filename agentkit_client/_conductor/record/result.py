@@ -12,8 +12,8 @@ from agentkit_client._compiler.calls import Invocation, invocations
 from agentkit_client._compiler.execution import Execution
 from agentkit_client._compiler.loop.reading import OVER_BUDGET
 from agentkit_client._compiler.start_data import start_data_in
-from agentkit_client._conductor.record.decisions import decisions_of, rejections
-from agentkit_client.results import AgentResult, Message, Status, TokenUsage, is_finished
+from agentkit_client._conductor.record.decisions import decisions_at, decisions_of, rejections
+from agentkit_client.results import AgentResult, Message, Status, TokenUsage, ToolCall, is_finished
 
 _WHY_UNFINISHED = {
     "EMPTY": "gave no text, which is how the server reports a refusal",
@@ -79,10 +79,27 @@ def _tool_turns(execution: Execution) -> Iterator[Message]:
     for _, turn in groupby((each for each in made if each.finished), key=_turn_of):
         calls = [msgspec.structs.replace(each.call, id=each.model_id) for each in turn]
         yield Message("assistant", "", calls)
+    yield from _rejected_turn(execution)
     called = {each.task.sub_workflow_id for each in made}
     for child in execution.children.values():
         if child.id not in called:
             yield from _tool_turns(child)
+
+
+def _rejected_turn(execution: Execution) -> Iterator[Message]:
+    """Without it, the next turn would find a request that is still to be carried out."""
+    calls = [
+        ToolCall(each.tool_call.name, each.tool_call.args, error=_rejection(each.comment))
+        for task in execution.tasks
+        for each in decisions_at(execution, task)
+        if each.verdict == "rejected" and each.tool_call
+    ]
+    if calls:
+        yield Message("assistant", "", calls)
+
+
+def _rejection(reason: str | None) -> str:
+    return "The call was not made: a person rejected it." + (f" Reason: {reason}" if reason else "")
 
 
 def _turn_of(invocation: Invocation) -> str:
