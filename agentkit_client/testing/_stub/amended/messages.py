@@ -20,7 +20,7 @@ class Messages:
         self.all: list[Json] = []
         self.size = 0
         self.say("system", chat.instructions)
-        self._add([each for each in history if chat.tools or "toolCalls" not in each])
+        self._add([_as_shown(each) for each in history if chat.tools or "toolCalls" not in each])
         self.say("user", _shown_context(state if chat.tools else {}) + chat.prompt)
 
     @property
@@ -66,6 +66,13 @@ def _shown_context(state: Json) -> str:
             break
         shown[key] = f"{text[:_LONGEST_VALUE]}[truncated]" if len(text) > _LONGEST_VALUE else value
     return f"Context:\n{_codec.to_text(shown)}\n\n" if shown else ""
+
+
+def _as_shown(said: Json) -> Json:
+    if said["role"] != "tool_call":
+        return said
+    calls = [call | {"inputParameters": _shown_arguments(call)} for call in said["toolCalls"]]
+    return said | {"toolCalls": calls}
 
 
 def _shown_arguments(call: Json) -> Json:
