@@ -94,6 +94,9 @@ def _amend(workflow: Json, *, is_root: bool) -> None:
         is_worker = all(task["type"] == "SIMPLE" for task in tasks)
         expect(is_worker, f"a model call or a member in agent {agent.get('name')!r}")
         return
+    if not is_root:
+        spendings = (f"${{{each['taskReferenceName']}.output.spending}}" for each in members)
+        carry.output_spending(workflow, *spendings)
     carry.output_whole_state(workflow, place)
 
 

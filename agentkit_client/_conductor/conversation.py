@@ -34,6 +34,7 @@ from agentkit_client.events import Event
 from agentkit_client.results import AgentResult, Message, OutputT, Status
 
 _BYTES_PER_TOKEN = 4
+_LEFT_OUT = "This result is too long to show again."
 _NOT_FOR_A_TURN = {
     "history": "it keeps its own",
     "idempotency_key": "it gives each turn a key of its own",
@@ -139,6 +140,10 @@ class Conversation(Generic[OutputT]):
         said = dict(turn.said)
         while turn.sent_since > 1 and (older := await self._read(name, turn.sent_since - 1)):
             turn, said = older, older.said | said
+        for number, messages in said.items():
+            is_cut = any(call.result == _LEFT_OUT for each in messages for call in each.tool_calls)
+            if is_cut and (whole := await self._read(name, number)):
+                said[number] = whole.said[number]
         return [message for number in sorted(said) for message in said[number]]
 
     async def open_turn(self) -> AgentHandle[OutputT] | None:
@@ -178,11 +183,14 @@ class Conversation(Generic[OutputT]):
     def _trimmed(self, said: dict[int, list[Message]]) -> dict[int, list[Message]]:
         kept, room = [], self._most_bytes
         for number in sorted(said, reverse=True):
-            room -= len(msgspec.json.encode(said[number]))
+            turn = said[number]
+            if _size(turn) > self._most_bytes:  # or one long result would wipe all memory
+                turn = list(map(_without_results, turn))
+            room -= _size(turn)
             if room < 0:
                 break
-            kept.append(number)
-        return {number: said[number] for number in reversed(kept)}
+            kept.append((number, turn))
+        return dict(reversed(kept))
 
     async def _last_indexed(self, name: str) -> int:
         """The search index may be a moment behind, so later turns can exist."""
@@ -227,3 +235,12 @@ class Conversation(Generic[OutputT]):
         elif root.status is Status.COMPLETED and any(each.role == "assistant" for each in own):
             said[number] = own
         return turn
+
+
+def _size(messages: list[Message]) -> int:
+    return len(msgspec.json.encode(messages))
+
+
+def _without_results(message: Message) -> Message:
+    calls = [msgspec.structs.replace(call, result=_LEFT_OUT) for call in message.tool_calls]
+    return msgspec.structs.replace(message, tool_calls=calls)

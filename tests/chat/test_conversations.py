@@ -110,3 +110,19 @@ async def test_a_waiting_turn_holds_up_no_other_agent(runtime, make_agent):
         await anyio.wait_all_tasks_blocked()
         assert (await runtime.conversation(make_agent(echo), THREAD).run("hi")).text == "re hi"
         group.cancel_scope.cancel()
+
+
+async def test_one_long_result_does_not_wipe_the_history(runtime, make_agent, sent):
+    def read() -> str:
+        return "x" * 5000
+
+    def answer(request):
+        return call("read") if request.prompt == "read" and not request.tool_results else say("ok")
+
+    agent = make_agent(answer, tools=[read])
+    chat = runtime.conversation(agent, THREAD, max_history_tokens=1000)
+    for prompt in ("I am Ada", "read", "Who am I?"):
+        await chat.run(prompt)
+    last = sent(agent)[-1]
+    assert (last.messages[0], "too long" in last.calls[0].result) == (("user", "I am Ada"), True)
+    assert [c.result for each in await chat.history() for c in each.tool_calls] == [read()]

@@ -1,7 +1,7 @@
 import pytest
 
 from agentkit_client import Agent, AgentRuntime, Budget, DefinitionError
-from agentkit_client.testing import call, say
+from agentkit_client.testing import call, fail, say
 from tests.support.tools import recorder
 
 FOR_EVER = call("refund", order_id="1")
@@ -73,3 +73,20 @@ def test_a_plan_takes_no_budget():
     fields = {"strategy": "plan_execute", "tools": recorder()[0], "budget": Budget(tokens=9)}
     with pytest.raises(DefinitionError, match="calls of a plan"):
         Agent(name="planned", model="openai/gpt-4o", **fields)
+
+
+@pytest.mark.parametrize("is_team", [False, True])
+async def test_a_callee_that_fails_is_charged(runtime, make_agent, make_team, sent, is_team):
+    failing = make_agent(FOR_EVER, FOR_EVER, fail("down"), tools=recorder()[0])
+    callee = make_team("sequential", failing) if is_team else failing
+    caller = make_agent(call(callee.name, request="go"), tools=callee)
+    result = await runtime.run(caller, "go", budget=Budget(model_calls=4))
+    assert_over(result)
+    assert (len(sent(caller)), len(sent(failing))) == (2, 3)
+
+
+async def test_a_callees_own_budget_ends_only_the_callee(runtime, make_agent, sent):
+    callee = make_agent(FOR_EVER, tools=recorder()[0], budget=Budget(model_calls=1))
+    caller = make_agent(call(callee.name, request="go"), say("Done"), tools=callee)
+    assert (await runtime.run(caller, "go")).ok
+    assert "used up its budget" in sent(caller)[-1].tool_results[0]

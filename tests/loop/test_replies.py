@@ -112,3 +112,11 @@ async def test_usage_is_split_by_agent_and_model(runtime, server, make_agent, ma
         ModelUsage(second.name, model, 1, TokenUsage(7, 3, 10)),
     ]
     assert result.token_usage == TokenUsage(27, 13, 40)
+
+
+async def test_a_caller_learns_of_its_callees_rejection(runtime, make_agent, sent):
+    refund, _ = recorder(approval_required=True)
+    callee = make_agent(call("refund", order_id="1"), tools=refund)
+    caller = make_agent(call(callee.name, request="go"), say("Sorry"), tools=callee)
+    await runtime.run(caller, "go", on_pause=lambda handle, _: handle.reject("Too old"))
+    assert "rejected one of its calls. Too old" in sent(caller)[-1].tool_results[0]

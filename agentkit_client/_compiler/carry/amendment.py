@@ -84,6 +84,11 @@ def rejoin(reference: str, parent: str, members: list[Json]) -> Json:
     return inline(reference, expression, parent=parent, children=children)
 
 
+def output_spending(workflow: Json, *counts: str) -> None:
+    """A failed agent has no final carry. Its caller takes the highest of these counts instead."""
+    workflow["outputParameters"].setdefault("spending", []).extend(counts)
+
+
 def output_whole_state(workflow: Json, place: Place) -> None:
     """Other clients read a run's final state in its output."""
     output = workflow["outputParameters"]

@@ -20,7 +20,7 @@ import re
 
 from agentkit_client._compiler.answer_format import answer_request
 from agentkit_client._compiler.approvals.reading import SETTLE
-from agentkit_client._compiler.carry.amendment import CONTEXT
+from agentkit_client._compiler.carry.amendment import CONTEXT, output_spending
 from agentkit_client._compiler.execution import MODEL_CALL
 from agentkit_client._compiler.loop.tools import dispatch_once
 from agentkit_client._compiler.relaying import route
@@ -102,6 +102,8 @@ class Turns:
         closing = script("carry/carry.js", "loop/gather.js", "loop/close.js")
         close = [inline(self._own("close"), closing, **gathering)] if outcomes else []
         replace(self._tasks, self._stock_loop or self._call, opening, loop, *close)
+        if not self._place.is_root:
+            output_spending(self._workflow, ref(self._own("reply"), "memo.carry.spent"))
         return ref(self._own("close")) if close else ref(self._own("reply"), "memo.carry")
 
     def _own(self, role: str) -> str:

@@ -2,6 +2,15 @@
 const KEPT_WHOLE = 2;
 const SHORTENED = 200;
 
+const ENDINGS = { TOOL_CALLS: "it ran out of turns", BUDGET: "it used up its budget" };
+
+const whyNoAnswer = ({ output, reasonForIncompletion }) => {
+  if (output.rejectionReason != null) {
+    return `a person rejected one of its calls. ${output.rejectionReason}`.trim();
+  }
+  return reasonForIncompletion ?? ENDINGS[output.finishReason] ?? output.finishReason ?? "it was stopped";
+};
+
 const outputOf = (task) => {
   if (!task) return { error: "The call was not made." };
   const { _state_updates, _rulings, ...output } = task.output;
@@ -9,7 +18,7 @@ const outputOf = (task) => {
   if (task.taskType === "INLINE") return { error: output.result.result };
   if (task.taskType === "SUB_WORKFLOW") {
     if (!failed && output.result) return { result: output.result };
-    return { error: `The agent gave no answer: ${task.reasonForIncompletion ?? output.finishReason ?? "it was stopped"}` };
+    return { error: `The agent gave no answer: ${whyNoAnswer(task)}` };
   }
   return failed && !Object.keys(output).length ? { error: task.reasonForIncompletion } : output;
 };

@@ -20,8 +20,13 @@ const combined = (updates) => {
 
 const memo = { ...(given.reply?.memo ?? given.opened) };
 const updates = combined(tasks.map((task) => task?.output._state_updates));
-const callees = tasks.filter((task) => task?.taskType === "SUB_WORKFLOW");
+// An agent used as a tool hands back only what it spent. That counts even if it failed.
+const spentBy = ({ output }) => {
+  const seen = [memo.carry.spent, output.carry?.spent, output.spending].flat(Infinity).filter(Boolean);
+  const highest = (count) => [count, Math.max(...seen.map((each) => each[count]))];
+  return { spent: Object.fromEntries(COUNTS.map(highest)), state: {}, over: false };
+};
 memo.carry = {
-  ...rejoined(memo.carry, callees.map((task) => task.output.carry)),
+  ...rejoined(memo.carry, tasks.filter((task) => task?.taskType === "SUB_WORKFLOW").map(spentBy)),
   state: { ...memo.carry.state, ...updates },
 };

@@ -1,6 +1,6 @@
 """What passes between the agents of a run: the server's context, or an amended run's carry."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from agentkit_client import _codec
@@ -60,7 +60,7 @@ class Carry:
         self.changes: Json = inherited.get("state", {})
         self.spent: dict[str, int] = dict.fromkeys(_COUNTS, 0) | inherited.get("spent", {})
         self.is_over: bool = inherited.get("over", False)
-        self._run = run
+        self._run, run.spent = run, self.spent
         left = {
             count: (ceiling - self.spent[count]) // (self.given.get("share") or 1)
             for count, ceiling in inherited.get("ceiling", {}).items()
@@ -111,6 +111,14 @@ class Carry:
             self.changes = self.changes | changed
             self.is_over = self.is_over or child["over"]
 
+    def charge(self, callees: Iterable[Run]) -> None:
+        """An agent used as a tool hands back only what it spent. That counts even if it failed."""
+        before = dict(self.spent)
+        for callee in callees:
+            for count in _COUNTS:
+                highest = max(each.get(count, 0) for each in (before, *_spending(callee)))
+                self.spent[count] += highest - before[count]
+
     def rejoin_parallel(self, outputs: Mapping[str, Json]) -> None:
         self.rejoin(*outputs.values())
 
@@ -126,6 +134,12 @@ class Carry:
             "ceiling": self._ceiling,
             "over": self.is_over,
         }
+
+
+def _spending(run: Run) -> Iterator[Mapping[str, int]]:
+    yield run.spent
+    for task in run.tasks:
+        yield from _spending(task.child) if task.child else ()
 
 
 def java_text(value: Any) -> str:

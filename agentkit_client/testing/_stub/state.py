@@ -124,6 +124,7 @@ class Run:
     output: Json = field(default_factory=dict)
     reason: str | None = None
     variables: Json = field(default_factory=dict)
+    spent: dict[str, int] = field(default_factory=dict)
     tasks: list[Task] = field(default_factory=list)
     messages: list[Json] = field(default_factory=list)
     stream: Stream = field(default_factory=Stream)

@@ -10,6 +10,7 @@ from agentkit_client.testing._stub.turns import Chat
 _LONGEST_VALUE = 4096
 _LONGEST_CONTEXT = 32768
 _KEPT_WHOLE = 2
+_ENDINGS = {"TOOL_CALLS": "it ran out of turns", "BUDGET": "it used up its budget"}
 _SHORTENED = 200
 
 
@@ -89,9 +90,15 @@ def _output(task: Task) -> Json:
     if task.child and task.status == "COMPLETED" and output.get("result"):
         return {"result": output["result"]}
     if task.child:
-        why = task.reason or output.get("finishReason") or "it was stopped"
-        return {"error": f"The agent gave no answer: {why}"}
+        return {"error": f"The agent gave no answer: {_why_no_answer(task)}"}
     return output if output or task.status == "COMPLETED" else {"error": task.reason}
+
+
+def _why_no_answer(task: Task) -> str:
+    if (rejection := task.output.get("rejectionReason")) is not None:
+        return f"a person rejected one of its calls. {rejection}".strip()
+    ending = task.output.get("finishReason") or "it was stopped"
+    return task.reason or _ENDINGS.get(ending, ending)
 
 
 def _shortened(said: Json) -> Json:

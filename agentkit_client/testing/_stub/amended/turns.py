@@ -65,9 +65,8 @@ class AmendedTurns:
     def take_results(self, calls: list[Json], tasks: list[Task]) -> None:
         self._messages.add_calls(calls, tasks)
         updates = _combined(task.output.get("_state_updates", {}) for task in tasks)
-        changes = self._carry.changes | updates  # those of an agent used as a tool stay its own
-        self._carry.rejoin(*(task.output for task in tasks if task.child))
-        self._carry.changes = changes
+        self._carry.charge(task.child for task in tasks if task.child)
+        self._carry.changes = self._carry.changes | updates
         if updates:
             self.note(f"Context, updated:\n{_codec.to_text(updates)[:4096]}")
 
