@@ -100,7 +100,7 @@ from agentkit_client.results import (
 )
 from agentkit_client.wire import AgentRequest, CompileResponse, RespondBody
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Agent",

@@ -23,7 +23,7 @@ def sent(server):
 
 
 @pytest.fixture
-def speakers(server):
+def call_order(server):
     """Which of some agents' models were called, in order."""
 
     def order(*agents):

@@ -48,13 +48,13 @@ async def test_stop_when_sees_the_results_of_a_turn(runtime, make_agent):
     assert [each.result for each in result.tool_calls] == ["found a", "found b"]
 
 
-async def test_stop_when_ends_a_discussion(runtime, make_agent, make_team, speakers):
+async def test_stop_when_ends_a_discussion(runtime, make_agent, make_team, call_order):
     async def is_settled(turn):
         return turn.text == "agreed"
 
     writer, critic = make_agent(say("draft")), make_agent(say("no"), say("agreed"))
     await runtime.run(make_team("round_robin", writer, critic, stop_when=is_settled), "go")
-    assert speakers(writer, critic) == [writer, critic, writer, critic]
+    assert call_order(writer, critic) == [writer, critic, writer, critic]
 
 
 async def test_an_answer_waits_for_a_required_tool_to_succeed(runtime, make_agent, sent):

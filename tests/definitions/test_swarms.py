@@ -26,7 +26,7 @@ def transfer(message):
 
 
 async def test_a_model_transfers_with_a_tool_that_the_user_never_sees(
-    runtime, make_agent, make_team, sent, speakers
+    runtime, make_agent, make_team, sent, call_order
 ):
     first = make_agent(
         lambda ask: say("Thanks") if "paid" in ask.text else transfer("Check order 42")
@@ -36,7 +36,7 @@ async def test_a_model_transfers_with_a_tool_that_the_user_never_sees(
     events = await collect(runtime.stream(team, "go"))
 
     result = events[-1].result
-    assert speakers(first, second) == [first, second, first]
+    assert call_order(first, second) == [first, second, first]
     assert (result.ok, result.text, result.tool_calls) == (True, "Thanks", [])
     assert list(sent(first)[0].tools) == [f"{first.name}_transfer_to_{second.name}"]
     assert "Check order 42" in sent(second)[0].prompt
@@ -47,17 +47,19 @@ async def test_a_model_transfers_with_a_tool_that_the_user_never_sees(
     assert handoffs == [(team.name, each.name) for each in (first, second, first)]
 
 
-async def test_a_members_rule_fires_on_its_own_turns_only(runtime, make_agent, make_team, speakers):
+async def test_a_members_rule_fires_on_its_own_turns_only(
+    runtime, make_agent, make_team, call_order
+):
     last = make_agent(say("never"))
     middle = make_agent(say("This is urgent"))
     rules = [OnTextMention("urgent", last), OnTextMention("invoice", middle)]
     first = make_agent(say({"topic": "invoice"}), handoffs=rules)
     result = await runtime.run(make_team("swarm", first, middle, last), "An urgent matter")
-    assert speakers(first, middle, last) == [first, middle]
+    assert call_order(first, middle, last) == [first, middle]
     assert result.text == "This is urgent"
 
 
-async def test_a_teams_rules_fire_on_any_turn(runtime, make_agent, make_team, sent, speakers):
+async def test_a_teams_rules_fire_on_any_turn(runtime, make_agent, make_team, sent, call_order):
     turns = []
 
     async def is_long(turn):
@@ -68,7 +70,7 @@ async def test_a_teams_rules_fire_on_any_turn(runtime, make_agent, make_team, se
     third = make_agent(say("Paid"))
     rules = [OnTextMention("invoice", second), OnCondition(third, is_long)]
     await runtime.run(make_team("swarm", first, second, third, handoffs=rules), "go")
-    assert speakers(first, second, third) == [first, second, third]
+    assert call_order(first, second, third) == [first, second, third]
     assert turns == [(second.name, "The invoice is overdue")]
     assert '{"topic":"invoice"}' in sent(second)[0].prompt
 
@@ -111,11 +113,11 @@ async def test_a_member_may_be_a_team(runtime, make_agent, make_team, sent):
 
 @pytest.mark.parametrize("condition", [MaxMessageTermination(2), StopMessageTermination("pong")])
 async def test_termination_ends_endless_transfers(
-    runtime, make_agent, make_team, speakers, condition
+    runtime, make_agent, make_team, call_order, condition
 ):
     first, second = make_agent(transfer("ping")), make_agent(transfer("pong"))
     await runtime.run(make_team("swarm", first, second, termination=condition), "go")
-    assert speakers(first, second) == [first, second]
+    assert call_order(first, second) == [first, second]
 
 
 async def test_two_teams_of_one_name_keep_their_own_rules(runtime, make_agent, make_team):
@@ -127,7 +129,7 @@ async def test_two_teams_of_one_name_keep_their_own_rules(runtime, make_agent, m
 
 
 async def test_another_runtime_carries_on_where_a_closed_one_left_off(
-    server, make_agent, make_team, speakers
+    server, make_agent, make_team, call_order
 ):
     def define():  # afresh, as another process would
         return team.replace(handoffs=OnTextMention("over", second.name))
@@ -142,4 +144,4 @@ async def test_another_runtime_carries_on_where_a_closed_one_left_off(
 
     async with AgentRuntime(server.url, agents=[define()]) as successor:
         result = await (await successor.attach(handle.execution_id)).wait_for_result()
-    assert (result.text, speakers(first, second)) == ("Finished", [first, second])
+    assert (result.text, call_order(first, second)) == ("Finished", [first, second])

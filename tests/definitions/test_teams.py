@@ -156,7 +156,7 @@ async def test_a_handoff_team_with_tools_gives_the_answer_of_whoever_spoke_last(
     ],
 )
 async def test_a_function_router_runs_the_one_member_that_it_picks_out(
-    runtime, make_agent, make_team, speakers, answer, chosen
+    runtime, make_agent, make_team, call_order, answer, chosen
 ):
     prompts = []
 
@@ -168,7 +168,7 @@ async def test_a_function_router_runs_the_one_member_that_it_picks_out(
     members = [make_agent(say(f"I am {name}")).replace(name=name) for name in names]
     result = await runtime.run(make_team("router", *members, router=route), "go", check=False)
     assert prompts == ["go"]
-    assert [agent.name for agent in speakers(*members)] == ([chosen] if chosen else [])
+    assert [agent.name for agent in call_order(*members)] == ([chosen] if chosen else [])
     if chosen:
         assert (result.ok, result.text) == (True, f"I am {chosen}")
     else:

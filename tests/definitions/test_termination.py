@@ -34,7 +34,7 @@ async def test_a_discussion_ends_when_its_condition_is_met(
 
 @pytest.mark.parametrize("condition", [MaxMessageTermination(2), StopMessageTermination("END")])
 async def test_a_handoff_team_stops_delegating_and_answers(
-    runtime, make_agent, speakers, sent, condition
+    runtime, make_agent, call_order, sent, condition
 ):
     def coordinate(request):
         return say(member.name if "You are a coordinator" in request.instructions else "Summary")
@@ -42,7 +42,7 @@ async def test_a_handoff_team_stops_delegating_and_answers(
     member = make_agent(say("Begun"), say("The END"), description="Knows ${HOME}")
     team = make_agent(coordinate, agents=[member], termination=condition, max_turns=4)
     result = await runtime.run(team, "go")
-    assert speakers(team, member) == [team, member, team, member, team]
+    assert call_order(team, member) == [team, member, team, member, team]
     assert (result.text, result.sub_results) == ("Summary", {member.name: "The END"})
     assert "Knows ${HOME}" in sent(team)[0].instructions
 
