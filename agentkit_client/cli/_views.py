@@ -125,7 +125,9 @@ class NextCommands:
 
     def answer(self, pause: Pause) -> list[Text]:
         if takes_verdict(pause):
-            commands = [self._command(verb, "--pause", pause.id) for verb in ("approve", "reject")]
+            can_deny = pause.kind == "approval" and pause.argument_schemas
+            verbs = ("approve", "deny", "reject") if can_deny else ("approve", "reject")
+            commands = [self._command(verb, "--pause", pause.id) for verb in verbs]
         else:
             commands = [self._command("respond", "ANSWER", "--pause", pause.id)]
         return [line("To answer:"), *commands]
