@@ -31,7 +31,7 @@ async def test_another_process_takes_a_run_over(server, runtime, make_agent):
             await handle.approve()
 
     so_far = ["thinking", "tool_call", "tool_result", "thinking", "waiting"]
-    rest = ["tool_call", "tool_result", "thinking", "text", "done"]
+    rest = ["decision", "tool_call", "tool_result", "thinking", "text", "done"]
     assert [event.type for event in events] == so_far + rest
     assert [each.result for each in events[-1].result.tool_calls] == [starter.pid, os.getpid()]
 
