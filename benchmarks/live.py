@@ -153,7 +153,8 @@ async def lag(server, runs=300, at_once=100):
             assert float(result.text) == float(prompt)
 
     async with AgentRuntime(server.url) as runtime:
-        await asyncio.gather(*(runtime.run(agent, "0") for _ in range(10)))
+        for _ in range(10):  # a node's first run is slow
+            await runtime.run(agent, "0")
         await asyncio.gather(*(take_turns() for _ in range(at_once)))
         status = runtime.client.get_agent_status
         lags = [at - (await status(run)).end_time for run, at in returned.items()]
