@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from msgspec import structs
+
 from agentkit_client import _codec
 from agentkit_client._compiler.approvals.reading import settled_calls
 from agentkit_client._compiler.execution import OPEN, Execution
 from agentkit_client._compiler.loop.reading import replies_in
 from agentkit_client._compiler.plans import values as plan_values
-from agentkit_client._compiler.rulings import RULINGS
+from agentkit_client._compiler.rulings import RULINGS, rulings_of
 from agentkit_client._definition import names
 from agentkit_client._definition.escaping import user_arguments
 from agentkit_client.results import ToolCall
@@ -57,15 +59,20 @@ def _requests(execution: Execution) -> Iterator[tuple[TaskRecord, ToolCall, int]
     """
     replies = {id(reply.task): reply for reply in replies_in(execution)}
     asked: dict[str, tuple[ToolCall, int]] = {}
+    fixes: dict[int, Any] = {}
     for task in execution.tasks:
         if reply := replies.get(id(task)):
             calls = list(enumerate(zip(reply.call_references, reply.calls, strict=True)))
             asked = {start: (call, place) for place, (start, call) in calls}
             asked |= {f"{start}_{place}": (call, place) for place, (start, call) in calls}
+            fixes = {}
         elif asked:
             reference = task.reference_task_name
             if match := asked.get(reference) or asked.get(reference.rpartition("__")[0]):
-                yield task, *match
+                call, place = match
+                yield task, structs.replace(call, args=fixes.get(place, call.args)), place
+            elif rulings := [each for each in rulings_of(task) if each.subject == "call"]:
+                fixes = {place: r.fixed for place, r in enumerate(rulings) if r.fixed is not None}
 
 
 def _operations(plan: Execution) -> Iterator[tuple[TaskRecord, ToolCall, int]]:

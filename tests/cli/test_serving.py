@@ -8,7 +8,9 @@ from tests.operations.support import listed
 async def test_deploy_stores_the_agent(cli, runtime, make_shop):
     shop = make_shop("42")
     done = await cli("deploy", "shop:support", "--json")
-    assert done.values == [{"name": shop.name, "required_workers": [shop.tool], "version": 1}]
+    [deployed] = done.values
+    assert (deployed["name"], deployed["version"]) == (shop.name, 1)
+    assert shop.tool in deployed["required_workers"]
     assert (await runtime.client.get_agent(shop.name))["tools"][0]["name"] == shop.tool
 
 

@@ -52,6 +52,13 @@ async def test_a_model_that_keeps_trying_fails_the_run(runtime, server, make_age
     assert [each.prompt for each in sent(check)] == ['{"order_id":"all"}'] * 2
 
 
+async def test_the_result_shows_a_call_as_it_was_fixed(runtime, make_agent):
+    refund, calls = recorder(guardrails=RegexGuardrail("#", on_fail="fix", replacement=""))
+    both = [call("refund", order_id="1"), call("refund", order_id="#2")]
+    result = await runtime.run(make_agent(both, say("Done"), tools=refund), "go")
+    assert [each.args["order_id"] for each in result.tool_calls] == sorted(calls) == ["1", "2"]
+
+
 async def test_the_approver_sees_the_fixed_call_that_then_runs(runtime, make_agent):
     @guardrail(on_fail="fix")
     def trimmed(arguments):

@@ -18,7 +18,8 @@ async def main():
         print((await runtime.run(Agent(name="plain", model=sys.argv[2]), "go")).text)
 
 asyncio.run(main())
-print([name for name in sys.modules if "_bridges" in name or name == "yaml"])
+loaded = {name.removeprefix("agentkit_client._bridges.") for name in sys.modules}
+print(sorted(loaded & {"translation", "skills", "yaml"}))
 """
 
 

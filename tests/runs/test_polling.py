@@ -39,7 +39,7 @@ async def story(url, agent, **options):
     fields = ("type", "agent_name", "name", "args", "result", "text")
     return (
         [[getattr(event, field, None) for field in fields] for event in events],
-        [(e.pause.kind, e.pause.tool_calls) for e in events if e.type == "waiting"],
+        [(e.pause.kind, repr(e.pause.tool_calls)) for e in events if e.type == "waiting"],
         (done.result.text, done.result.token_usage, [c.result for c in done.result.tool_calls]),
     )
 
@@ -47,7 +47,7 @@ async def story(url, agent, **options):
 async def test_with_sse_refused(server, url_without_sse, agent):
     streamed = await story(server.url, agent)
     turn = ["thinking", "tool_call", "tool_result"]
-    paused_turn = ["thinking", "waiting", "tool_call", "tool_result"]
+    paused_turn = ["thinking", "waiting", "decision", "tool_call", "tool_result"]
     assert [event[0] for event in streamed[0]] == [*turn, *paused_turn, "thinking", "text"]
     assert await story(url_without_sse, agent) == streamed
 
