@@ -81,7 +81,10 @@ class Soak:
             env=os.environ | {"SOAK_LEDGER": str(self._ledger)},
         )
         self.workers.append(worker)
-        await worker.stdout.readline()
+        if not await worker.stdout.readline():  # it met a node that was just starting
+            self.workers.remove(worker)
+            await worker.communicate()
+            await self.add_worker()
 
     async def kill_worker(self):
         worker = self.workers.pop(0)
