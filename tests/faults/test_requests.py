@@ -129,20 +129,20 @@ async def test_a_lost_reply_to_a_completion_repeats_nothing(server, runtime, ref
     assert (calls, next(lost) > 0) == (["1"], True)
 
 
-async def test_polls_that_are_refused_reach_the_caller(server, runtime, refunding):
-    agent, _ = refunding
+async def test_polls_that_are_refused_reach_the_caller(server, runtime, make_agent):
+    agent = make_agent(call("refund", order_id="1"), tools=recorder()[0])
     server.inject("poll", faults.status(401), times=None)
     with pytest.raises(AgentAuthError, match="'refund'"):
-        await runtime.run(agent, "go", on_pause=approve)
+        await runtime.run(agent, "go")
     with pytest.raises(AgentAuthError, match="'refund'"):
         await runtime.serve(agent)
 
 
-async def test_a_tool_that_nobody_serves_is_named(runtime, refunding, caplog):
-    agent, _ = refunding
+async def test_a_tool_that_nobody_serves_is_named(runtime, make_agent, caplog):
+    agent = make_agent(call("refund", order_id="1"), tools=recorder()[0])
     await runtime.deploy(agent)
     with pytest.raises(AgentTimeoutError, match="no worker has taken 'refund'"):
-        await runtime.run(agent.name, "go", timeout=2, on_pause=approve)
+        await runtime.run(agent.name, "go", timeout=2)
     assert "'refund', which no worker has taken" in caplog.text
 
 
