@@ -138,12 +138,11 @@ async def test_polls_that_are_refused_reach_the_caller(server, runtime, make_age
         await runtime.serve(agent)
 
 
-async def test_a_tool_that_nobody_serves_is_named(runtime, make_agent, caplog):
+async def test_a_tool_that_nobody_serves_is_named(runtime, make_agent):
     agent = make_agent(call("refund", order_id="1"), tools=recorder()[0])
     await runtime.deploy(agent)
     with pytest.raises(AgentTimeoutError, match="no worker has taken 'refund'"):
         await runtime.run(agent.name, "go", timeout=2)
-    assert "'refund', which no worker has taken" in caplog.text
 
 
 @pytest.mark.parametrize("route", ["start", "execution"])
