@@ -31,6 +31,8 @@ _SETTINGS = {
     "?busy_timeout=15000&journal_mode=WAL&synchronous=NORMAL&transaction_mode=IMMEDIATE",
 }
 _NO_CLOUD_LOOKUPS = {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
+# A cold or busy server can need more than its default of 4 s for a script, which fails the run.
+_PATIENT_SCRIPTS = {"CONDUCTOR_SCRIPT_MAX_EXECUTION_SECONDS": "60"}
 _HARMLESS = ("PATH", "HOME", "LANG", "LC_ALL", "TMPDIR", "TEMP", "SYSTEMROOT")
 
 
@@ -191,7 +193,7 @@ class LocalConductor:
         if self._model is not None:
             inherited = {name: inherited[name] for name in _HARMLESS if name in inherited}
             inherited |= provider_settings(self._model.url)
-        env = inherited | _NO_CLOUD_LOOKUPS | self._env
+        env = _PATIENT_SCRIPTS | inherited | _NO_CLOUD_LOOKUPS | self._env
         if self._wants_relay:
             # With no address of its own for a provider, the server reuses the last call's.
             for provider, address in PUBLIC_ADDRESSES.items():
