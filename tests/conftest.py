@@ -19,8 +19,12 @@ from tests.support import shared_server
 GROUPS = {
     # They use fixed names for agents or shared queues, which are global to the real server.
     "fixed_names": (
+        "tests/approvals/test_in_plans.py",
+        "tests/approvals/test_rules.py",
         "tests/definitions/test_examples.py",
         "tests/definitions/test_plans.py",
+        "tests/definitions/test_server_tools.py",
+        "tests/definitions/test_team_fields.py::test_a_plan",
         "tests/docs",
         "tests/frameworks/live/test_adk.py",
         "tests/frameworks/live/test_examples.py",

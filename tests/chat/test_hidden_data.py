@@ -1,5 +1,6 @@
 import gc
 import logging
+import uuid
 import weakref
 
 import anyio
@@ -61,9 +62,10 @@ async def test_private_reaches_every_function_and_nothing_else(
 
 async def test_a_plans_tool_gets_it(server, make_agent):
     seen = []
-    agent = make_agent(strategy="plan_execute", tools=whose)
+    name = f"whose_{uuid.uuid4().hex[:8]}"  # a plan's calls go to a queue that all tests share
+    agent = make_agent(strategy="plan_execute", tools=tool(whose, name=name))
     async with AgentRuntime(server.url, deps={"seen": seen}) as runtime:
-        plan = Plan([Step("a", [Op("whose")])])
+        plan = Plan([Step("a", [Op(name)])])
         result = await runtime.run(agent, "go", plan=plan, private={"tenant": MARKER})
         record = await runtime.client.get_execution(result.execution_id)
     assert seen == [(MARKER, result.execution_id)]

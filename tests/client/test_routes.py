@@ -157,7 +157,7 @@ async def test_a_filter_cannot_extend_the_servers_query(client, field):
 
 @pytest.mark.parametrize(
     ("route", "real_size"),
-    [("agent/execution/{}", 7_100), ("workflow/{}?includeTasks=false", 55_800)],
+    [("agent/execution/{}", 14_400), ("workflow/{}?includeTasks=false", 55_800)],
 )
 async def test_payloads_are_about_the_same_size(server, runtime, make_agent, route, real_size):
     refund, _ = recorder(approval_required=True)

@@ -38,7 +38,7 @@ async def test_an_agent_runs_on_the_server_and_its_tools_here(server, runtime, m
         return {"sent": [method, body, context.context["tenant"]], "on": threading.get_ident()}
 
     agent = make(
-        call("fetch", method="PUT", body='{"a":1}'),
+        call("fetch", method="PUT", body="a=1"),
         say({"score": 7}),
         instructions="Cost: ${SERVER_ONLY}",
         tools=[fetch],
@@ -48,7 +48,7 @@ async def test_an_agent_runs_on_the_server_and_its_tools_here(server, runtime, m
     result = await runtime.run(agent, "go", context={"tenant": "acme"})
 
     assert (result.output, result.token_usage.total_tokens) == (Verdict(score=7), 30)
-    assert result.tool_calls[0].result["sent"] == ["PUT", '{"a":1}', "acme"]
+    assert result.tool_calls[0].result["sent"] == ["PUT", "a=1", "acme"]
     assert result.tool_calls[0].result["on"] != threading.get_ident()
     request = server.model.requests_to(agent.model)[0]
     assert "Cost: ${SERVER_ONLY}" in request.instructions
