@@ -32,7 +32,6 @@ SETTINGS = {
     "spring.datasource.driver-class-name": "org.postgresql.Driver",
     "spring.datasource.username": "conductor",
 }
-ENV = {"CONDUCTOR_SCRIPT_MAX_EXECUTION_SECONDS": "60"}
 
 
 @contextlib.asynccontextmanager
@@ -70,7 +69,7 @@ async def started(**env):
     async with contextlib.AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         settings = SETTINGS | {"spring.datasource.url": await stack.enter_async_context(postgres())}
-        model, env, nodes = ScriptedModel(), shared_server.SERVER_ENV | ENV | env, []
+        model, env, nodes = ScriptedModel(), shared_server.SERVER_ENV | env, []
         for data_dir in (folder, folder / "second"):  # in turn, since the first makes the tables
             node = LocalConductor(model, data_dir=data_dir, env=env, settings=settings)
             nodes.append(await stack.enter_async_context(node))
