@@ -101,7 +101,7 @@ async def test_errors_are_those_of_the_async_api(server, make_agent):
 
 
 PROGRAM = """
-import asyncio, os, sys
+import asyncio, os, signal, sys
 from agentkit_client import Agent, RuntimeClosedError, tool
 from agentkit_client.sync import AgentRuntime
 
@@ -115,6 +115,7 @@ async def wait():
     finally:
         print("cleaned up", flush=True)
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
 agent = Agent(name="waiter", model=model, tools=[wait])
 runtime = AgentRuntime(url, shutdown_grace=3600)
 if case == "unclosed":
