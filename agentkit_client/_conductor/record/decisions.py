@@ -1,6 +1,6 @@
 """What people decided in a run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 from agentkit_client._compiler.approvals.reading import Settlement, is_gate, moment, settlement_in
@@ -17,9 +17,9 @@ def decisions_of(root: Execution) -> list[Decision]:
     return [each for execution, task in root.steps() for each in decisions_at(execution, task)]
 
 
-def rejections(root: Execution) -> list[str]:
+def rejections(decisions: Iterable[Decision]) -> list[str]:
     """The reason, perhaps empty, of each rejection."""
-    return [each.comment or "" for each in decisions_of(root) if each.verdict == "rejected"]
+    return [each.comment or "" for each in decisions if each.verdict == "rejected"]
 
 
 def decisions_at(execution: Execution, task: TaskRecord) -> Iterator[Decision]:

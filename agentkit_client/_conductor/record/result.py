@@ -26,10 +26,13 @@ _WHY_UNFINISHED = {
 def build_result(root: Execution) -> AgentResult[Any]:
     answer = answers.answer_of(root)
     text = "" if answer is None else _codec.to_text(answer)
-    rejected = rejections(root)
+    decisions = decisions_of(root)
+    rejected = rejections(decisions)
     given = next(filter(None, rejected), None)
     # In a plan, a rejection is what fails the run.
-    is_why = root.status is Status.FAILED and any(rejections(e) for e in root.walk() if e.is_plan)
+    is_why = root.status is Status.FAILED and any(
+        rejections(decisions_of(e)) for e in root.walk() if e.is_plan
+    )
     finish_reason, unfinished = _finish(root)
     usage = answers.usage_by_model(root)
     messages = _messages(root, text)
@@ -47,7 +50,7 @@ def build_result(root: Execution) -> AgentResult[Any]:
         tool_calls=answers.calls_of(root),
         history=[Message(each.role, each.content) for each in messages if each.content],
         messages=messages,
-        decisions=decisions_of(root),
+        decisions=decisions,
     )
 
 
