@@ -1,13 +1,11 @@
-import socket
 from types import SimpleNamespace
 
-import anyio
 import pytest
-import uvicorn
 from mcp.server import MCPServer
 
 from agentkit_client import RegexGuardrail, Secret, Status, mcp_tools
 from agentkit_client.testing import call, say
+from tests.support.asgi import served
 from tests.support.tools import approve, recorder
 
 pytestmark = pytest.mark.live_only
@@ -26,19 +24,9 @@ async def weather():
         return f"Sunny in {city}"
 
     inner = tools.streamable_http_app(json_response=True, stateless_http=True)
-
-    async def app(scope, receive, send):
-        if scope["type"] == "http":
-            seen.keys.add(dict(scope["headers"]).get(b"x-key"))
-        await inner(scope, receive, send)
-
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        seen.url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
-        async with anyio.create_task_group() as group:
-            group.start_soon(server.serve, [listener])
-            yield seen
-            server.should_exit = True
+    async with served(inner, seen.keys) as origin:
+        seen.url = f"{origin}/mcp"
+        yield seen
 
 
 async def test_mcp_tools_work_beside_a_function_that_needs_approval(

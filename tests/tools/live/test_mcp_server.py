@@ -4,9 +4,7 @@ import socket
 import sys
 from types import SimpleNamespace
 
-import anyio
 import pytest
-import uvicorn
 
 from agentkit_client import (
     AgentConnectionError,
@@ -17,6 +15,7 @@ from agentkit_client import (
     sync,
 )
 from agentkit_client.testing import call, say
+from tests.support.asgi import served
 from tests.tools.live import notes_server
 
 pytestmark = pytest.mark.live_only
@@ -32,19 +31,9 @@ def use(tool, **arguments):
 async def web():
     """The server over HTTP, at `.url`. It keeps the `.keys` that it was sent."""
     seen, inner = SimpleNamespace(keys=set()), notes_server.make().streamable_http_app()
-
-    async def app(scope, receive, send):
-        if scope["type"] == "http":
-            seen.keys.add(dict(scope["headers"]).get(b"x-key"))
-        await inner(scope, receive, send)
-
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        seen.url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
-        async with anyio.create_task_group() as group:
-            group.start_soon(server.serve, [listener])
-            yield seen
-            server.should_exit = True
+    async with served(inner, seen.keys) as origin:
+        seen.url = f"{origin}/mcp"
+        yield seen
 
 
 async def test_approvals_guardrails_and_timeouts_apply(server, runtime, make_agent):
