@@ -7,8 +7,10 @@ all that is in a folder named `live`, where tests may import what only its envir
 import asyncio
 import inspect
 import os
+import re
 import uuid
 
+import aiohttp
 import pytest
 
 from agentkit_client import Agent, AgentRuntime
@@ -21,17 +23,25 @@ GROUPS = {
     "fixed_names": (
         "tests/approvals/test_in_plans.py",
         "tests/approvals/test_rules.py",
+        "tests/approvals/test_verdicts.py::test_a_run_in_the_servers_own_loop",
+        "tests/chat/test_hidden_data.py",
+        "tests/definitions/test_conditions.py::test_a_model_that_never_calls",
+        "tests/definitions/test_conditions.py::test_an_answer_waits",
         "tests/definitions/test_examples.py",
         "tests/definitions/test_plans.py",
         "tests/definitions/test_server_tools.py",
         "tests/definitions/test_team_fields.py::test_a_plan",
+        "tests/definitions/test_team_fields.py::test_max_turns_of_a_team",
         "tests/docs",
+        "tests/faults/test_many_runs.py::test_a_call_is_found",
         "tests/frameworks/live/test_adk.py",
         "tests/frameworks/live/test_examples.py",
         "tests/frameworks/test_raw_configs.py",
         "tests/service",
+        "tests/sync/test_blocking.py::test_a_run_with_a_pause",
         "tests/workers",
     ),
+    "the_queue_fetch": ("tests/loop/test_requests.py",),
     "slow_fixtures": ("tests/agentkit/live",),
 }
 
@@ -93,9 +103,22 @@ async def live():
 
 
 @pytest.fixture
-async def stub():
+async def stub(request):
     async with StubServer(secrets={"TEST_TOKEN": "s3cret-token"}) as server:
         yield server
+        marks = {mark.name for mark in request.node.iter_markers()}
+        if "server" in request.fixturenames and not marks & {"stub_only", "xdist_group"}:
+            assert not await _fixed_queues(server), (
+                "on the real server, another test could take these calls: add this one to GROUPS"
+            )
+
+
+async def _fixed_queues(stub):
+    """The shared queues that were polled, but for those with a random part in their name."""
+    stub.heal()
+    async with aiohttp.request("GET", f"{stub.url}/tasks/queue/polldata/all") as reply:
+        shared = [each["queueName"] for each in await reply.json() if not each["domain"]]
+    return [name for name in shared if not re.search(r"[0-9a-f]{8}", name)]
 
 
 @pytest.fixture
