@@ -1,13 +1,13 @@
 """The tool calls in an execution's record."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from msgspec import structs
 
 from agentkit_client import _codec
 from agentkit_client._compiler.approvals.reading import settled_calls
-from agentkit_client._compiler.execution import OPEN, Execution
+from agentkit_client._compiler.execution import OPEN, Execution, once
 from agentkit_client._compiler.loop.reading import replies_in
 from agentkit_client._compiler.plans import values as plan_values
 from agentkit_client._compiler.rulings import RULINGS, rulings_of
@@ -38,7 +38,8 @@ def call_id(execution_id: str, task_ref: str) -> str:
     return f"{execution_id}:{task_ref}"
 
 
-def invocations(execution: Execution) -> dict[str, Invocation]:
+@once
+def invocations(execution: Execution) -> Mapping[str, Invocation]:
     """The calls of the user's tools that were dispatched, by task reference."""
     found = {}
     edits = {each.id: each.final_args for _, each in settled_calls(execution)}

@@ -1,14 +1,17 @@
 """A run as a tree of executions, which is what each feature's reader is given."""
 
+import functools
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import msgspec
 
 from agentkit_client._definition import names
 from agentkit_client.results import Status
 from agentkit_client.wire import ExecutionRecord, FullExecution, PendingTool, TaskRecord
+
+T = TypeVar("T")
 
 MODEL_CALL = "LLM_CHAT_COMPLETE"
 HUMAN = "HUMAN"
@@ -20,7 +23,7 @@ _THROWN = re.compile(r"^Error evaluating the script `Error: (.*)`( at line \d+)?
 _WAITS_ON_STEPS = frozenset({"DO_WHILE", "JOIN"})
 
 
-class Execution(msgspec.Struct, kw_only=True):
+class Execution(msgspec.Struct, kw_only=True, dict=True):
     """One agent's part of a run at one moment.
 
     Attributes:
@@ -109,6 +112,19 @@ class Execution(msgspec.Struct, kw_only=True):
             yield self, task
             if task.sub_workflow_id and (child := self.child_of(task)):
                 yield from child.steps()
+
+
+def once(read: Callable[[Execution], T]) -> Callable[[Execution], T]:
+    """Keeps what a reader finds on the execution, since a result asks for it many times."""
+
+    @functools.wraps(read)
+    def reading(execution: Execution) -> T:
+        found: dict[str, T] = vars(execution)
+        if read.__name__ not in found:
+            found[read.__name__] = read(execution)
+        return found[read.__name__]
+
+    return reading
 
 
 def is_idle(execution: Execution | ExecutionRecord | FullExecution) -> bool:

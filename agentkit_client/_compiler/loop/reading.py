@@ -1,9 +1,9 @@
 """Reads a model's replies from a record, whether our loop or the server's took the turns."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from agentkit_client._compiler.execution import MODEL_CALL, Execution
+from agentkit_client._compiler.execution import MODEL_CALL, Execution, once
 from agentkit_client._definition.escaping import user_arguments
 from agentkit_client.results import TokenUsage, ToolCall
 from agentkit_client.wire import TaskRecord
@@ -65,8 +65,10 @@ class Reply(NamedTuple):
         ]
 
 
-def replies_in(execution: Execution) -> Iterator[Reply]:
+@once
+def replies_in(execution: Execution) -> Sequence[Reply]:
     """In order. One that our loop has yet to check is left out."""
+    replies = []
     ours: set[str] = set()
     unchecked: dict[str, TaskRecord] = {}
     for task in execution.tasks:
@@ -78,9 +80,10 @@ def replies_in(execution: Execution) -> Iterator[Reply]:
         elif task.task_type == MODEL_CALL and step in ours:
             unchecked[f"{step}_reply"] = task
         elif task.task_type == MODEL_CALL:
-            yield Reply(task, task.output_data)
+            replies.append(Reply(task, task.output_data))
         elif call := unchecked.pop(step, None):
-            yield Reply(call, task.output_data["result"])
+            replies.append(Reply(call, task.output_data["result"]))
+    return replies
 
 
 def is_over_budget(execution: Execution) -> bool:
