@@ -48,12 +48,14 @@ async def refund(token: str) -> str:
 
 
 def model(request):
-    """It asks again for a result that it has not been shown, as a real one would."""
-    shown = " ".join(request.tool_results)
-    for name in ("look_up", "refund"):
-        if f"{name}-{request.prompt}" not in shown:
-            return call(name, token=request.prompt)
-    return say(f"done {request.prompt}")
+    """It asks again for a result that it has not been shown, as a real one would.
+
+    One run in ten makes its calls in two turns, and the others make both at once.
+    """
+    token, shown = request.prompt, " ".join(request.tool_results)
+    missing = [name for name in ("look_up", "refund") if f"{name}-{token}" not in shown]
+    calls = [call(name, token=token) for name in missing]
+    return (calls[:1] if token.endswith("0") else calls) or say(f"done {token}")
 
 
 async def serve(url, model_name):
@@ -114,7 +116,7 @@ class Soak:
                 await self.run_one(runtime, f"t{number}")
                 self.ended += 1
                 if not self.ended % 100:
-                    print(f"{self.ended} runs", file=sys.stderr)
+                    print(f"{time.strftime('%X')}: {self.ended} runs", file=sys.stderr)
 
         async with AgentRuntime(self.server.url) as runtime:
             await asyncio.gather(*(take_turns() for _ in range(self.options.concurrency)))

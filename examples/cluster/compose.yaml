@@ -18,6 +18,7 @@ x-node: &node
       -Dconductor.elasticsearch.version=0
       -Dconductor.app.workflowExecutionLockEnabled=true
       -Dconductor.workflow-execution-lock.type=postgres
+      -Dconductor.app.systemTaskWorkerThreadCount=100
   healthcheck:
     test: curl --fail --silent http://localhost:8080/health
     interval: 5s

@@ -29,6 +29,7 @@ SETTINGS = {
     "conductor.elasticsearch.version": "0",
     "conductor.app.workflowExecutionLockEnabled": "true",
     "conductor.workflow-execution-lock.type": "postgres",
+    "conductor.app.systemTaskWorkerThreadCount": "100",
     "spring.datasource.driver-class-name": "org.postgresql.Driver",
     "spring.datasource.username": "conductor",
 }
