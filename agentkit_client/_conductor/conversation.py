@@ -214,7 +214,7 @@ class Conversation(Generic[OutputT]):
         key = f"agent:{name}:{self._prefix}{number}".encode()  # as the server derives a run's id
         execution_id = str(uuid.UUID(bytes=md5(key, usedforsecurity=False).digest(), version=3))
         try:
-            root = await TreeReader(self._client, execution_id, pauses=False).read()
+            root = await TreeReader(self._client, execution_id).read()
         except AgentNotFoundError:
             return None
         data, result = start_data_in(root.input), build_result(root)

@@ -275,7 +275,7 @@ class Session:
         """The server announces a call only when it has ended."""
         run = self._runs.get(execution_id)
         if run and run.watcher.state.wants_events:
-            run.watcher.ring()
+            run.watcher.ring_for_events()
 
     def _fail_everyone(self, error: AgentError) -> None:
         if isinstance(error, RuntimeClosedError):

@@ -9,7 +9,7 @@ from aiohttp import web
 from agentkit_client import AgentRuntime, Limits
 from agentkit_client.testing import call, faults, say
 from tests.support.canned import heartbeats, sse, thought
-from tests.support.tools import collect, recorder
+from tests.support.tools import Gate, collect, recorder
 
 # Routine checks are so rare that only the search index can tell of anything.
 UNCHECKED = Limits(max_streams=0, checks_per_second=0.001)
@@ -95,6 +95,29 @@ async def test_an_end_on_another_node_is_found_without_a_routine_check(server, m
     async with AgentRuntime(server.url, limits=Limits(checks_per_second=0.001)) as runtime:
         for text in "123":  # the budget has one turn
             assert (await runtime.run(make_agent(say(text)), "go", timeout=20)).text == text
+
+
+@pytest.mark.stub_only
+async def test_a_run_is_not_polled_while_the_index_is_first_to_know(
+    server, runtime, make_agent, gate
+):
+    server.inject("stream", sse(thought(1, "on this node"), then=heartbeats))
+    refund, _ = recorder(approval_required=True)
+    pausing = make_agent(gate.step(call("refund", order_id="1")), tools=[refund])
+    paused = await runtime.start(pausing, "go")
+    await server.until(lambda: server.hits["execution"])
+    gate.open()
+    await paused.wait_until_waiting()
+    await paused.cancel()
+    await paused.wait_for_result(check=False)
+
+    server.inject("stream", faults.status(404), times=None)
+    held, began, before = Gate(), anyio.current_time(), server.hits.copy()
+    running = asyncio.create_task(runtime.run(make_agent(held.step(say("ok"))), "go"))
+    await server.until(lambda: (server.hits - before)["search"] >= 12)
+    assert (server.hits - before)["execution"] <= (anyio.current_time() - began) / 5
+    held.open()
+    assert (await running).ok
 
 
 def many_tools(make_agent, count=30):

@@ -39,7 +39,7 @@ async def test_a_stream_that_closes_early_is_not_a_result(
     server.inject("stream", sse(thought(1, "hm"), last_words), times=None)
     handle = await runtime.start(make_agent(gate.step(fail("out of credit"))), "go")
     waiter = asyncio.create_task(handle.wait_for_result())
-    await server.until(lambda: server.hits["status"] >= 2)
+    await server.until(lambda: server.hits["execution"] >= 2)
     gate.open()
     with pytest.raises(AgentRunError, match=r"FAILED: .*out of credit"):
         await waiter
@@ -157,7 +157,7 @@ async def test_a_run_over_the_cap_takes_the_next_free_stream(server, make_agent)
         await server.until(lambda: server.open_streams == 1)
         queued = asyncio.create_task(runtime.run(make_agent(second.step(say("2"))), "go"))
         await second.reached.wait()
-        await server.until(lambda: server.hits["status"])
+        await server.until(lambda: server.hits["execution"])
         assert server.hits["stream"] == 1
 
         first.open()

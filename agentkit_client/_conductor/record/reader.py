@@ -21,15 +21,11 @@ class RecordSource(Protocol):
 
 
 class TreeReader:
-    """Reads one run again and again; a child that has ended is read only once.
+    """Reads one run again and again; a child that has ended is read only once."""
 
-    Without `pauses`, a running execution costs one request rather than two.
-    """
-
-    def __init__(self, source: RecordSource, root_id: str, *, pauses: bool = True) -> None:
+    def __init__(self, source: RecordSource, root_id: str) -> None:
         self._source = source
         self._root_id = root_id
-        self._pauses = pauses
         self._ended_children: dict[str, Execution] = {}
         self._pause_times: dict[tuple[str, int], int | None] = {}
 
@@ -67,10 +63,9 @@ class TreeReader:
         return child
 
     async def _read_alone(self, execution_id: str) -> Execution:
-        """The record says all of a completed execution; pauses and reasons are in the status."""
         record = await self._source.get_execution(execution_id)
         state = None
-        if record.status is not Status.COMPLETED and (self._pauses or record.status.ended):
+        if _needs_status(record):
             state = await self._source.get_agent_status(execution_id)
             if _is_behind(record, state):
                 record = await self._source.get_execution(execution_id)
@@ -84,6 +79,14 @@ class TreeReader:
             reason=state.reason_for_incompletion if state else None,
             pending=state.pending_tool if state and not state.status.ended else None,
         )
+
+
+def _needs_status(record: ExecutionRecord) -> bool:
+    """Only the status says what a pause asks, and why an execution ended badly."""
+    if record.status.ended:
+        return record.status is not Status.COMPLETED
+    is_paused = any(task.task_type == HUMAN and task.status in OPEN for task in record.tasks)
+    return is_paused or not record.tasks
 
 
 def _needs_details(execution: Execution) -> bool:

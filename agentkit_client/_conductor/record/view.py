@@ -157,7 +157,7 @@ class TaskView:
 
     async def _tree(self, execution_id: str) -> Execution:
         if execution_id not in self._trees:
-            reader = TreeReader(self._client, execution_id, pauses=False)
+            reader = TreeReader(self._client, execution_id)
             self._trees[execution_id] = await _outlasting_outages(reader.read)
         return self._trees[execution_id]
 

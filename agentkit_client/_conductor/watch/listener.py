@@ -3,11 +3,11 @@
 import asyncio
 import logging
 import time
+from typing import Protocol
 
 import anyio
 
 from agentkit_client._conductor import event_stream, metrics
-from agentkit_client._conductor.watch.budget import Callback
 from agentkit_client._conductor.watch.context import WatchContext
 from agentkit_client._conductor.watch.state import WatchState
 from agentkit_client._transport.retry import backoff
@@ -27,6 +27,14 @@ _QUIET = 0.2
 _RESUMED_SILENCE = 1.0
 
 
+class Bell(Protocol):
+    """How a listener has the record read."""
+
+    def ring(self) -> None: ...
+
+    def ring_for_events(self) -> None: ...
+
+
 class Listener:
     """Feeds the state machine from the stream. Its failures cost speed and nothing else.
 
@@ -40,7 +48,7 @@ class Listener:
         self.heard_at = 0.0
         self._context = context
         self._state = state
-        self._check_now: Callback | None = None  # only while it is wanted, so as to make no cycle
+        self._bell: Bell | None = None  # only while it is wanted, so as to make no cycle
         self._is_paused = False
         self._has_fallen_back = False
         self._awaits_record = False
@@ -55,12 +63,12 @@ class Listener:
     def is_connected(self) -> bool:
         return self._connection is not None
 
-    def start(self, check_now: Callback) -> None:
-        self._check_now, self._failures = check_now, 0
+    def start(self, bell: Bell) -> None:
+        self._bell, self._failures = bell, 0
         self._ask_for_slot()
 
     def stop(self) -> None:
-        self._check_now = None
+        self._bell = None
         self._is_paused = self._awaits_record = False
         if self._retry_timer:
             self._retry_timer.cancel()
@@ -103,7 +111,7 @@ class Listener:
 
     def _ask_for_slot(self) -> bool:
         is_busy = self._connection or self._retry_timer or self._awaits_record
-        if is_busy or self._is_paused or self._check_now is None:
+        if is_busy or self._is_paused or self._bell is None:
             return False
         if not self._context.streams.request(self._connect):
             self._note_fallback("limit")
@@ -135,19 +143,19 @@ class Listener:
             self._state.on_stream_lost()
             self._ask_for_slot()  # if it is wanted again already
         elif isinstance(error := connection.result(), MessageTooLargeError):
-            self._check_now = None  # another connection would bring the same event
+            self._bell = None  # another connection would bring the same event
             self._state.on_stream_lost()
             self._state.feed.fail(error)
         elif self._state.heard_end and error is None:
-            self._awaits_record = self._check_now is not None  # which says whether that is so
-        elif self._check_now:
+            self._awaits_record = self._bell is not None  # which says whether that is so
+        elif self._bell:
             self._note_fallback("failure")
             self._reconnect_after(error)
 
     def _reconnect_after(self, error: Exception | None) -> None:
-        if self._state.on_stream_lost() and self._check_now:
+        if self._state.on_stream_lost() and self._bell:
             self._failures = 0
-            self._check_now()
+            self._bell.ring()
         self._failures += 1
         delay = _retry_delay(error, self._failures)
         self._retry_timer = asyncio.get_running_loop().call_later(delay, self._retry)
@@ -181,8 +189,10 @@ class Listener:
             frames = await (_unless_silent(stream) if resume_after else stream.read())
             while frames:
                 had_ended, self.heard_at = state.heard_end, time.monotonic()
-                if state.on_frames(frames) and self._check_now:
-                    self._check_now()
+                if state.on_frames(frames) and self._bell:
+                    self._bell.ring()
+                elif state.owes_events and self._bell:
+                    self._bell.ring_for_events()
                 if state.heard_end and not had_ended:
                     return  # the server would leave the connection open
                 if self._heard:

@@ -27,6 +27,9 @@ _HURRY_FOR = 300.0  # after a scan has known something before the streams
 _AFTER_REFUSAL = 60.0
 _PATIENCE = 5.0  # with failures, before runs must look after themselves again
 _OVERLAP = 3.0  # for a write that is indexed late, and for nodes whose clocks differ
+_UNDER_WAY = (
+    "taskType IN (HUMAN,DO_WHILE) AND status = 'IN_PROGRESS'"  # a pause, or a model's turns
+)
 
 
 class Scanned(Protocol):
@@ -60,8 +63,13 @@ class Scanner:
 
     @property
     def is_reliable(self) -> bool:
-        """A server may index nothing, or only runs that have ended. An open pause disproves it."""
+        """A server may index nothing, or only what has ended. An open task disproves that."""
         return self._opened.has_seen_any and not self._failing
+
+    @property
+    def is_ahead_of_streams(self) -> bool:
+        """Whether it has lately been the first to know, and so searches often enough to rely on."""
+        return self.is_reliable and time.monotonic() < self._hurry_until
 
     async def run(self) -> None:
         async with anyio.create_task_group() as group:
@@ -162,7 +170,8 @@ class _PauseTail:
         """What is new. The next read brings it again, unless `commit` comes first."""
         began = time.monotonic()
         if self._clock_offset is None:
-            newest = await self._engine.search_tasks(self._query, newest_by=self._field, size=1)
+            query = _UNDER_WAY if self.is_open else self._query
+            newest = await self._engine.search_tasks(query, newest_by=self._field, size=1)
             self._set_clock(newest)
         hits = []
         if self._clock_offset is not None:

@@ -22,6 +22,7 @@ _SLOWEST_POLL = 2.0
 _SAFETY_CHECK = 5.0  # while a working stream would announce any change
 _STEPS_PER_CHECK = 50  # a record of several times this many is read that much less often
 _SLOWEST_CHECK = 30.0
+_REST_PER_STEP = 0.007  # for each step of a record beyond `_STEPS_PER_CHECK`
 _WAITING_ONLY = frozenset({HUMAN, "DO_WHILE", "JOIN", "SUB_WORKFLOW"})
 _TURNING_POINTS = frozenset({"done", "error", "waiting", "handoff"})
 
@@ -32,6 +33,8 @@ class WatchState:
     Attributes:
         paused_in: The executions that had a pause open in the last record.
         waits_for_people: Whether nothing else was under way in it.
+        rest: The least time between two reads that only bring events. The server sends a record
+            whole, so a long one would otherwise be sent several times in each turn.
     """
 
     def __init__(self, feed: Feed) -> None:
@@ -42,6 +45,7 @@ class WatchState:
         self.heard_end = False
         self.paused_in: tuple[str, ...] = ()
         self.waits_for_people = False
+        self.rest = 0.0
         self._safety_check = _SAFETY_CHECK
         self._stream_works = False
         self._beyond_stream = False
@@ -58,7 +62,7 @@ class WatchState:
     def on_frames(self, frames: Sequence[Frame]) -> bool:
         """Take in streamed frames. True if the record should be read at once."""
         if not (fresh := self.cursor.fresh(frames)):
-            return self.should_release_events
+            return self.timeline.is_full
         self._stream_works = True  # heartbeats prove nothing: they outlive the run
         urgent = bool(self.feed.pauses)  # one was answered elsewhere, then
         to_pass_on = []
@@ -75,11 +79,12 @@ class WatchState:
             else:  # a member has begun or ended, and its pauses with it
                 to_pass_on.append(entry)
         self.timeline.on_streamed(to_pass_on)
-        return urgent or self.should_release_events
+        return urgent or self.timeline.is_full
 
     @property
-    def should_release_events(self) -> bool:
-        return self.timeline.is_full or bool(self.wants_events and self.timeline.held)
+    def owes_events(self) -> bool:
+        """Whether somebody waits for events that only a record can release."""
+        return bool(self.wants_events and self.timeline.held)
 
     def on_stream_lost(self) -> bool:
         """True if the stream had been working, so that its end may mean something."""
@@ -115,6 +120,7 @@ class WatchState:
         self.waits_for_people = bool(pauses) and _only_waits(root, self.paused_in)
         steps = len(root.tasks) / _STEPS_PER_CHECK
         self._safety_check = min(_SAFETY_CHECK * max(steps, 1), _SLOWEST_CHECK)
+        self.rest = min(max(len(root.tasks) - _STEPS_PER_CHECK, 0) * _REST_PER_STEP, _SAFETY_CHECK)
         # The server forwards events by one level only.
         self._beyond_stream = any(
             child.has_members and not child.status.ended for child in root.children.values()
@@ -133,13 +139,15 @@ class WatchState:
     def relies_on_stream(self) -> bool:
         return self._stream_works and not (self._beyond_stream or self.expects_news)
 
-    def next_check_in(self, *, trusts_stream: bool = True) -> float:
+    def next_check_in(self, *, trusts_stream: bool = True, trusts_index: bool = False) -> float:
         """Seconds from the last look at the record until the next routine one."""
         if self.expects_news:
             return self._delay
+        if trusts_index and not self.wants_events:  # it tells of pauses and ends, but of no more
+            return self._safety_check
         if self.relies_on_stream and (trusts_stream or not self.wants_events):
             return self._safety_check
-        return min(max(self._delay, _FIRST_POLL), _SLOWEST_POLL)
+        return max(min(self._delay, _SLOWEST_POLL), _FIRST_POLL, self.rest)
 
     def _expect_pause(self, event: ServerEvent) -> None:
         if event.pending_tool and event.pending_tool.task_ref_name:

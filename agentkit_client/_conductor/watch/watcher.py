@@ -48,7 +48,8 @@ class Watcher:
         self._was_seen_running = is_new
         self._timer: asyncio.TimerHandle | None = None
         self._expiry: asyncio.TimerHandle | None = None
-        self._checked_at = self._news_at = time.monotonic()
+        self._resting: asyncio.TimerHandle | None = None
+        self._asked_at = self._checked_at = self._news_at = time.monotonic()
         self._failures, self._failing_since = 0, 0.0
         self._counted_pauses = 0
 
@@ -60,7 +61,7 @@ class Watcher:
         self._followers += 1
         if events:
             self.state.wants_events += 1
-            if self.state.should_release_events:
+            if self.state.owes_events:
                 self.ring()
 
     def remove_follower(self, *, events: bool) -> None:
@@ -85,6 +86,13 @@ class Watcher:
             self._wait_for_turn()
         else:
             self._begin_check()
+
+    def ring_for_events(self) -> None:
+        """Read the record for events that it must hold by now, once it has had its rest."""
+        if (rest := self._asked_at + self.state.rest - time.monotonic()) <= 0:
+            self.ring()
+        elif self._is_running and self._resting is None:
+            self._resting = asyncio.get_running_loop().call_later(rest, self.ring)
 
     def on_answered(self, pause_id: str) -> None:
         self.state.on_answered(pause_id)
@@ -116,6 +124,7 @@ class Watcher:
         if self._is_running:
             self._is_running, self._is_due = False, True
             self._stop_waiting()
+            self._stop_resting()
             self._ring_at_expiry(None)
             self._listener.stop()
             self._feed.withhold_pauses()
@@ -149,7 +158,7 @@ class Watcher:
         self._context.add(self._feed.execution_id, self)
         self._is_running = True
         self._tell_scanner()
-        self._listener.start(self.ring)
+        self._listener.start(self)
         if not self._is_checking:
             self._plan_check()
 
@@ -160,7 +169,10 @@ class Watcher:
             self._check_after(self._until_next_check())
 
     def _until_next_check(self) -> float:
-        interval = self.state.next_check_in(trusts_stream=self._context.trusts_streams)
+        interval = self.state.next_check_in(
+            trusts_stream=self._context.trusts_streams,
+            trusts_index=self._context.scanner.is_ahead_of_streams,
+        )
         due = self._checked_at + interval
         if self.state.relies_on_stream and self._context.trusts_streams:
             # A record grows with its run, so it is left unread while the stream shows progress.
@@ -215,6 +227,11 @@ class Watcher:
             self._context.budget.withdraw(self._take_quiet_turn)  # moved there
             self._context.quiet_budget.withdraw(self._take_quiet_turn)
 
+    def _stop_resting(self) -> None:
+        if self._resting:
+            self._resting.cancel()
+            self._resting = None
+
     def _begin_check(self) -> None:
         self._stop_waiting()
         if self._context.supervisor.takes_work:
@@ -261,7 +278,8 @@ class Watcher:
         return root
 
     async def _take_in_record(self) -> Execution:
-        held = self.state.timeline.held
+        self._stop_resting()
+        held, self._asked_at = self.state.timeline.held, time.monotonic()
         root = await self._reader.read()
         self._context.engine.outages.on_success("check runs")
         self._ring_at_expiry(await end_expired(self._context.engine, root))

@@ -97,7 +97,7 @@ class Index:
 
     def tasks(self, parameters: Mapping[str, str], view: Callable[[Task], Json]) -> Json:
         query = Query(parameters, _TASK_FIELDS)
-        if query.among.get("taskType") != {"HUMAN"}:
+        if "HUMAN" not in query.among.get("taskType", ()):
             return query.page(self._tasks.values(), view)
         if (ended := query.after.get("endTime")) is not None:
             recent = itertools.takewhile(lambda each: each.ended > ended, reversed(self._closed))
