@@ -56,7 +56,9 @@ class WorkflowStore:
         self._transport = transport_of(client)
 
     async def define_tasks(self, definitions: list[Json]) -> None:
-        await self._put("POST", "/metadata/taskdefs", definitions)
+        """On PostgreSQL, two that add one name at once collide. The loser's retry replaces it."""
+        call = Request("POST", "/metadata/taskdefs", body=definitions)
+        await self._transport.send(call, retry=retry.if_transient)
 
     async def make_latest(self, workflow: Json, stamp: Stamp) -> Json:
         name, taken = workflow["name"], 0

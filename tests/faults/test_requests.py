@@ -209,3 +209,10 @@ class _Stepped:
 
     def throw(self, *error):
         return self._steps.throw(*error)
+
+
+async def test_a_tool_that_another_process_defines_at_once(server, runtime, refunding):
+    on_postgres = 'ERROR: duplicate key value violates unique constraint "meta_task_def_pkey"'
+    server.inject("task_definitions", json_reply({"message": on_postgres}, status=500))
+    assert (await runtime.run(refunding[0], "go", on_pause=approve)).ok
+    assert server.hits["task_definitions"] == 2
