@@ -146,8 +146,9 @@ class Soak:
     async def note(self, problem, what, runtime, handle):
         self.problems[problem] += 1
         tasks = (await runtime.client.get_execution(handle.execution_id)).tasks if handle else []
-        unusual = [task for task in tasks if task.status != "COMPLETED"]
-        print(f"{problem}: {what}: {unusual}, after {tasks[-1:]}", file=sys.stderr)
+        print(f"{problem}: {what} ({handle and handle.execution_id})", file=sys.stderr)
+        for task in tasks:
+            print(f"  {task.reference_task_name} {task.status}", file=sys.stderr)
 
     def judge_ledger(self):
         """Returns how many repeats a kill explains."""

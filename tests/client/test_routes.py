@@ -16,7 +16,7 @@ from agentkit_client import (
 from agentkit_client.testing import call, say
 from agentkit_client.wire import AgentConfig, ServerEvent, ToolConfig
 from tests.support import canned
-from tests.support.database import until_pause_settles
+from tests.support.database import skip_on_a_cluster, until_pause_settles
 from tests.support.tools import Gate, approve, collect, recorder
 
 GUARDED = ToolConfig(name="unserved", input_schema={"type": "object"}, approval_required=True)
@@ -62,7 +62,8 @@ async def test_the_life_of_a_definition(client, define):
         await client.get_agent(config.name)
 
 
-async def test_a_finished_run_in_every_view(client, define):
+async def test_a_finished_run_in_every_view(server, client, define):
+    skip_on_a_cluster(server, "it reads one node's own events")
     execution_id = await start(client, define(say("hi")))
     events = await collect(client.stream_sse(execution_id))
     assert [(event.id, event.type) for event in events] == [(1, "thinking"), (2, "done")]
@@ -88,7 +89,8 @@ async def test_a_rejection(server, client, paused):
     assert raised.value.status == 500
 
 
-async def test_a_pushed_event_reaches_a_handle(runtime, client, paused):
+async def test_a_pushed_event_reaches_a_handle(server, runtime, client, paused):
+    skip_on_a_cluster(server, "a pushed event stays on its node")
     await client.push_event(paused, ServerEvent(type="thinking", content="Weighing it up"))
     async for event in (await runtime.attach(paused)).stream():
         if event.type == "thinking" and event.text:

@@ -9,9 +9,13 @@ import pytest
 _IS_DUE = "SELECT 1 FROM queue_message WHERE queue_name = '_deciderQueue' AND message_id = :id"
 
 
+def skip_on_a_cluster(server, why):
+    if hasattr(server, "folder") and not (server.folder / "c123.db").exists():
+        pytest.skip(f"{why}, and this server is a cluster")
+
+
 async def execute(server, statement, **values):
-    if not (server.folder / "c123.db").exists():
-        pytest.skip("it reads SQLite, and this server is a cluster")
+    skip_on_a_cluster(server, "it reads SQLite")
 
     def blocking():
         with contextlib.closing(sqlite3.connect(server.folder / "c123.db", 30)) as db, db:
