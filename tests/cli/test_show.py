@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from agentkit_client import Agent, RegexGuardrail
+from agentkit_client import Agent, Deny, RegexGuardrail
 from agentkit_client.testing import call, fail, say
 from tests.support.tools import Gate, recorder
 
@@ -102,3 +102,14 @@ async def test_an_open_run_shows_what_it_waits_with(cli, runtime, make_agent):
     assert shown.endswith(
         '│     asks for: refund(order_id="42")\n└── pause for a person  WAITING\n'
     )
+
+
+@pytest.mark.stub_only
+async def test_a_denied_call_is_not_shown_as_failed(cli, runtime, make_agent):
+    refund, _ = recorder(approval_required=True)
+    agent = make_agent(call("refund", order_id="42"), say("Sorry"), tools=[refund])
+    handle = await runtime.start(agent, "go")
+    pause = await handle.wait_until_waiting()
+    await handle.decide({pause.tool_calls[0].id: Deny("Too late")})
+    await handle.wait_for_result()
+    assert 'tool refund(order_id="42")  REFUSED' in (await cli("show", handle.execution_id)).out

@@ -41,7 +41,8 @@ class Step(msgspec.Struct, kw_only=True, omit_defaults=True):
     Attributes:
         kind: A `worker` is a function of the definition other than a tool, such as a callback. It
             is listed only if it has not completed.
-        status: A `Status`, `QUEUED` until a worker takes it, or `WAITING` for an open pause.
+        status: A `Status`, `QUEUED` until a worker takes it, `WAITING` for an open pause, or
+            `REFUSED` for a call that was answered without its tool, as a denied one is.
         attempt: Counts the tries of one model call or tool call.
         seconds: From when it was due until it ended.
         input: An agent's prompt, a model's messages or a tool's arguments.
@@ -193,8 +194,8 @@ def _tool_call(
     step = _step("tool", call.name, task, input=call.args, attempt=attempt)
     if invocation.task is task and invocation.finished:
         step.output, step.error = call.result, call.error
-        if call.error is not None and step.status == "COMPLETED":  # it was refused
-            step.status = "FAILED"
+        if call.error is not None and step.status == "COMPLETED":
+            step.status = "REFUSED"
     if callee:
         step.steps = [_agent(callee)]
     return step
