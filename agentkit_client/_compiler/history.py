@@ -10,7 +10,7 @@ import msgspec
 from agentkit_client import _codec
 from agentkit_client._compiler.workflow import Json
 from agentkit_client._definition import names
-from agentkit_client._definition.escaping import user_arguments, wire_parameter
+from agentkit_client._definition.escaping import user_arguments, wire_arguments
 from agentkit_client.errors import DefinitionError
 from agentkit_client.results import Message, ToolCall
 
@@ -46,7 +46,7 @@ def to_wire(messages: Sequence[Message]) -> list[Json]:
                 call_id := call.id if usable else f"call_{names.digest(f'{len(ids)} {call.id}')}"
             )
             named = {"taskReferenceName": call_id, "name": call.name}
-            arguments = {wire_parameter(name): value for name, value in call.args.items()}
+            arguments = wire_arguments(call.args)
             calls.append(named | {"inputParameters": arguments})
             output = {"result": call.result} if call.error is None else {"error": call.error}
             results.append({"role": "tool", "toolCalls": [named | {"output": output}]})

@@ -129,7 +129,8 @@ class ToolWorker:
             return await self._serve_plan(job, record)
         arguments = user_arguments(job.input)
         if job.metadata.get("is_edited"):
-            _exactly_as_edited(await self._screen(job, record, arguments), arguments)
+            ruling = await self._screen(job, record, arguments)
+            _exactly_as_approved(ruling, arguments, is_edited=True)
         elif self.tool.guardrails:
             ruling = await record.ruling_on_call() or await self._screen(job, record, arguments)
             if ruling.action:
@@ -142,8 +143,8 @@ class ToolWorker:
         arguments = user_arguments(plan_values.arguments_of(job.input))
         approval = await self._approval_in_plan(job, record, arguments)
         ruling = enforced(await self._screen(job, record, arguments))
-        if approval.get("is_edited"):
-            _exactly_as_edited(ruling, arguments)
+        if approval:
+            _exactly_as_approved(ruling, arguments, is_edited=approval["is_edited"])
         arguments = arguments if ruling.fixed is None else ruling.fixed
         output = await self._run(job, record, arguments, approval.get("approved_by"))
         return plan_values.output(output["result"]) | (stored(ruling) if ruling.verdicts else {})
@@ -196,11 +197,12 @@ class ToolWorker:
         return await job.call(call, timeout=self.tool.timeout)
 
 
-def _exactly_as_edited(ruling: Ruling, arguments: dict[str, Any]) -> None:
-    """A person's edit must pass the tool's guardrails, and none of them may change it."""
+def _exactly_as_approved(ruling: Ruling, arguments: dict[str, Any], *, is_edited: bool) -> None:
+    """What a person approved must pass the tool's guardrails, and none of them may change it."""
     if ruling.action or ruling.fixed not in (None, arguments):
         objections = "; ".join(f"{v.name!r}: {v.message}" for v in ruling.verdicts if not v.passed)
-        raise PermissionError(f"the call was not made, as its edit failed guardrail {objections}")
+        what = "its edit" if is_edited else "it"
+        raise PermissionError(f"the call was not made, as {what} failed guardrail {objections}")
 
 
 def _takes_context(tool: Tool[..., Any]) -> bool:

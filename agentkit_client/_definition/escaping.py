@@ -29,6 +29,10 @@ def wire_parameter(name: str) -> str:
     return f"{name}_" if _METHOD.fullmatch(name) else name
 
 
+def wire_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    return {wire_parameter(name): value for name, value in arguments.items()}
+
+
 def user_arguments(arguments: Mapping[str, Any] | None) -> dict[str, Any]:
     """A call's arguments under the user's names, without those that the server adds."""
     return {

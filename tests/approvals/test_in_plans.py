@@ -1,9 +1,23 @@
 """A plan's calls pass the same gate as a model's."""
 
+import json
+
 import pytest
 
-from agentkit_client import Approve, Deny, Op, Plan, Ref, Step, ToolCall, ToolContext
+from agentkit_client import (
+    Approve,
+    Deny,
+    GuardrailResult,
+    Op,
+    Plan,
+    Ref,
+    Step,
+    ToolCall,
+    ToolContext,
+    guardrail,
+)
 from agentkit_client.testing import call, say
+from tests.support.tools import collect
 
 
 @pytest.fixture
@@ -38,6 +52,32 @@ async def test_a_rule_and_an_edit(runtime, make_planned, payments):
     assert sorted(payments.made) == [(5, "card", None), (40, "wire", "alice"), (80, "card", None)]
     assert result.tool_calls[1] == ToolCall("pay", {"amount": 40, "method": "wire"}, "paid 40")
     assert [each.tool_call.id for each in result.decisions] == [result.tool_calls[1].id]
+
+
+@pytest.mark.parametrize(
+    ("fix", "paid"),
+    [(lambda amount: min(amount, 250), [(250, "wire", "alice")]), (lambda amount: amount / 2, [])],
+    ids=["once", "again after the approval"],
+)
+async def test_a_person_approves_what_a_guardrail_has_fixed(
+    runtime, make_planned, payments, fix, paid
+):
+    def cap(text):
+        amount = json.loads(text)["amount"]
+        fixed = json.dumps({"amount": fix(amount), "method": "wire"})
+        return GuardrailResult(fix(amount) == amount, "too much", fixed)
+
+    async def approve(handle, pause):
+        assert pause.tool_calls == [ToolCall("pay", {"amount": 250, "method": "wire"})]
+        await handle.approve(by="alice")
+
+    agent = make_planned(payments.tool(guardrails=guardrail(cap, on_fail="fix")))
+    plan = Plan([paying(500)])
+    *events, done = await collect(
+        runtime.stream(agent, "go", plan=plan, on_pause=approve, check=False)
+    )
+    assert (payments.made, done.result.ok, len(done.result.decisions)) == (paid, bool(paid), 1)
+    assert next(each for each in events if each.type == "guardrail").message == "too much"
 
 
 async def test_the_fallback_is_told_of_a_denial(runtime, make_agent, make_planned, payments, sent):

@@ -10,7 +10,8 @@ const mismatches = (args, { properties = {}, required = [] }) => [
     .map((key) => `'${key}' must be a number`),
 ];
 
-const calls = given.calls.map((call) => {
+const calls = given.calls.map((written) => {
+  const call = { ...written, args: given.findings?.[written.id]?.args ?? written.args };
   const problems = mismatches(call.args, given.schemas[call.name]).join("; ");
   const finding = given.findings?.[call.id] ?? { problem: problems, needs_approval: true };
   const error = call.error ?? (finding.problem && `The call was not made: ${finding.problem}`);

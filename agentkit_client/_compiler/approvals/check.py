@@ -7,12 +7,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agentkit_client._compiler.builder import Builder
+from agentkit_client._compiler.rule_worker import is_portable
+from agentkit_client._compiler.rulings import Ruling, stored
+from agentkit_client._compiler.screening import Screening
 from agentkit_client._compiler.worker import Job, Record, is_module_level
 from agentkit_client._compiler.workflow import leave_settings
 from agentkit_client._definition import names
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.context import ToolContext
-from agentkit_client._definition.escaping import inert, literal, user_arguments
+from agentkit_client._definition.escaping import inert, literal, user_arguments, wire_arguments
+from agentkit_client._definition.guardrails import Guardrail
 from agentkit_client._definition.strategy import Strategy
 from agentkit_client._definition.structure import tools_of
 from agentkit_client._definition.tool import ApprovalRule, Tool
@@ -25,7 +29,8 @@ def add_check(builder: Builder, agent: Agent[Any], config: AgentConfig) -> str |
     """Serve the worker for an agent's own tools, and tell its gate of it. Returns its name."""
     if not (tools := _gated_functions(agent)):
         return None
-    worker = builder.serve(ApprovalCheck(agent.name, tools))
+    in_plan = agent.strategy is Strategy.PLAN_EXECUTE
+    worker = builder.serve(ApprovalCheck(agent.name, tools, in_plan))
     settings = {
         "worker": worker,
         "has_rules": any(tool.approval_rule for tool in tools),
@@ -33,7 +38,7 @@ def add_check(builder: Builder, agent: Agent[Any], config: AgentConfig) -> str |
     }
     if settings["timeouts"]:  # the server's own loop ignores a rule too, but by always asking
         builder.needs_amendment("approval_timeout")
-    if agent.strategy is Strategy.PLAN_EXECUTE:  # whose tools are declared with less
+    if in_plan:  # whose tools are declared with less
         settings["schemas"] = {tool.name: literal(tool.signature.schema) for tool in tools}
     leave_settings(config, approvals=settings)
     return worker
@@ -41,14 +46,19 @@ def add_check(builder: Builder, agent: Agent[Any], config: AgentConfig) -> str |
 
 @dataclass(frozen=True)
 class ApprovalCheck:
-    """Gives a finding for each call of one of its tools."""
+    """Gives a finding for each call of one of its tools.
+
+    Attributes:
+        in_plan: Then no guardrail has seen the calls yet, and a person must see them as fixed.
+    """
 
     owner: str
     tools: tuple[Tool[..., Any], ...] = field(compare=False)
+    in_plan: bool = False
     _behaviour: object = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        behaviour = [(tool.name, tool.function, tool.approval_rule) for tool in self.tools]
+        behaviour = [(t.name, t.function, t.approval_rule, self._fixers(t)) for t in self.tools]
         object.__setattr__(self, "_behaviour", tuple(behaviour))
 
     @property
@@ -58,18 +68,32 @@ class ApprovalCheck:
 
     @property
     def portable(self) -> bool:
-        return all(is_module_level(t.function) and _is_shared(t.approval_rule) for t in self.tools)
+        return all(
+            is_module_level(t.function)
+            and _is_shared(t.approval_rule)
+            and is_portable(t.guardrails)
+            for t in self.tools
+        )
 
     async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         tools, findings = {tool.name: tool for tool in self.tools}, {}
         has_rules = any(tool.approval_rule for tool in self.tools)
         context = await record.context() if has_rules else ToolContext()
         state = {key: value for layer in job.input["state"] for key, value in (layer or {}).items()}
+        rulings = []
         for call in job.input["calls"]:
             if (tool := tools.get(call["name"])) and "error" not in call:
+                arguments, change = user_arguments(call["args"]), {}
+                screening = Screening(Ruling(subject="call", tool=tool.name), job, record)
+                rulings.append(ruling := await screening.run(self._fixers(tool), arguments))
+                if ruling.fixed is not None:
+                    arguments, change = ruling.fixed, {"args": wire_arguments(ruling.fixed)}
                 own = dataclasses.replace(context, call_id=call["id"], state=state)
-                findings[call["id"]] = await _finding(tool, user_arguments(call["args"]), own, job)
-        return inert({"findings": findings})
+                findings[call["id"]] = await _finding(tool, arguments, own, job) | change
+        return inert({"findings": findings} | (stored(*rulings) if self.in_plan else {}))
+
+    def _fixers(self, tool: Tool[..., Any]) -> list[Guardrail]:
+        return [each for each in tool.guardrails if self.in_plan and each.on_fail == "fix"]
 
 
 async def _finding(

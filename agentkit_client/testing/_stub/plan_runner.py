@@ -77,9 +77,9 @@ class PlanRunner:
             references.append(later)
             named = {"index": index, "id": f"{self._steps.run.id}:{later}", "name": call["name"]}
             calls.append(named | {"args": restored(call["inputParameters"]) or {}})
-        verdicts = (await Gate(self._steps).settle(f"g_{reference}", calls))["verdicts"]
-        for call, settled in zip(calls, references, strict=True):
-            verdict = verdicts[call["index"]]
+        settlement = await Gate(self._steps).settle(f"g_{reference}", calls)
+        for call, settled in zip(settlement["calls"], references, strict=True):
+            verdict = settlement["verdicts"][call["index"]]
             arguments = {"_refused": True} if "error" in verdict else call["args"]
             self._verdicts[settled] = {"inputParameters": arguments} | verdict
 

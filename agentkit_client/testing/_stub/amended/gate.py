@@ -6,7 +6,7 @@ from typing import Any
 
 from agentkit_client import _codec
 from agentkit_client._compiler.workflow import OURS
-from agentkit_client._definition.escaping import wire_parameter
+from agentkit_client._definition.escaping import wire_arguments
 from agentkit_client.testing._stub import definitions
 from agentkit_client.testing._stub.state import Json, now
 from agentkit_client.testing._stub.steps import Steps, Terminate, form
@@ -83,7 +83,7 @@ class Gate:
                 "index": index,
                 "id": f"{self._steps.run.id}:{reference}",
                 "name": call["name"],
-                "args": call["inputParameters"] if fixed is None else _on_the_wire(fixed),
+                "args": call["inputParameters"] if fixed is None else wire_arguments(fixed),
                 **({"error": f"{_NOT_MADE}, as {ruling['message']}"} if is_refused else {}),
             }
 
@@ -102,7 +102,7 @@ class Gate:
         if finding is None:
             problems = _mismatches(call["args"], self._schemas[call["name"]])
             finding = {"problem": "; ".join(problems), "needs_approval": True}
-        problem = finding.get("problem")
+        call, problem = call | {"args": finding.get("args", call["args"])}, finding.get("problem")
         if error := call.get("error") or (problem and f"{_NOT_MADE}: {problem}"):
             return call | {"verdict": "refused", "error": error}
         return call if finding.get("needs_approval") else call | {"verdict": "free"}
@@ -140,7 +140,7 @@ def _decided(call: Json, answer: Json, is_late: bool) -> Json:
     comment = _text(own.get("reason"))
     if _is_yes(own.get("approved")):
         args = None if own is answer else own.get("args")
-        edited = _on_the_wire(args) if isinstance(args, dict) else None
+        edited = wire_arguments(args) if isinstance(args, dict) else None
         return call | {"verdict": "approved", "comment": comment, "edited": edited}
     verdict = "rejected" if is_rejected else "denied"
     why = f"Their reason: {comment}" if comment else "They gave no reason."
@@ -169,10 +169,6 @@ def _notes(calls: list[Json], answer: Json) -> Iterator[str]:
     details = {key: value for key, value in answer.items() if key not in _ANSWER_FIELDS}
     if allowed and details:
         yield f"The approval came with: {_codec.to_text(details)}"
-
-
-def _on_the_wire(args: Json) -> Json:
-    return {wire_parameter(name): value for name, value in args.items()}
 
 
 def _is_yes(value: Any) -> bool:
