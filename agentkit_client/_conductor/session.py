@@ -71,7 +71,7 @@ class Session:
         )
         self._client = client
         self._shutdown_grace = shutdown_grace
-        self._engine = EngineApi(transport_of(client))
+        self._engine = EngineApi(transport_of(client), lambda: self.catalog.profile)
         self._roots = Roots(self._engine)
         record_of = partial(TaskView, client, self._engine, self._roots, deps)
         self._runner = Runner(self._engine, self.supervisor, limits, record_of, self._on_tool_begun)

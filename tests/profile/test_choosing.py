@@ -86,6 +86,8 @@ async def test_calls_and_answers_need_neither_leases_nor_reading_back(server, ma
     async with AgentRuntime(server.url, profile=profile) as runtime:
         result = await runtime.run(agent, "Pay", on_pause=lambda handle, pause: handle.approve())
     assert [each.result for each in result.tool_calls] == ["Paid"]
+    if hasattr(server, "hits"):
+        assert server.hits["update"] == 3  # the check of the call, the answer and the result
 
 
 def test_a_profile_is_frozen():
