@@ -15,7 +15,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from agentkit_client import Agent, AgentError, AgentRuntime, NotWaitingError, tool
+from agentkit_client import Agent, AgentError, AgentRuntime, NotWaitingError, ToolContext, tool
 from agentkit_client.testing import call, say
 from benchmarks.load import UNKNOWN_FATE
 from tests.support import cluster
@@ -29,22 +29,23 @@ class Entry(NamedTuple):
 
     at: float
     pid: int
+    call_id: str
 
 
-async def _work(name, token):
+async def _work(name, token, context):
     with Path(os.environ["SOAK_LEDGER"]).open("a") as ledger:  # noqa: ASYNC230 (one short line)
-        ledger.write(f"{name} {token} {time.time()} {os.getpid()}\n")
+        ledger.write(f"{name} {token} {time.time()} {os.getpid()} {context.call_id}\n")
     await asyncio.sleep(0.5)
     return f"{name}-{token}"
 
 
-async def look_up(token: str) -> str:
-    return await _work("look_up", token)
+async def look_up(token: str, context: ToolContext) -> str:
+    return await _work("look_up", token, context)
 
 
 @tool(approval_required=True)
-async def refund(token: str) -> str:
-    return await _work("refund", token)
+async def refund(token: str, context: ToolContext) -> str:
+    return await _work("refund", token, context)
 
 
 def model(request):
@@ -106,6 +107,9 @@ class Soak:
             await asyncio.sleep(self.options.node_life)
             self.node_kills.append(time.time())
             await node.restart()
+            print(
+                f"A node was back after {time.time() - self.node_kills[-1]:.0f} s", file=sys.stderr
+            )
 
     async def run_all(self):
         numbers = iter(range(self.options.runs))
@@ -153,16 +157,19 @@ class Soak:
     def judge_ledger(self):
         """Returns how many repeats a kill explains."""
         entries = defaultdict(list)
-        for name, token, at, pid in map(str.split, self._ledger.read_text().splitlines()):
-            entries[name, token].append(Entry(float(at), int(pid)))
+        for name, token, at, pid, call_id in map(str.split, self._ledger.read_text().splitlines()):
+            entries[name, token].append(Entry(float(at), int(pid), call_id))
         repeats = [pair for each in entries.values() for pair in itertools.pairwise(each)]
-        explained = sum(self._is_explained(*pair) for pair in repeats)
-        self.problems["tools repeated without a kill"] = len(repeats) - explained
+        unexplained = [pair for pair in repeats if not self._is_explained(*pair)]
+        for first, second in unexplained:
+            killed_at = self.worker_kills.get(first.pid)
+            print(f"repeated: {first}, killed at {killed_at}, then {second}", file=sys.stderr)
+        self.problems["tools repeated without a kill"] = len(unexplained)
         self.problems["refunds before an approval"] = sum(
             name == "refund" and each[0].at < self.approved_at.get(token, float("inf"))
             for (name, token), each in entries.items()
         )
-        return explained
+        return len(repeats) - len(unexplained)
 
     def _is_explained(self, first, second):
         kills = [self.worker_kills.get(first.pid, 0), *self.node_kills]
@@ -188,6 +195,7 @@ async def main(options):
                 asyncio.create_task, [soak.keep_killing_workers(), soak.keep_killing_nodes()]
             )
             await soak.run_all()
+            soak.problems["failed restarts"] = sum(killer.done() for killer in killers)
             kills = f"{len(soak.worker_kills)} workers and {len(soak.node_kills)} nodes"
             explained = soak.judge_ledger()
         finally:

@@ -72,7 +72,10 @@ async def started(**env):
         settings = SETTINGS | {"spring.datasource.url": await stack.enter_async_context(postgres())}
         model, env, nodes = ScriptedModel(), shared_server.SERVER_ENV | env, []
         for data_dir in (folder, folder / "second"):  # in turn, since the first makes the tables
-            node = LocalConductor(model, data_dir=data_dir, env=env, settings=settings)
+            # A node that restarts beside a busy one gets little of the CPU.
+            node = LocalConductor(
+                model, data_dir=data_dir, env=env, settings=settings, startup_timeout=900
+            )
             nodes.append(await stack.enter_async_context(node))
         proxy = await stack.enter_async_context(round_robin([node.url for node in nodes]))
         yield SimpleNamespace(url=proxy.url, folder=folder, model=model, nodes=nodes)
