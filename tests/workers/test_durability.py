@@ -1,10 +1,11 @@
 import os
 import sys
 
+import aiohttp
 import anyio
 import pytest
 
-from agentkit_client import AgentRuntime
+from agentkit_client import AgentRuntime, Limits
 from agentkit_client.testing import call, say
 from tests.support.tools import Gate
 from tests.workers import other_process
@@ -69,3 +70,25 @@ async def test_a_tool_that_outlasts_its_lease_runs_once(server, runtime, make_ag
         gate.open()
         assert (await handle.wait_for_result()).ok
     assert (gate.entries, caplog.text) == (1, "")
+
+
+async def test_a_call_that_is_offered_to_a_second_process_runs_once(server, make_agent):
+    gate = Gate()
+    agent = make_agent(call("gate"), say("ok"), tools=[gate.tool])
+    only_one = Limits(max_tool_calls=1)  # so that the first polls no more
+    async with AgentRuntime(server.url, agents=[agent], limits=only_one) as first:
+        handle = await first.start(agent.name, "go")
+        await gate.reached.wait()
+        tasks = (await first.client.get_full_execution(handle.execution_id)).tasks
+        (task,) = [each for each in tasks if each.task_type == "gate"]
+        # What the server's sweeper does if it looks between two steps of a renewal.
+        offer = {"taskId": task.task_id, "workflowInstanceId": handle.execution_id}
+        offer |= {"status": "IN_PROGRESS", "callbackAfterSeconds": 0}
+        async with AgentRuntime(server.url, agents=[agent]) as second:
+            while not (await second.health()).running_tools:
+                async with aiohttp.request("POST", f"{server.url}/tasks", json=offer) as reply:
+                    reply.raise_for_status()
+            while (await second.health()).running_tools and gate.entries == 1:
+                pass
+            gate.open()
+            assert ((await handle.wait_for_result()).ok, gate.entries) == (True, 1)

@@ -70,6 +70,16 @@ class Lease:
     def has_ended(self) -> bool:
         return self._ended.is_set()
 
+    @property
+    def may_have_a_holder(self) -> bool:
+        """A busy server also offers a task whose worker is alive."""
+        return self._task.poll_count > 1 and self._engine.profile.holds_dead_claims
+
+    async def is_contested(self) -> bool:
+        """Whether another's renewal or outcome has changed the task since our poll."""
+        task = await self._persist(partial(self._engine.task, self._task.task_id))
+        return (task.status, task.worker_id) != ("IN_PROGRESS", self._worker_id)
+
     async def take(self) -> None:
         await self._persist(self._renew)
 

@@ -5,6 +5,7 @@ import contextlib
 import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import TypeVar
 
 import anyio
 
@@ -24,11 +25,14 @@ from agentkit_client.wire._tasks import Task, TaskUpdate
 
 logger = logging.getLogger("agentkit_client.workers")
 
+T = TypeVar("T")
+
 _FINAL_REPORT_TIMEOUT = 5.0  # for reporting to a server that is down while we close
 _KEEP_OUTCOME = 15.0  # ample for the polls that are under way to return
 _KEEP_LATE_OUTCOME = 600.0  # ample for a lost claim to be found and offered again
 _CANCELLED = ("TERMINATED", "TIMED_OUT")
 _STATUS_TIMEOUT = 3.0  # leaves time for the next renewal
+_SIGN_OF_LIFE = 5.0  # for two renewals, and well within the time after which a claim is an orphan
 
 
 class Runner:
@@ -54,6 +58,7 @@ class Runner:
         self._reports: set[anyio.CancelScope] = set()
         self._out_of_grace = False
         self._job_ended = anyio.Event()
+        self._draining = anyio.Event()
 
     @property
     def running(self) -> int:
@@ -88,6 +93,7 @@ class Runner:
 
     async def drain(self, grace: anyio.CancelScope) -> None:
         """Wait for the jobs; those that outlast the grace are cancelled and handed back."""
+        self._draining.set()
         with grace:
             await self._wait_until_idle()
         self._out_of_grace = True
@@ -109,7 +115,9 @@ class Runner:
             report: Callable[[], Awaitable[None]] = lease.hand_back
             if outcome := self._outcomes.get(task.task_id):
                 report = partial(lease.conclude, outcome)
-            elif worker is not None:
+            elif worker is not None and lease.may_have_a_holder and await self._is_held(lease):
+                return
+            elif worker is not None and not (lease.may_have_a_holder and self._draining.is_set()):
                 self._supervisor.spawn(partial(self._keep, job, lease))
                 await self._report(lease.take)
                 self._on_begin(job.execution_id)
@@ -130,6 +138,12 @@ class Runner:
             del self._jobs[task.task_id]
             self._job_ended.set()
             self._job_ended = anyio.Event()
+
+    async def _is_held(self, lease: Lease) -> bool:
+        """Whether the process that had the task before us gives a sign of life."""
+        with anyio.move_on_after(_SIGN_OF_LIFE):
+            await self._draining.wait()
+        return bool(await self._report(lease.is_contested))
 
     def _remember(self, lease: Lease) -> None:
         """A poll that crossed the outcome brings the task back, and must not run it again."""
@@ -168,13 +182,14 @@ class Runner:
             log_failure(worker.name, job.call_id, error, in_user_code=error is job.user_error)
             return partial(lease.fail, describe(error))
 
-    async def _report(self, send: Callable[[], Awaitable[None]]) -> None:
+    async def _report(self, send: Callable[[], Awaitable[T]]) -> T | None:
         with anyio.move_on_after(_FINAL_REPORT_TIMEOUT if self._out_of_grace else None) as scope:
             self._reports.add(scope)
             try:
-                await send()
+                return await send()
             finally:
                 self._reports.remove(scope)
+        return None
 
 
 async def _report_refusal(lease: Lease, name: str, error: AgentError) -> None:

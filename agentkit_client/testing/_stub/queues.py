@@ -79,6 +79,7 @@ class Queues:
             if task.status == "SCHEDULED" and task not in self._leases:
                 task.status, task.worker_id = "IN_PROGRESS", poll.worker_id
                 task.queue_wait, task.updated = now() - task.updated, now()
+                task.poll_count += 1
                 poll.claimed.append(task)
                 if len(poll.claimed) == poll.count:
                     self._close(key, poll)

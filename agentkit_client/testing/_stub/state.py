@@ -56,6 +56,7 @@ class Task:
     updated: int = field(default_factory=lambda: now())
     ended: int = 0
     queue_wait: int = 0
+    poll_count: int = 0
     outcome: asyncio.Future[None] | None = None
 
     @property

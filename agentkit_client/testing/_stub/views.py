@@ -81,6 +81,7 @@ def task(step: Task) -> Json:
         "startTime": step.started,
         "endTime": step.ended,
         "queueWaitTime": step.queue_wait,
+        "pollCount": step.poll_count,
         "workerId": step.worker_id,
         "reasonForIncompletion": step.reason,
         "inputData": step.input,
