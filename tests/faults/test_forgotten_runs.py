@@ -1,12 +1,13 @@
-"""A busy server can end a task and never take the step after it.
+"""A busy server can end a task and never take the step after it, or reopen a task that has ended.
 
-That takes a race for the run's lock. These tests write its outcome into the server's database.
+That takes a race. These tests write its outcome into the server's database.
 """
 
+import aiohttp
 import pytest
 from aiohttp import web
 
-from agentkit_client import AgentRuntime, Limits
+from agentkit_client import AgentRuntime, Limits, tool
 from agentkit_client.testing import call, say
 from tests.support.database import execute, until_pause_settles
 from tests.support.gateway import gateway
@@ -21,6 +22,14 @@ APPROVE = """
     )
     WHERE task_id IN (SELECT task_id FROM workflow_to_task WHERE workflow_id = :id)
         AND json_data ->> 'taskType' = 'HUMAN'
+"""
+REOPEN_CALL = """
+    UPDATE task
+    SET json_data = json_set(
+        json_data, '$.status', 'SCHEDULED', '$.outputData', json('{"lease": 2}')
+    )
+    WHERE task_id IN (SELECT task_id FROM workflow_to_task WHERE workflow_id = :id)
+        AND json_data ->> 'taskType' = 'gate'
 """
 REOPEN_JOIN = """
     UPDATE task SET json_data = json_set(json_data, '$.status', 'IN_PROGRESS')
@@ -75,3 +84,32 @@ async def test_a_join_that_a_stale_write_has_reopened(server, runtime, make_agen
         await execute(server, statement, id=handle.execution_id)
     gate.open()
     assert (await handle.wait_for_result(timeout=60)).text == "Refunded"
+
+
+async def test_a_model_waits_for_a_call_that_was_reopened(server, runtime, make_agent, gate):
+    async def task_of(kind, status=None):
+        while True:
+            for task in (await runtime.client.get_full_execution(handle.execution_id)).tasks:
+                if task.task_type == kind and status in (None, task.status):
+                    return task
+
+    asking = tool(gate.tool.function, name="gate", approval_required=True)
+    agent = make_agent(call("gate"), say("Done"), tools=[asking])
+    handle = await runtime.start(agent, "go")
+    await handle.approve("Only this once", pause=await handle.wait_until_waiting())
+    await gate.reached.wait()
+    await handle.suspend()
+    gate.open()
+    await task_of("JOIN", "COMPLETED")
+    await execute(server, REOPEN_CALL, id=handle.execution_id)
+    await handle.resume()
+
+    await task_of("WAIT")
+    again = {"taskId": (await task_of("gate")).task_id, "workflowInstanceId": handle.execution_id}
+    again |= {"status": "COMPLETED", "outputData": {"result": "passed"}}
+    async with aiohttp.request("POST", f"{server.url}/tasks", json=again):
+        result = await handle.wait_for_result()
+    _, second = server.model.requests_to(agent.model)
+    assert (result.text, [each.result for each in result.tool_calls]) == ("Done", ["passed"])
+    assert (len(second.tool_results), "passed" in second.tool_results[0]) == (1, True)
+    assert "Only this once" in second.text

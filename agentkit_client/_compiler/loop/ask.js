@@ -1,6 +1,7 @@
 // Begins a turn: says which messages the next request adds to the last, or why none is sent.
 const KEPT_WHOLE = 2;
 const SHORTENED = 200;
+const LONGEST_WAIT = 3600;
 
 const ENDINGS = { TOOL_CALLS: "it ran out of turns", BUDGET: "it used up its budget" };
 
@@ -23,6 +24,25 @@ const outputOf = (task) => {
   return failed && !Object.keys(output).length ? { error: task.reasonForIncompletion } : output;
 };
 
+// A reference gives a task's latest output, which may be that of an earlier turn.
+const fresh = given.notes.filter((note) => note.at === given.iteration - 1);
+const notes = awaited?.notes ?? fresh.map(({ text }) => text);
+
+// A stale write can reopen a call that the join saw end. Shown no result, a model would make the
+// call again. So this round only waits for the worker to report once more.
+if (tasks.some((task) => ["SCHEDULED", "IN_PROGRESS"].includes(task?.status))) {
+  const seconds = Math.min(2 * (awaited?.seconds ?? 1), LONGEST_WAIT);
+  return {
+    earlier: given.sources.last_request,
+    added: [],
+    memo: { ...given.reply.memo, awaited: { calls, notes, seconds } },
+    route: routed(memo.turn + 1),
+    task: "NOOP",
+    pace: "later",
+    delay: `${seconds}s`,
+  };
+}
+
 const named = (call) => ({ taskReferenceName: call.id, name: call.name });
 const added = [];
 if (calls.length) {
@@ -34,8 +54,6 @@ if (calls.length) {
   added.push({ role: "assistant", message: asText(given.reply.result) });
 }
 
-// A reference gives a task's latest output, which may be that of an earlier turn.
-const notes = given.notes.filter((note) => note.at === given.iteration - 1).map(({ text }) => text);
 if (Object.keys(updates).length) notes.push(`Context, updated:\n${toJson(updates).slice(0, 4096)}`);
 if (given.signal && given.signal !== memo.signal && !memo.failures) {
   const replaces = memo.signal ? " This replaces the earlier signal." : "";

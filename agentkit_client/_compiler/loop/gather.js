@@ -1,5 +1,6 @@
 // Reads what became of the calls of the last reply.
-const calls = given.reply?.next === "go_on" ? given.reply.toolCalls : [];
+const { awaited, ...memo } = given.reply?.memo ?? given.opened;
+const calls = awaited?.calls ?? (given.reply?.next === "go_on" ? given.reply.toolCalls : []);
 const taskOf = (call, index) =>
   (given.outcomes ?? []).find((task) =>
     task.referenceTaskName?.startsWith(`${call.taskReferenceName}_${index}__`),
@@ -18,7 +19,6 @@ const combined = (updates) => {
   return merged;
 };
 
-const memo = { ...(given.reply?.memo ?? given.opened) };
 const updates = combined(tasks.map((task) => task?.output._state_updates));
 // An agent used as a tool hands back only what it spent. That counts even if it failed.
 const spentBy = ({ output }) => {

@@ -32,6 +32,7 @@ const afterFailure = (reason) => {
   return failing(`model call ${memo.turn + 1} failed after ${tries}: ${message}`);
 };
 
+if (memo.awaited) return ending("again");
 if (memo.carry.over) return ending("end", { finishReason: "BUDGET" });
 if (memo.bytes > given.most_bytes) {
   const sizes = `${memo.bytes} bytes, and the server can hold ${given.most_bytes}`;
