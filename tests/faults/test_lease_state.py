@@ -64,3 +64,10 @@ def test_a_renewal_before_the_outcome_is_sent_again_crosses_nothing():
     lease.on_renewal_sent()
     lease.on_outcome_sent(6)
     assert not lease.outcome_may_be_undone
+
+
+def test_a_renewal_that_is_still_under_way_may_undo_the_outcome():
+    lease = renewed_at(0)
+    lease.on_renewal_sent()
+    lease.on_outcome_sent(20, renewals_under_way=1)
+    assert lease.outcome_may_be_undone

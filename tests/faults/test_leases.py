@@ -77,6 +77,31 @@ async def test_no_renewal_crosses_a_result_that_is_not_overdue(server, runtime, 
     assert statuses[statuses.index("COMPLETED") :] == ["COMPLETED"]
 
 
+async def test_a_result_waits_for_a_renewal_that_is_overdue(server, runtime, make_agent, gate):
+    """The server carries it out even if we have given up on it, and would reopen the task."""
+    handle = await runtime.start(make_agent(call("gate"), say("ok"), tools=[gate.tool]), "go")
+    await gate.reached.wait()
+    order, overtaken = [], anyio.Event()
+
+    async def hold_one_renewal(request, handler):
+        gate.open()
+        await overtaken.wait()
+        await anyio.sleep(1)  # a result that did not wait would come in this time
+        order.append("the slow renewal")
+        return await handler(request)
+
+    async def note_the_update(request, handler):
+        order.append((await request.json())["status"])
+        overtaken.set()
+        return await handler(request)
+
+    server.inject("update", hold_one_renewal)
+    server.inject("update", note_the_update, times=None)
+    assert (await handle.wait_for_result()).ok
+    assert order[order.index("the slow renewal") :][-1] == "COMPLETED"
+    assert order.count("COMPLETED") == 1
+
+
 async def test_a_late_result_follows_a_new_lease_and_the_poll_under_way(
     server, runtime, make_agent, gate
 ):

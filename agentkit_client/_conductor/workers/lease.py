@@ -4,10 +4,12 @@ A claim alone lasts an hour, however dead its worker. So each is turned at once 
 lease: the task is requeued with a delay, and that is repeated for as long as it runs.
 
 The server rewrites a task's whole record without a lock. A renewal or a poll that crosses the
-outcome can thus reopen the task, and the model, shown no result, calls the tool again.
+outcome can thus reopen the task, which is then offered again. The server goes on with a request
+that its client has given up on, so a slow renewal is waited for and not abandoned.
 """
 
 import logging
+import math
 import uuid
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -25,7 +27,7 @@ from agentkit_client.wire._tasks import Task, TaskUpdate
 logger = logging.getLogger("agentkit_client.workers")
 
 WORKER_PREFIX = "agentkit-client-"
-_RENEWAL_TIMEOUT = 3.0  # so that one which gets no reply leaves time for the next
+_RENEWAL_TIMEOUT = 15.0  # a node that has just started can need ten seconds
 _POLL_PATIENCE = 3.0  # how long an outcome keeps out of a poll's way
 
 T = TypeVar("T")
@@ -48,7 +50,7 @@ def requeue(execution_id: str, task_id: str, worker_id: str) -> TaskUpdate:
 
 
 class Lease:
-    """The I/O around a `LeaseState`. `renew_when_due` is awaited beside the other methods."""
+    """The I/O around a `LeaseState`. `renew_if_due` is awaited beside the other methods."""
 
     def __init__(
         self,
@@ -61,14 +63,10 @@ class Lease:
         self._task = task
         self._worker_id = worker_id
         self._poll_returned = poll_returned
-        self._renewing = anyio.Lock(fast_acquire=True)
+        self._renewals: dict[anyio.Event, float] = {}  # those under way, and when each was sent
         self._ended = anyio.Event()
         self.state = LeaseState(anyio.current_time())
         self.outcome: TaskUpdate | None = None
-
-    @property
-    def has_ended(self) -> bool:
-        return self._ended.is_set()
 
     @property
     def may_have_a_holder(self) -> bool:
@@ -83,18 +81,22 @@ class Lease:
     async def take(self) -> None:
         await self._persist(self._renew)
 
-    async def renew_when_due(self) -> bool:
-        """True if the server accepted a renewal."""
+    async def lasts_another_round(self) -> bool:
         with anyio.move_on_after(RENEW_EVERY):
             await self._ended.wait()
-        async with self._renewing:
-            if self.has_ended or not self.state.may_renew(anyio.current_time()):
-                return False
-            try:
-                await self._renew(timeout=_RENEWAL_TIMEOUT)
-            except AgentError as error:
-                logger.debug("cannot renew the lease of %r: %s", self._task.task_type, error)
-                return False
+        return not self._ended.is_set()
+
+    async def renew_if_due(self) -> bool:
+        """True if the server accepted a renewal."""
+        now = anyio.current_time()
+        under_way_for = now - max(self._renewals.values(), default=-math.inf)
+        if self._ended.is_set() or not self.state.may_renew(now, under_way_for):
+            return False
+        try:
+            await self._renew()
+        except AgentError as error:
+            logger.debug("cannot renew the lease of %r: %s", self._task.task_type, error)
+            return False
         return True
 
     def end(self) -> None:
@@ -102,7 +104,7 @@ class Lease:
 
     async def hand_back(self) -> None:
         self.end()
-        await self._renewal_returned()
+        await self._renewals_returned()
         update = requeue(self._task.workflow_instance_id, self._task.task_id, self._worker_id)
         await self._persist(partial(self._send, update))
 
@@ -125,26 +127,31 @@ class Lease:
         self.outcome = outcome
         await self._persist(partial(self._send_alone, outcome))
         self.end()
-        await self._renewal_returned()
+        await self._renewals_returned()
         if self.state.outcome_may_be_undone:
             await self._persist(partial(self._send, outcome))
 
     async def _send_alone(self, outcome: TaskUpdate) -> None:
         """Send it clear of our own renewals and polls."""
-        async with self._renewing:
-            if self.state.must_renew_before_outcome(anyio.current_time()):
-                await self._renew()  # no poll that begins after this can find the task
-            if self.state.has_lapsed:
-                with anyio.move_on_after(_POLL_PATIENCE):
-                    await self._poll_returned()
-            self.state.on_outcome_sent(anyio.current_time())
+        self.state.on_outcome_ready()
+        await self._renewals_returned()
+        if self.state.must_renew_before_outcome(anyio.current_time()):
+            await self._renew()  # no poll that begins after this can find the task
+        if self.state.has_lapsed:
+            with anyio.move_on_after(_POLL_PATIENCE):
+                await self._poll_returned()
+        await self._renewals_returned()
+        self.state.on_outcome_sent(anyio.current_time(), len(self._renewals))
         await self._send(outcome)
 
-    async def _renewal_returned(self) -> None:
-        async with self._renewing:
-            pass
+    async def _renewals_returned(self) -> None:
+        """On a very slow server they may overlap for ever, so the wait is limited."""
+        if self._renewals:
+            with anyio.move_on_after(_RENEWAL_TIMEOUT):
+                while self._renewals:
+                    await next(iter(self._renewals)).wait()
 
-    async def _renew(self, timeout: float | None = None) -> None:
+    async def _renew(self) -> None:
         if not self._engine.profile.holds_dead_claims:  # then the claim itself is the lease
             self.state.on_accepted(anyio.current_time(), anyio.current_time())
             return
@@ -154,7 +161,12 @@ class Lease:
             output_data={"lease": self.state.on_renewal_sent()},
             callback_after_seconds=LEASE_SECONDS,
         )
-        await self._send(renewal, timeout)
+        self._renewals[returned := anyio.Event()] = anyio.current_time()
+        try:
+            await self._send(renewal, _RENEWAL_TIMEOUT)
+        finally:
+            del self._renewals[returned]
+            returned.set()
 
     def _update(self, **fields: Any) -> TaskUpdate:
         return TaskUpdate(

@@ -31,7 +31,7 @@ _FINAL_REPORT_TIMEOUT = 5.0  # for reporting to a server that is down while we c
 _KEEP_OUTCOME = 15.0  # ample for the polls that are under way to return
 _KEEP_LATE_OUTCOME = 600.0  # ample for a lost claim to be found and offered again
 _CANCELLED = ("TERMINATED", "TIMED_OUT")
-_STATUS_TIMEOUT = 3.0  # leaves time for the next renewal
+_STATUS_TIMEOUT = 3.0  # the next renewal asks again
 _SIGN_OF_LIFE = 5.0  # for two renewals, and well within the time after which a claim is an orphan
 
 
@@ -153,16 +153,20 @@ class Runner:
             asyncio.get_running_loop().call_later(keep, self._outcomes.pop, outcome.task_id, None)
 
     async def _keep(self, job: TaskJob, lease: Lease) -> None:
+        """Each renewal has a task of its own, so that one with no reply holds up no other."""
+        while await lease.lasts_another_round() and self._supervisor.takes_work:
+            self._supervisor.spawn(partial(self._renew, job, lease))
+
+    async def _renew(self, job: TaskJob, lease: Lease) -> None:
         """Renew the lease, and interrupt the job if its run is cancelled.
 
         The reply to a renewal does not say so, and one that crosses the cancellation even puts the
         task back as it was. Only the execution's own status is sure to show it.
         """
-        while not lease.has_ended:
-            if await lease.renew_when_due() and lease.outcome is None:
-                with contextlib.suppress(AgentError), anyio.move_on_after(_STATUS_TIMEOUT):
-                    if await self._engine.bare_status(job.execution_id) in _CANCELLED:
-                        job.interrupt()
+        if await lease.renew_if_due() and lease.outcome is None:
+            with contextlib.suppress(AgentError), anyio.move_on_after(_STATUS_TIMEOUT):
+                if await self._engine.bare_status(job.execution_id) in _CANCELLED:
+                    job.interrupt()
 
     async def _work(
         self, worker: Worker, task: Task, job: TaskJob, lease: Lease
