@@ -69,19 +69,27 @@ class Scanner:
     @property
     def is_ahead_of_streams(self) -> bool:
         """Whether it has lately been the first to know, and so searches often enough to rely on."""
-        return self.is_reliable and time.monotonic() < self._hurry_until
+        return self.is_reliable and self._is_hurried()
 
     async def run(self) -> None:
         async with anyio.create_task_group() as group:
-            group.start_soon(self._repeat, self._scan_ends, True)
-            group.start_soon(self._repeat, self._scan_opened, True)
-            group.start_soon(self._repeat, self._scan_closed, False)
+            group.start_soon(self._repeat, self._scan_ends, self._must_hurry_for_ends)
+            group.start_soon(self._repeat, self._scan_opened, self._is_hurried)
+            group.start_soon(self._repeat, self._scan_closed, lambda: False)
 
-    async def _repeat(self, scan: Callable[[], Awaitable[None]], may_hurry: bool) -> None:
+    def _is_hurried(self) -> bool:
+        return time.monotonic() < self._hurry_until
+
+    def _must_hurry_for_ends(self) -> bool:
+        """One search finds the pauses of all runs, but the ends of only a batch of them."""
+        return self._is_hurried() or len(self.moving) > IDS_PER_SEARCH
+
+    async def _repeat(
+        self, scan: Callable[[], Awaitable[None]], must_hurry: Callable[[], bool]
+    ) -> None:
         began = worked = time.monotonic()
         while True:
-            is_hurried = began < self._hurry_until or len(self.moving) > IDS_PER_SEARCH
-            interval = _HURRIED_INTERVAL if may_hurry and is_hurried else _INTERVAL
+            interval = _HURRIED_INTERVAL if must_hurry() else _INTERVAL
             await anyio.sleep(max(0, began + interval - time.monotonic()))
             began = time.monotonic()
             try:
