@@ -58,6 +58,7 @@ SINGLE_ON_THE_REAL_SERVER = {
     "pickup": live.pick_up,
     "cancel": live.cancelling,
     "lag100": live.lag,
+    "lag100slow": partial(live.lag, seconds=(20, 60)),
 }
 COLUMNS = {
     "lag": "lag p50, ms",

@@ -135,18 +135,18 @@ async def cancelling(server):
     return {"From a cancel elsewhere to the tool's end, slowest of 10, s": max(lags)}
 
 
-async def lag(server, runs=300, at_once=100):
-    """From the end on the server's record to the result, with a model that takes 5 to 25 s."""
+async def lag(server, seconds=(5, 25), runs=300, at_once=100):
+    """From the end on the server's record to the result, with a model that takes `seconds`."""
 
     async def think(request):
         await asyncio.sleep(float(request.prompt))
         return say(request.prompt)
 
     agent, chance, returned = agent_for(server, [think]), random.Random(0), {}
-    todo = (f"{chance.uniform(5, 25):.3f}" for _ in range(runs))
+    todo = (f"{chance.uniform(*seconds):.3f}" for _ in range(runs))
 
     async def take_turns():
-        await asyncio.sleep(chance.uniform(0, 15))
+        await asyncio.sleep(chance.uniform(0, statistics.mean(seconds)))
         for prompt in todo:
             result = await runtime.run(agent, prompt)
             returned[result.execution_id] = time.time() * 1000
