@@ -22,7 +22,7 @@ _SLOWEST_POLL = 2.0
 _SAFETY_CHECK = 5.0  # while a working stream would announce any change
 _STEPS_PER_CHECK = 50  # a record of several times this many is read that much less often
 _SLOWEST_CHECK = 30.0
-_REST_PER_STEP = 0.007  # for each step of a record beyond `_STEPS_PER_CHECK`
+_REST_PER_STEP = 0.01  # for each step of a record beyond `_STEPS_PER_CHECK`
 _WAITING_ONLY = frozenset({HUMAN, "DO_WHILE", "JOIN", "SUB_WORKFLOW"})
 _TURNING_POINTS = frozenset({"done", "error", "waiting", "handoff"})
 
