@@ -64,18 +64,20 @@ async def test_ctrl_c_detaches_and_says_how_to_come_back(cli, runtime, make_shop
 
 
 @pytest.mark.stub_only
-async def test_a_signal_during_the_start_does_not_lose_the_id(server, cli, runtime, make_shop):
+async def test_a_signal_during_the_start_does_not_lose_the_id(server, cli, make_shop):
     async def signalled_meanwhile(request, handler):
         terminal.process.send_signal(signal.SIGTERM)
         await anyio.sleep(0.2)  # a slow server, not a wait: the test holds at any speed
         return await handler(request)
 
-    make_shop("42")
+    shop = make_shop("42")
     server.inject("start", signalled_meanwhile)
     async with cli.on_terminal("run", "shop:support", "go") as terminal:
         assert await terminal.exit_code() == 143
-    handle = await runtime.attach(offered(terminal.screen, "watch")[1])
-    assert (await handle.wait_until_waiting()).kind == "approval"
+    async with cli.on_terminal(*offered(terminal.screen, "watch")) as again:
+        await again.shows(QUESTION)
+        again.type("y\n")
+        assert (await again.exit_code(), shop.refunds) == (0, ["42"])
 
 
 @pytest.mark.stub_only

@@ -124,7 +124,9 @@ async def test_a_late_result_follows_a_new_lease_and_the_poll_under_way(
     outlast_the_lease(server, hold_the_offer=until_well_after_a_renewal, on_update=note_the_update)
     gate.open()
     assert ((await handle.wait_for_result()).ok, gate.entries) == (True, 1)
-    assert [step for step, _ in itertools.groupby(order)] == ["IN_PROGRESS", "offer", "COMPLETED"]
+    before_the_result = order[: order.index("COMPLETED")]  # a routine renewal may fall anywhere
+    assert (before_the_result[0], "offer" in before_the_result) == ("IN_PROGRESS", True)
+    assert order[-1] == "COMPLETED"
 
 
 async def test_a_call_offered_again_as_its_late_result_arrives_runs_once(
