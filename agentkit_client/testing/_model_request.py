@@ -4,9 +4,11 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-# What the server itself says in the user's role: after tool results, and for a guardrail's retry.
+from agentkit_client._compiler.required_tools import REMINDER
+
+# What the server itself says in the user's role: after tool results, and to send an answer back.
 _NO_PROMPT = re.compile(
-    r"^Please continue where you left off|^\[SIGNALS|\[Output validation failed"
+    rf"^Please continue where you left off|^\[SIGNALS|\[Output validation failed|^{REMINDER}"
 )
 
 

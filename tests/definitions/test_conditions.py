@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 
-from agentkit_client import Agent, ToolContext
+from agentkit_client import Agent, ToolContext, tool
 from agentkit_client.testing import call, say
 
 
@@ -67,7 +67,16 @@ async def test_an_answer_waits_for_a_required_tool_to_succeed(runtime, make_agen
         required_tools="look",
     )
     assert (await runtime.run(agent, "go")).text == "a fact"
-    assert "call look before you answer" in sent(agent)[2].text
+    reminder = "Call the tool look now. Answer after you have its result."
+    assert (sent(agent)[2].prompt, sent(agent)[2].messages[-1]) == ("go", ("user", reminder))
+
+
+async def test_a_reminder_names_every_missing_tool(runtime, make_agent, sent):
+    tools = [look, tool(lambda: "seen", name="peek", description="Peek.")]
+    agent = make_agent(say("a guess"), tools=tools, required_tools=["look", "peek"])
+    await runtime.run(agent, "go", check=False)
+    reminder = "Call the tools look and peek now. Answer after you have their results."
+    assert sent(agent)[1].messages[-1] == ("user", reminder)
 
 
 async def test_a_model_that_never_calls_a_required_tool_fails_the_run(runtime, make_agent, sent):

@@ -58,6 +58,18 @@ async def test_the_refund(runtime):
     assert "42" in result.text
 
 
+async def test_it_heeds_the_reminder_of_a_required_tool(runtime):
+    @tool
+    async def log_visit() -> str:
+        """Record the visit."""
+        return "recorded"
+
+    greeter = agent(tools=[log_visit], required_tools=["log_visit"], max_turns=6)
+    events = [event async for event in runtime.stream(greeter, "Say hello.")]
+    steps = [event.type for event in events if event.type in ("guardrail", "tool_call")]
+    assert (steps[:2], events[-1].result.ok) == (["guardrail", "tool_call"], True)
+
+
 async def test_the_typed_answer(runtime):
     @dataclass
     class Review:

@@ -2,6 +2,8 @@
 const KEPT_WHOLE = 2;
 const SHORTENED = 200;
 const LONGEST_WAIT = 3600;
+// That of `required_tools.py`, inside the server's request to revise the answer.
+const REMINDER = /^\[Output validation failed: (Call the tools? .+ now\. Answer after you have (?:its result|their results)\.).*/;
 
 const ENDINGS = { TOOL_CALLS: "it ran out of turns", BUDGET: "it used up its budget" };
 
@@ -26,7 +28,7 @@ const outputOf = (task) => {
 
 // A reference gives a task's latest output, which may be that of an earlier turn.
 const fresh = given.notes.filter((note) => note.at === given.iteration - 1);
-const notes = awaited?.notes ?? fresh.map(({ text }) => text);
+const notes = awaited?.notes ?? fresh.map(({ text }) => text?.replace(REMINDER, "$1"));
 
 // A stale write can reopen a call that the join saw end. Shown no result, a model would make the
 // call again. So this round only waits for the worker to report once more.

@@ -1,7 +1,9 @@
 """Guardrails as the server applies them: a worker rules, and each takes one kind of action."""
 
+import re
 from typing import Any
 
+from agentkit_client._compiler.required_tools import REMINDER
 from agentkit_client._compiler.rulings import RULINGS
 from agentkit_client.testing._stub.state import Json
 from agentkit_client.testing._stub.steps import Steps, Terminate, form
@@ -40,7 +42,7 @@ class Guardrails:
             if action != config.get("onFail", "retry"):
                 continue
             if action == "retry":
-                objections.append(f"[Output validation failed: {why}. Please revise.]")
+                objections.append(_objection(str(why)))
             elif action == "fix" and not self._is_edited:
                 self.replacement = ruling.get("fixed_output")
             elif action == "human":
@@ -57,3 +59,9 @@ class Guardrails:
         if not answer.get("edited_output"):
             raise Terminate("FAILED", answer.get("reason") or "Rejected by human reviewer")
         self.replacement, self._is_edited = answer["edited_output"], True
+
+
+def _objection(why: str) -> str:
+    if re.fullmatch(REMINDER, why):
+        return f"{why}."
+    return f"[Output validation failed: {why}. Please revise.]"
