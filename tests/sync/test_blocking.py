@@ -101,7 +101,7 @@ async def test_errors_are_those_of_the_async_api(server, make_agent):
 
 
 PROGRAM = """
-import asyncio, os, signal, sys
+import asyncio, os, select, signal, sys
 from agentkit_client import Agent, RuntimeClosedError, tool
 from agentkit_client.sync import AgentRuntime
 
@@ -114,6 +114,12 @@ async def wait():
         await asyncio.Event().wait()
     finally:
         print("cleaned up", flush=True)
+
+def ask(handle, pause):
+    print("waiting", flush=True)
+    # input() misses a signal that arrives between its prompt and its read.
+    while not select.select([sys.stdin], [], [], 0.1)[0]:
+        pass
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
 agent = Agent(name="waiter", model=model, tools=[wait])
@@ -131,7 +137,7 @@ elif case == "fork":
     os.wait()
 else:
     with runtime:
-        runtime.run(agent, "go", on_pause=lambda handle, pause: input("waiting\\n"))
+        runtime.run(agent, "go", on_pause=ask)
 """
 
 
