@@ -38,6 +38,8 @@ class ServerProfile:
             worker has died. Workers therefore hold each task on a short lease.
         accepts_second_answers: An answer to a pause that has ended is reported as a success. The
             winner is therefore read back from the run's record.
+        relaunches_failed_children: A member or a plan that fails before its parent has recorded
+            its start is run a second time. Workers therefore wait for that record.
     """
 
     skips_first_member: bool = True
@@ -60,6 +62,7 @@ class ServerProfile:
     lacks_start_data: bool = True
     holds_dead_claims: bool = True
     accepts_second_answers: bool = True
+    relaunches_failed_children: bool = True
 
 
 # Oldest first. `tests/profile` shows each fault on a running server.

@@ -21,6 +21,7 @@ class Limits:
         max_threads: `def` tools running at once.
         stall_after: Seconds before a task that nobody takes is logged by name, one that was
             claimed but never begun is handed back, and a run that the server left idle is nudged.
+            It is also the longest that a member's first call waits for its team to record it.
         outage_timeout: Seconds without an answer from the server before waiters get the error.
     """
 

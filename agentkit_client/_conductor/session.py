@@ -29,6 +29,7 @@ from agentkit_client._conductor.run import ConductorRun
 from agentkit_client._conductor.serving import Deployments
 from agentkit_client._conductor.starts import StartOptions
 from agentkit_client._conductor.watch.context import WatchContext
+from agentkit_client._conductor.workers.launches import Launches
 from agentkit_client._conductor.workers.orphans import Orphans
 from agentkit_client._conductor.workers.pool import Claim, WorkerPool
 from agentkit_client._conductor.workers.runner import Runner
@@ -74,14 +75,17 @@ class Session:
         self._engine = EngineApi(transport_of(client), lambda: self.catalog.profile)
         self._roots = Roots(self._engine)
         record_of = partial(TaskView, client, self._engine, self._roots, deps)
-        self._runner = Runner(self._engine, self.supervisor, limits, record_of, self._on_tool_begun)
+        self._runs: WeakValueDictionary[str, ConductorRun] = WeakValueDictionary()
+        launches = Launches(self._engine, self._runs, limits.stall_after)
+        self._runner = Runner(
+            self._engine, self.supervisor, limits, launches, record_of, self._on_tool_begun
+        )
         self._pool = WorkerPool(
             self._engine, self.supervisor, self._runner, limits.max_polls, self._has_moving_runs
         )
         self._orphans = Orphans(self._engine, self._runner, limits.stall_after)
         self._watching = WatchContext(client, self._engine, self.supervisor, self._orphans, limits)
         self._deltas = DeltaStreams(transport_of(client), relay, self.supervisor) if relay else None
-        self._runs: WeakValueDictionary[str, ConductorRun] = WeakValueDictionary()
         self.releases = Releases(transport_of(client), self._engine, self.registry)
         self.deployments = Deployments(
             client, self.catalog, self.registry, self.releases, self._pool, self.supervisor

@@ -132,6 +132,7 @@ class FullExecution(Wire, kw_only=True):
     workflow_id: str | None = None
     workflow_name: str | None = None
     parent_workflow_id: str | None = None
+    parent_workflow_task_id: str | None = None
     input: dict[str, Any] | None = None
     output: dict[str, Any] | None = None
     variables: dict[str, Any] = {}

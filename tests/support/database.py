@@ -7,6 +7,16 @@ import anyio.to_thread
 import pytest
 
 _IS_DUE = "SELECT 1 FROM queue_message WHERE queue_name = '_deciderQueue' AND message_id = :id"
+_RESERVE_LAUNCH = """
+    INSERT OR REPLACE INTO queue_message (queue_name, message_id, deliver_on)
+    VALUES ('SUB_WORKFLOW', :id, datetime('now', '+1 hour'))
+"""
+_UNDO_LAUNCH = """
+    UPDATE task SET json_data = json_set(
+        json_remove(json_data, '$.subWorkflowId', '$.outputData'), '$.status', 'SCHEDULED'
+    )
+    WHERE task_id = :id
+"""
 
 
 def skip_on_a_cluster(server, why):
@@ -28,3 +38,9 @@ async def until_pause_settles(server, execution_id):
     """The real server may lose an answer that comes sooner. Only a handle makes up for that."""
     while hasattr(server, "folder") and await execute(server, _IS_DUE, id=execution_id):
         pass
+
+
+async def undo_launch(server, task_id):
+    """Put a parent's task back to where its child has begun, and is not yet written into it."""
+    await execute(server, _RESERVE_LAUNCH, id=task_id)  # or the sweeper would mend it
+    await execute(server, _UNDO_LAUNCH, id=task_id)

@@ -15,6 +15,7 @@ from agentkit_client._conductor import metrics
 from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._conductor.limits import Limits
 from agentkit_client._conductor.workers.job import TaskJob, Threads
+from agentkit_client._conductor.workers.launches import Launches
 from agentkit_client._conductor.workers.lease import Lease, new_worker_id
 from agentkit_client._conductor.workers.telemetry import causes, handle_observed, log_failure
 from agentkit_client._definition import names
@@ -43,6 +44,7 @@ class Runner:
         engine: EngineApi,
         supervisor: Supervisor,
         limits: Limits,
+        launches: Launches,
         record_of: Callable[[Job], Record],
         on_begin: Callable[[str], None],
     ) -> None:
@@ -50,6 +52,7 @@ class Runner:
         self._engine = engine
         self._supervisor = supervisor
         self._capacity = limits.max_tool_calls
+        self._launches = launches
         self._record_of = record_of
         self._on_begin = on_begin
         self._threads = Threads(limits.max_threads, supervisor)
@@ -174,6 +177,7 @@ class Runner:
         """Run the worker, and say what to report. A call that we cut short has no outcome."""
         try:
             with job.scope:
+                await self._launches.until_recorded(job)
                 record = self._record_of(job)
                 output = await handle_observed(worker, task, job, record, self._engine)
                 if not job.was_told_to_stop:

@@ -102,6 +102,7 @@ class Engine:
         self.index.add_pause(task)
 
     def start_child(self, task: Task, config: Json, **fields: Any) -> None:
+        self.queues.tasks[task.id] = task
         task.child = Run(
             id=_new_id(),
             config=config,

@@ -64,6 +64,7 @@ def workflow(run: Run, *, tasks: bool, padded: bool) -> Json:
         "workflowName": run.name,
         **_common(run),
         "parentWorkflowId": run.caller and run.caller.run.id,
+        "parentWorkflowTaskId": run.caller and run.caller.id,
         "variables": run.variables,
         "reasonForIncompletion": run.reason,
         "taskToDomain": dict.fromkeys(workers, run.domain) if run.domain else {},

@@ -16,6 +16,8 @@ import pytest
 from agentkit_client import AgentClient, ServerProfile
 from agentkit_client.testing import call, fail, raw_call, say
 from agentkit_client.wire import AgentConfig, AgentRequest, GuardrailConfig, ToolConfig
+from tests.support.database import undo_launch
+from tests.support.tools import Gate
 
 FAULTS = {}
 # The server answers a call of this tool by itself, so these runs need no worker.
@@ -36,8 +38,8 @@ def guardrail(**fields):
 class Stock:
     """The server's own routes, with definitions as any client would send them."""
 
-    def __init__(self, client, model):
-        self.client, self.model = client, model
+    def __init__(self, client, server):
+        self.client, self.server, self.model = client, server, server.model
 
     def agent(self, *steps, provider="openai", **fields):
         model = self.model.add(steps or [say("done")], provider=provider)
@@ -234,7 +236,26 @@ async def accepts_second_answers(stock):
     assert replies[0] == replies[1] == (200, task.task_id.encode())
 
 
+@fault
+async def relaunches_failed_children(stock):
+    async def child_of_team():
+        tasks = (await stock.client.get_full_execution(run_id)).tasks
+        return next(each for each in tasks if each.task_type == "SUB_WORKFLOW").sub_workflow_id
+
+    gate = Gate()
+    member = stock.agent(gate.step(say("done")))
+    team = stock.agent(strategy="sequential", agents=[member])
+    async with stock.at_task(team, "SUB_WORKFLOW") as (run_id, task):
+        await gate.reached.wait()
+        while not (first := await child_of_team()):
+            pass
+        await undo_launch(stock.server, task.task_id)
+        await stock.client.cancel_agent(first)
+        assert await child_of_team() not in (None, first)
+    gate.open()
+
+
 @pytest.mark.parametrize("flag", [field.name for field in dataclasses.fields(ServerProfile)])
 async def test_the_server_still_has_the_fault(live, flag):
     async with AgentClient(live.url) as client:
-        await FAULTS[flag](Stock(client, live.model))
+        await FAULTS[flag](Stock(client, live))
