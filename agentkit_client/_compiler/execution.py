@@ -17,8 +17,6 @@ MODEL_CALL = "LLM_CHAT_COMPLETE"
 HUMAN = "HUMAN"
 OPEN = frozenset({"SCHEDULED", "IN_PROGRESS"})
 _FATAL = frozenset({"FAILED", "FAILED_WITH_TERMINAL_ERROR", "TIMED_OUT"})
-# An execution with none of these may be one that another SDK writes by hand, just for display.
-_ENGINE_STEPS = frozenset({MODEL_CALL, HUMAN, "INLINE", "JOIN"})
 _THROWN = re.compile(r"^Error evaluating the script `Error: (.*)`( at line \d+)?$", re.DOTALL)
 _WAITS_ON_STEPS = frozenset({"DO_WHILE", "JOIN"})
 
@@ -129,11 +127,8 @@ def once(read: Callable[[Execution], T]) -> Callable[[Execution], T]:
 
 def is_idle(execution: Execution | ExecutionRecord | FullExecution) -> bool:
     """Whether it is running but waits for nothing, so that the server owes it a step."""
-    tasks = execution.tasks
-    return (
-        execution.status is Status.RUNNING
-        and not any(task.status in OPEN and task.task_type not in _WAITS_ON_STEPS for task in tasks)
-        and any(task.task_type in _ENGINE_STEPS for task in tasks)
+    return execution.status is Status.RUNNING and not any(
+        task.status in OPEN and task.task_type not in _WAITS_ON_STEPS for task in execution.tasks
     )
 
 

@@ -11,6 +11,7 @@ from agentkit_client._compiler.execution import is_idle
 from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._conductor.workers.lease import requeue
 from agentkit_client.errors import AgentError
+from agentkit_client.wire import FullExecution
 
 logger = logging.getLogger("agentkit_client.watch")
 
@@ -19,7 +20,7 @@ async def nudge(engine: EngineApi, execution_id: str) -> None:
     """Have the server take whatever step is due. Harmless if none is, or if it refuses."""
     try:
         workflow = await engine.workflow(execution_id, tasks=True)
-        if not is_idle(workflow):
+        if not is_idle(workflow) or _is_for_display(workflow):
             return
         for task in workflow.tasks:
             if (task.task_type, task.status) == ("JOIN", "IN_PROGRESS") and task.task_id:
@@ -27,3 +28,10 @@ async def nudge(engine: EngineApi, execution_id: str) -> None:
         await engine.decide(execution_id)
     except AgentError as error:
         logger.debug("cannot nudge run %s: %s", execution_id, error)
+
+
+def _is_for_display(workflow: FullExecution) -> bool:
+    """Another SDK writes these by hand, one optional step at a time. A nudge would end one."""
+    return all(
+        task.get("optional") for task in (workflow.workflow_definition or {}).get("tasks", ())
+    )

@@ -4,10 +4,11 @@ That takes a race. These tests write its outcome into the server's database.
 """
 
 import aiohttp
+import anyio
 import pytest
 from aiohttp import web
 
-from agentkit_client import AgentRuntime, Limits, tool
+from agentkit_client import AgentRuntime, Limits, Op, Plan, Status, Step, tool
 from agentkit_client.testing import call, say
 from tests.support.database import execute, until_pause_settles
 from tests.support.gateway import gateway
@@ -36,6 +37,12 @@ REOPEN_JOIN = """
     WHERE task_id IN (SELECT task_id FROM workflow_to_task WHERE workflow_id = :id)
         AND json_data ->> 'taskType' = 'JOIN'
 """
+END_CALL = """
+    UPDATE task SET json_data = json_set(
+        json_data, '$.status', :status, '$.outputData', json('{"result": "passed"}')
+    )
+    WHERE task_id IN (SELECT task_id FROM workflow_to_task WHERE workflow_id = :id)
+"""
 FORGET = "DELETE FROM queue_message WHERE message_id = :id"
 
 
@@ -58,6 +65,48 @@ async def test_a_waiter_gets_it_moving(server, runtime, make_agent, refunding, i
     handle = await runtime.start(agent, "go")
     await approve_and_forget(server, (await handle.wait_until_waiting()).execution_id)
     assert ((await handle.wait_for_result(timeout=60)).text, calls) == ("Refunded", ["42"])
+
+
+@pytest.mark.parametrize("status", ["COMPLETED", "FAILED_WITH_TERMINAL_ERROR"])
+async def test_a_plan_of_nothing_but_calls_gets_moving(server, runtime, make_agent, gate, status):
+    agent = make_agent(strategy="plan_execute", tools=[gate.tool])
+    handle = await runtime.start(agent, "go", plan=Plan([Step("only", Op("gate"))]))
+    await gate.reached.wait()
+    plan_id = (await runtime.client.get_execution(handle.execution_id)).tasks[-1].sub_workflow_id
+    for statement in (END_CALL, FORGET):
+        await execute(server, statement, id=plan_id, status=status)
+    gate.open()
+    result = await handle.wait_for_result(timeout=30, check=False)
+    assert (result.ok, gate.entries) == (status == "COMPLETED", 1)
+
+
+async def test_a_run_that_another_sdk_writes_by_hand_is_left_alone(server):
+    async def post(path, **body):
+        async with aiohttp.request("POST", server.url + path, json=body) as reply:
+            return await reply.json(content_type=None)
+
+    async def count_look(request):
+        looks.append(request.match_info["id"])
+        if len(looks) == 3:  # the first two have been acted on
+            waiting.cancel()
+        async with aiohttp.request(
+            "GET", server.url + request.path_qs.removeprefix("/api")
+        ) as reply:
+            return web.Response(body=await reply.read())
+
+    looks, waiting = [], anyio.CancelScope()
+    run_id = (await post("/agent/execution", workflowName="by_hand"))["executionId"]
+    step = {"taskDefName": "read", "referenceTaskName": "read", "type": "SIMPLE"}
+    await post(f"/agent/{run_id}/tasks", **step)
+    await execute(server, END_CALL, id=run_id, status="COMPLETED")
+    async with (
+        gateway(server, [web.get("/api/workflow/{id:[0-9a-f-]{36}}", count_look)]) as url,
+        AgentRuntime(url, limits=Limits(stall_after=0.1)) as runtime,
+    ):
+        handle = await runtime.attach(run_id)
+        with waiting:
+            await handle.wait_for_result(check=False)
+        assert (await runtime.client.get_execution(run_id)).status is Status.RUNNING
 
 
 async def test_whoever_answers_gets_it_moving_before_leaving(server, refunding):
