@@ -26,6 +26,8 @@ _JVM_OPTIONS = ("-Xmx2g", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")  # for 
 _SETTINGS = {
     "agentspan.skills.enabled": "true",
     "conductor.workflow-message-queue.enabled": "true",
+    # A model call holds a thread. With the default of two a core, a few slow ones stop every run.
+    "conductor.app.systemTaskWorkerThreadCount": "100",
     # The server's own file. Unless a transaction takes the lock at its start, runs fail under load.
     "spring.datasource.url": "jdbc:sqlite:c123.db"
     "?busy_timeout=15000&journal_mode=WAL&synchronous=NORMAL&transaction_mode=IMMEDIATE",

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from agentkit_client import DefinitionError
-from agentkit_client.testing import LocalConductor, ServerStartError, faults
+from agentkit_client.testing import LocalConductor, ServerStartError, faults, say
+from tests.support.tools import Gate
 
 DEMO = Path(__file__).parents[2] / "examples" / "demo.py"
 
@@ -17,6 +18,20 @@ def test_the_demo_says_that_it_is_the_stub():
     steps = [line.split()[0] for line in shown.splitlines()[1:]]
     assert steps == ["call", "result", "paused", "call", "result", "answer", "ended"]
     assert "stub" in shown
+
+
+async def test_slow_model_calls_hold_up_no_other_run(runtime, make_agent):
+    """By its own default, the real server has 16 threads for them on 8 cores, and 4 on 2."""
+    gates = [Gate() for _ in range(16)]
+    try:
+        slow = [await runtime.start(make_agent(gate.step(say("slow"))), "go") for gate in gates]
+        for gate in gates:
+            await gate.reached.wait()
+        assert (await runtime.run(make_agent(say("quick")), "go")).text == "quick"
+    finally:
+        for gate in gates:
+            gate.open()
+    assert [(await each.wait_for_result()).text for each in slow] == ["slow"] * len(gates)
 
 
 async def test_a_fault_needs_a_known_route(stub):
