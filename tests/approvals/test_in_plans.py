@@ -17,6 +17,7 @@ from agentkit_client import (
     guardrail,
 )
 from agentkit_client.testing import call, say
+from tests.support.search_index import listed_pause
 from tests.support.tools import collect
 
 
@@ -42,7 +43,7 @@ async def test_a_rule_and_an_edit(runtime, make_planned, payments):
     )
     agent = make_planned(payments.tool(approval_required=lambda amount: amount > 100), double)
     handle = await runtime.start(agent, "go", plan=plan)
-    pause = await handle.wait_until_waiting()
+    pause = await listed_pause(runtime, handle, agent)
     (asked,) = pause.tool_calls
     assert (pause.agent_name, asked) == (agent.name, ToolCall("pay", {"amount": 500}))
     assert [each async for each in runtime.pauses(agent=agent.name)] == [pause]

@@ -6,12 +6,13 @@ import pytest
 
 from agentkit_client import AgentRuntime, DefinitionError, human_tool
 from agentkit_client.testing import call, say
+from tests.support.search_index import listed_pause
 from tests.support.tools import collect
 
 
 async def paused(runtime, agent):
     handle = await runtime.start(agent, "go")
-    return handle, await handle.wait_until_waiting()
+    return handle, await listed_pause(runtime, handle, agent)
 
 
 async def test_it_lists_what_handles_show(server, runtime, make_agent, make_team, payments):

@@ -81,8 +81,8 @@ async def test_a_late_approval_never_runs_the_tool(server, runtime, make_agent, 
     if first == "another client":  # which knows of no deadline
         await runtime.client.respond(started.execution_id, {"approved": True})
     elif first == "inbox":
-        assert await collect(runtime.pauses(agent=agent.name)) == []
-        assert not (await runtime.client.get_agent_status(started.execution_id)).is_waiting
+        while (await runtime.client.get_agent_status(started.execution_id)).is_waiting:
+            assert await collect(runtime.pauses(agent=agent.name)) == []  # its index may lag
     handle = await runtime.attach(started.execution_id, agent=agent)
     with pytest.raises(NotWaitingError):
         await handle.approve()

@@ -2,13 +2,13 @@
 
 from datetime import datetime
 
-import anyio
 import msgspec
 import pytest
 
 from agentkit_client import Agent, RunStatus, human_tool
 from agentkit_client.testing import call, say
 from tests.cli.program import offered
+from tests.support.search_index import listed
 from tests.support.tools import Gate, recorder
 
 
@@ -105,16 +105,18 @@ async def test_signal_reaches_the_model_and_stop_ends_the_run(server, cli, runti
 async def test_list_filters_and_limits(cli, runtime, make_agent):
     agent = make_agent(say("Hi"))
     _, newer = [await runtime.run(agent, "go") for _ in range(2)]
-    filters = {"agent_name": agent.name, "status": "COMPLETED"}
-    while (await runtime.client.list_executions(**filters)).total_hits < 2:  # noqa: ASYNC110
-        await anyio.sleep(0.1)  # the search index lags, and announces nothing
+    await listed(runtime, 2, agent=agent.name, status="COMPLETED")
 
     [row] = (await cli("list", "--agent", agent.name, "--limit", "1", "--json")).values
     started = datetime.fromisoformat(row.pop("started")).astimezone()
-    assert row == {"execution_id": newer.execution_id} | filters
-    listed = (await cli("list", "--agent", agent.name, "--status", "completed")).out.splitlines()
-    assert len(listed) == 2
-    assert listed[0] == f"{newer.execution_id}  {started:%Y-%m-%d %H:%M}  COMPLETED   {agent.name}"
+    assert row == {
+        "execution_id": newer.execution_id,
+        "agent_name": agent.name,
+        "status": "COMPLETED",
+    }
+    rows = (await cli("list", "--agent", agent.name, "--status", "completed")).out.splitlines()
+    assert len(rows) == 2
+    assert rows[0] == f"{newer.execution_id}  {started:%Y-%m-%d %H:%M}  COMPLETED   {agent.name}"
     none = await cli("list", "--agent", agent.name, "--status", "failed")
     assert (none.code, none.out, none.err) == (0, "", "No runs.\n")
 

@@ -2,13 +2,12 @@
 
 import re
 
-import anyio
 import msgspec
 import pytest
 
 from agentkit_client import Pause, tool
 from agentkit_client.testing import call, say
-from tests.support.tools import collect
+from tests.support.search_index import listed_pause
 
 
 @pytest.fixture
@@ -30,9 +29,7 @@ def agent(make_agent, refunds):
 
 async def paused(runtime, agent):
     handle = await runtime.start(agent, "go")
-    pause = await handle.wait_until_waiting()
-    while pause.id not in [each.id for each in await collect(runtime.pauses(agent=agent.name))]:  # noqa: ASYNC110
-        await anyio.sleep(0.1)  # the search index lags, and announces nothing
+    await listed_pause(runtime, handle, agent)
     return handle
 
 

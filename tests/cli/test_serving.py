@@ -2,7 +2,7 @@
 
 import signal
 
-from tests.operations.support import listed
+from tests.support.search_index import listed
 
 
 async def test_deploy_stores_the_agent(cli, runtime, make_shop):

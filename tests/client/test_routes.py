@@ -17,6 +17,7 @@ from agentkit_client.testing import call, say
 from agentkit_client.wire import AgentConfig, ServerEvent, ToolConfig
 from tests.support import canned
 from tests.support.database import skip_on_a_cluster, until_pause_settles
+from tests.support.search_index import listed
 from tests.support.tools import Gate, approve, collect, recorder
 
 GUARDED = ToolConfig(name="unserved", input_schema={"type": "object"}, approval_required=True)
@@ -122,6 +123,7 @@ async def test_sorting_and_searching(runtime, client, make_agent):
     agent = make_agent(say("ok"))
     prompts = ["refund order 1", "order a refund", "O'Brien's refund order"]
     first, second, third = [(await runtime.run(agent, each)).execution_id for each in prompts]
+    await listed(runtime, 3, agent=agent.name, status="COMPLETED")
 
     async def found(**filters):
         pages = client.iter_executions(agent_name=agent.name, page_size=2, **filters)

@@ -6,7 +6,7 @@ import pytest
 
 from agentkit_client import Agent, AgentRuntime, DefinitionError, Status, UnsupportedError
 from agentkit_client.testing import call, fail, say
-from tests.operations.support import listed
+from tests.support.search_index import listed
 from tests.support.tools import collect, recorder
 
 

@@ -13,7 +13,7 @@ from agentkit_client import (
     UnsupportedError,
 )
 from agentkit_client.testing import StubServer, call, say
-from tests.operations.support import listed
+from tests.support.search_index import listed
 from tests.support.tools import recorder
 
 NEW_YEAR = "0 0 1 1 *"
