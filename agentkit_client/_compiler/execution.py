@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from typing import Any, TypeVar
 
 import msgspec
@@ -125,10 +125,14 @@ def once(read: Callable[[Execution], T]) -> Callable[[Execution], T]:
     return reading
 
 
-def is_idle(execution: Execution | ExecutionRecord | FullExecution) -> bool:
+def is_idle(
+    execution: Execution | ExecutionRecord | FullExecution, ended_children: Container[str] = ()
+) -> bool:
     """Whether it is running but waits for nothing, so that the server owes it a step."""
-    return execution.status is Status.RUNNING and not any(
-        task.status in OPEN and task.task_type not in _WAITS_ON_STEPS for task in execution.tasks
+    return execution.status is Status.RUNNING and all(
+        task.task_type in _WAITS_ON_STEPS or task.sub_workflow_id in ended_children
+        for task in execution.tasks
+        if task.status in OPEN
     )
 
 

@@ -41,6 +41,7 @@ class TaskUpdate(Wire, kw_only=True):
     output_data: dict[str, Any]
     reason_for_incompletion: str | None = None
     callback_after_seconds: int | None = None
+    sub_workflow_id: str | None = None
 
     _printable = ("task_id", "status")
 

@@ -9,7 +9,7 @@ import pytest
 from aiohttp import web
 
 from agentkit_client import AgentRuntime, Limits, Op, Plan, Status, Step, tool
-from agentkit_client.testing import call, say
+from agentkit_client.testing import call, fail, say
 from tests.support.database import execute, until_pause_settles
 from tests.support.gateway import gateway
 from tests.support.tools import recorder
@@ -42,6 +42,10 @@ END_CALL = """
         json_data, '$.status', :status, '$.outputData', json('{"result": "passed"}')
     )
     WHERE task_id IN (SELECT task_id FROM workflow_to_task WHERE workflow_id = :id)
+"""
+TELL_NO_PARENT = """
+    UPDATE workflow SET json_data = json_remove(json_data, '$.parentWorkflowId')
+    WHERE json_data ->> 'parentWorkflowId' = :id
 """
 FORGET = "DELETE FROM queue_message WHERE message_id = :id"
 
@@ -133,6 +137,19 @@ async def test_a_join_that_a_stale_write_has_reopened(server, runtime, make_agen
         await execute(server, statement, id=handle.execution_id)
     gate.open()
     assert (await handle.wait_for_result(timeout=60)).text == "Refunded"
+
+
+@pytest.mark.parametrize("ends_well", [True, False])
+async def test_a_member_whose_end_its_team_has_missed(server, runtime, make_agent, gate, ends_well):
+    member = make_agent(gate.step(say("Done") if ends_well else fail("out of credit")))
+    handle = await runtime.start(make_agent(agents=[member], strategy="sequential"), "go")
+    await gate.reached.wait()
+    for statement in (TELL_NO_PARENT, FORGET):
+        await execute(server, statement, id=handle.execution_id)
+    gate.open()
+    result = await handle.wait_for_result(timeout=60, check=False)
+    assert (result.ok, gate.entries) == (ends_well, 1)
+    assert ("Done" in result.text) if ends_well else ("out of credit" in result.reason)
 
 
 async def test_a_model_waits_for_a_call_that_was_reopened(server, runtime, make_agent, gate):

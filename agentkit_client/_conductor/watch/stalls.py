@@ -48,7 +48,7 @@ class Stalls:
         tasks, idle = [], []
         if not root.status.ended:
             tasks = _open_tasks(root)
-            idle = [(each.id, len(each.tasks)) for each in root.walk() if is_idle(each)]
+            idle = [(each.id, len(each.tasks)) for each in root.walk() if _is_idle(each)]
         self._unchanged_since = {task: self._unchanged_since.get(task, now) for task in tasks}
         self._idle_since = {key: self._idle_since.get(key, now) for key in idle}
         long_ago = now - self._patience
@@ -78,6 +78,12 @@ class Stalls:
         if unserved:
             return f"no worker has taken {_listed(unserved)}; is its agent being served?"
         return f"{_listed(running)} is still running" if running else None
+
+
+def _is_idle(execution: Execution) -> bool:
+    return is_idle(
+        execution, [each.id for each in execution.children.values() if each.status.ended]
+    )
 
 
 def _open_tasks(root: Execution) -> list[OpenTask]:
