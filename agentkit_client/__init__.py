@@ -1,16 +1,9 @@
 """An async SDK for durable AI agents on Conductor."""
 
 from agentkit_client._bridges.mcp import mcp_server
-from agentkit_client._compiler.profile import ServerProfile
 from agentkit_client._conductor.client import AgentClient
-from agentkit_client._conductor.conversation import Conversation
-from agentkit_client._conductor.health import Health
-from agentkit_client._conductor.limits import Limits
-from agentkit_client._conductor.operations.schedules import Schedule
-from agentkit_client._conductor.operations.search import RunFilter, RunSummary
-from agentkit_client._conductor.releases import AgentVersion
-from agentkit_client._conductor.runtime import AgentRuntime
-from agentkit_client._conductor.starts import StartOptions
+from agentkit_client._conductor.runs import RunFilter, RunSummary
+from agentkit_client._conductor.schedules import Schedule
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.budget import Budget
 from agentkit_client._definition.builtin_tools import (
@@ -49,6 +42,13 @@ from agentkit_client._definition.web_tools import http_tool, mcp_tools, openapi_
 from agentkit_client._public import publish
 from agentkit_client._run.driving import OnPause
 from agentkit_client._run.handle import AgentHandle
+from agentkit_client._run.limits import Limits
+from agentkit_client._runtime.conversation import Conversation
+from agentkit_client._runtime.health import Health
+from agentkit_client._runtime.runtime import AgentRuntime
+from agentkit_client._server_loop.compiler.profile import ServerProfile
+from agentkit_client._server_loop.releases import AgentVersion
+from agentkit_client._server_loop.starts import StartOptions
 from agentkit_client._transport.options import HttpOptions, TokenCallback
 from agentkit_client.errors import (
     AgentAPIError,

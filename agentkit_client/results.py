@@ -47,17 +47,28 @@ class Status(enum.StrEnum):
 
 
 class TokenUsage(msgspec.Struct, frozen=True):
-    """Tokens spent on model calls. Usages can be added."""
+    """Tokens spent on model calls. Usages can be added.
+
+    Attributes:
+        prompt_tokens: All that the model read, whether or not it came from a cache.
+        completion_tokens: All that it wrote, its reasoning included.
+        cached_tokens: The part of `prompt_tokens` that was read from the provider's cache.
+        reasoning_tokens: The part of `completion_tokens` that went on reasoning.
+    """
 
     prompt_tokens: int = 0
     completion_tokens: int = 0
     total_tokens: int = 0
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
 
     def __add__(self, other: "TokenUsage") -> "TokenUsage":
         return TokenUsage(
             self.prompt_tokens + other.prompt_tokens,
             self.completion_tokens + other.completion_tokens,
             self.total_tokens + other.total_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.reasoning_tokens + other.reasoning_tokens,
         )
 
 

@@ -13,10 +13,10 @@ from agentkit_client._bridges.passthrough import Passthrough, compile_passthroug
 from agentkit_client._bridges.skills import registry
 from agentkit_client._bridges.skills.agent import load_skill
 from agentkit_client._bridges.translation import is_instance
-from agentkit_client._compiler.blueprint import Blueprint
-from agentkit_client._compiler.compiler import compile_agent
-from agentkit_client._compiler.profile import NEWEST_PROFILE, ServerProfile
 from agentkit_client._definition.agent import Agent
+from agentkit_client._server_loop.compiler.blueprint import Blueprint
+from agentkit_client._server_loop.compiler.compiler import compile_agent
+from agentkit_client._server_loop.compiler.profile import NEWEST_PROFILE, ServerProfile
 from agentkit_client._transport.http import Transport
 from agentkit_client.errors import DefinitionError, UnsupportedError
 from agentkit_client.wire import AgentRequest, CompileResponse

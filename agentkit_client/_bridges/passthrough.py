@@ -8,9 +8,9 @@ from typing import Any, Protocol
 from agentkit_client import _codec
 from agentkit_client._bridges.naming import agent_name
 from agentkit_client._bridges.translation import is_instance
-from agentkit_client._compiler.blueprint import Blueprint
-from agentkit_client._compiler.worker import Job, Record
 from agentkit_client._definition import names
+from agentkit_client._server_loop.compiler.blueprint import Blueprint
+from agentkit_client._server_loop.compiler.worker import Job, Record
 from agentkit_client.errors import DefinitionError, UnsupportedError
 from agentkit_client.wire import AgentRequest
 

@@ -11,11 +11,11 @@ import msgspec
 from agentkit_client import _codec
 from agentkit_client._bridges import raw_dialects as dialects
 from agentkit_client._bridges.raw_dialects import Json
-from agentkit_client._compiler.blueprint import Blueprint, by_name
-from agentkit_client._compiler.tools import ToolWorker
-from agentkit_client._compiler.worker import Job, Record, Worker, is_module_level
 from agentkit_client._definition.escaping import literal
 from agentkit_client._definition.tool import Tool
+from agentkit_client._server_loop.compiler.blueprint import Blueprint, by_name
+from agentkit_client._server_loop.compiler.tools import ToolWorker
+from agentkit_client._server_loop.compiler.worker import Job, Record, Worker, is_module_level
 from agentkit_client.errors import DefinitionError, UnsupportedError
 from agentkit_client.wire import AgentRequest, CompileResponse
 

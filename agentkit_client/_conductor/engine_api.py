@@ -6,8 +6,8 @@ from urllib.parse import quote
 
 import msgspec
 
-from agentkit_client._compiler.profile import ServerProfile
 from agentkit_client._conductor.outages import Outages
+from agentkit_client._server_loop.compiler.profile import ServerProfile
 from agentkit_client._transport import retry
 from agentkit_client._transport.http import Request, Transport
 from agentkit_client._transport.urls import segment

@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
-from agentkit_client._compiler import amendments
-from agentkit_client._compiler.workflow import OURS, Json
 from agentkit_client._conductor.client import AgentClient, transport_of
+from agentkit_client._server_loop.compiler import amendments
+from agentkit_client._server_loop.compiler.workflow import OURS, Json
 from agentkit_client._transport import retry
 from agentkit_client._transport.http import Request
 from agentkit_client._transport.urls import segment

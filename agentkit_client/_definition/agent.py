@@ -84,6 +84,8 @@ class Agent(Definition, Generic[OutputT]):
             of the other members' answers.
         metadata: JSON data that is stored with the definition.
         stateful: Serve each run's tools only in the process that holds that run.
+        on_server: Have Conductor compile the agent and call its model, with no process of yours
+            unless it holds a function. It applies to all the agents within this one.
     """
 
     name: str
@@ -124,6 +126,7 @@ class Agent(Definition, Generic[OutputT]):
     include_contents: str | None = None
     metadata: Mapping[str, Any] | None = None
     stateful: bool = False
+    on_server: bool = False
 
     def __post_init__(self) -> None:
         names.check_agent_name(self.name)

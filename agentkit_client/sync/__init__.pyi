@@ -5,17 +5,17 @@ from contextlib import AbstractContextManager
 from datetime import tzinfo
 from typing import Any, Generic, Self, TypeAlias, Unpack
 
-from agentkit_client._compiler.profile import ServerProfile
-from agentkit_client._conductor.health import Health
-from agentkit_client._conductor.limits import Limits
-from agentkit_client._conductor.operations.schedules import Schedule
-from agentkit_client._conductor.operations.search import RunFilter, RunSummary
-from agentkit_client._conductor.releases import AgentVersion
+from agentkit_client._conductor.runs import RunFilter, RunSummary
+from agentkit_client._conductor.schedules import Schedule
 from agentkit_client._conductor.search import ExecutionFilter
-from agentkit_client._conductor.starts import StartOptions
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.tool import Tool, ToolOptions, ToolRules
 from agentkit_client._run.batch import Prompts
+from agentkit_client._run.limits import Limits
+from agentkit_client._runtime.health import Health
+from agentkit_client._server_loop.compiler.profile import ServerProfile
+from agentkit_client._server_loop.releases import AgentVersion
+from agentkit_client._server_loop.starts import StartOptions
 from agentkit_client._transport.options import HttpOptions
 from agentkit_client.agentkit._client.arguments import InvokeOptions
 from agentkit_client.agentkit._protocol import Session

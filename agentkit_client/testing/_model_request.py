@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from agentkit_client._compiler.required_tools import REMINDER
+from agentkit_client._server_loop.compiler.required_tools import REMINDER
 
 # What the server itself says in the user's role: after tool results, and to send an answer back.
 _NO_PROMPT = re.compile(

@@ -1,7 +1,7 @@
 """Deployed definitions and unfinished runs hold these names. A change would strand them."""
 
 import agentkit_client as ak
-from agentkit_client._compiler.compiler import compile_agent
+from agentkit_client._server_loop.compiler.compiler import compile_agent
 
 MODEL = "openai/gpt-4o"
 

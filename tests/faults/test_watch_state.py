@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from agentkit_client import Status
-from agentkit_client._compiler.execution import Execution
-from agentkit_client._conductor.watch.state import WatchState
 from agentkit_client._run.feed import Feed
+from agentkit_client._server_loop.compiler.execution import Execution
+from agentkit_client._server_loop.watch.state import WatchState
 from agentkit_client._transport.sse import Frame
 from agentkit_client.wire import PendingTool, TaskRecord
 from tests.support.canned import frame

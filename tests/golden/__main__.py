@@ -11,8 +11,8 @@ import os
 import msgspec
 
 from agentkit_client import AgentClient, AgentRuntime
-from agentkit_client._compiler.compiler import compile_agent
-from agentkit_client._conductor.record.reader import TreeReader
+from agentkit_client._server_loop.compiler.compiler import compile_agent
+from agentkit_client._server_loop.record.reader import TreeReader
 from tests.golden import cases
 from tests.golden.outputs import CAPTURED, EXPECTED, OUTPUTS, text_of
 from tests.support import shared_server

@@ -6,8 +6,8 @@ from typing import Any, get_args
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from agentkit_client._conductor.runtime import AgentRuntime
 from agentkit_client._definition.agent import Agent
+from agentkit_client._runtime.runtime import AgentRuntime
 from agentkit_client.agentkit._host.adk_routes import AdkRoutes
 from agentkit_client.agentkit._host.agents.base import HostedAgent
 from agentkit_client.agentkit._host.agents.conductor import ConductorAgent

@@ -7,8 +7,8 @@ import typer
 
 from agentkit_client import Agent, AgentError, AgentRuntime
 from agentkit_client._conductor.client import transport_of
-from agentkit_client._conductor.operations import checkup
-from agentkit_client._conductor.operations.checkup import Finding
+from agentkit_client._runtime import checkup
+from agentkit_client._runtime.checkup import Finding
 from agentkit_client.cli import _output
 from agentkit_client.cli._exits import Exit
 from agentkit_client.cli._options import Json, RelayUrl, Url

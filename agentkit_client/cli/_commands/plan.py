@@ -9,7 +9,6 @@ import typer
 from rich.text import Text
 
 from agentkit_client import Agent, AgentClient, Tool
-from agentkit_client._conductor.catalog import Catalog
 from agentkit_client._definition import names
 from agentkit_client._definition.server_tools import ServerTool
 from agentkit_client._definition.structure import (
@@ -17,6 +16,7 @@ from agentkit_client._definition.structure import (
     is_team,
     tools_of,
 )
+from agentkit_client._server_loop.catalog import Catalog
 from agentkit_client.cli import _output, _targets, _views
 from agentkit_client.cli._exits import CommandError
 from agentkit_client.cli._options import Json, Url

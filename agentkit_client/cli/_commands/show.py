@@ -9,7 +9,7 @@ from rich.text import Text
 
 from agentkit_client import AgentClient, HttpOptions
 from agentkit_client._conductor.client import transport_of
-from agentkit_client._conductor.operations.steps import Step, read_steps
+from agentkit_client._server_loop.record.steps import Step, read_steps
 from agentkit_client.cli import _output, _views
 from agentkit_client.cli._options import Json, RunId, Url
 from agentkit_client.cli._output import Part, line

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from agentkit_client._compiler.workflow import OURS
+from agentkit_client._server_loop.compiler.workflow import OURS
 from agentkit_client.testing._stub.state import Json, Refusal
 
 _TOOL_TYPES = ("worker", "human", "agent_tool", "pull_workflow_messages")

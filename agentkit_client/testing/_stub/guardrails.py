@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from agentkit_client._compiler.required_tools import REMINDER
-from agentkit_client._compiler.rulings import RULINGS
+from agentkit_client._server_loop.compiler.required_tools import REMINDER
+from agentkit_client._server_loop.compiler.rulings import RULINGS
 from agentkit_client.testing._stub.state import Json
 from agentkit_client.testing._stub.steps import Steps, Terminate, form
 

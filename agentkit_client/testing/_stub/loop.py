@@ -3,8 +3,8 @@
 from typing import Any
 
 from agentkit_client import _codec
-from agentkit_client._compiler.answer_format import answer_request
-from agentkit_client._compiler.loop.reading import OVER_BUDGET
+from agentkit_client._server_loop.compiler.answer_format import answer_request
+from agentkit_client._server_loop.compiler.loop.reading import OVER_BUDGET
 from agentkit_client.testing._script import Delegate, Script
 from agentkit_client.testing._stub import definitions
 from agentkit_client.testing._stub.amended.gate import Gate

@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass, field
 from typing import Any
 
-from agentkit_client._compiler.workflow import OURS
+from agentkit_client._server_loop.compiler.workflow import OURS
 from agentkit_client.testing._stub import definitions
 from agentkit_client.testing._stub.state import Json, Refusal, now
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from agentkit_client._compiler.plans.values import APPROVAL_TOOL, ARGUMENTS, restored
+from agentkit_client._server_loop.compiler.plans.values import APPROVAL_TOOL, ARGUMENTS, restored
 from agentkit_client.testing._stub import definitions
 from agentkit_client.testing._stub.amended.gate import Gate
 from agentkit_client.testing._stub.model import message

@@ -1,7 +1,7 @@
 """The plan-execute strategy: a planner, a child that carries out its plan, and a fallback."""
 
 from agentkit_client import _codec
-from agentkit_client._compiler.workflow import OURS
+from agentkit_client._server_loop.compiler.workflow import OURS
 from agentkit_client.testing._stub.plan_runner import AMBIENT, as_data
 from agentkit_client.testing._stub.state import Json
 from agentkit_client.testing._stub.steps import Steps, Terminate

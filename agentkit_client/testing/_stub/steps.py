@@ -5,8 +5,8 @@ from collections.abc import Callable, Coroutine, Iterable, Sequence
 from typing import Any, Protocol, TypeVar
 
 from agentkit_client import _codec
-from agentkit_client._compiler.approvals.reading import PAUSE
-from agentkit_client._compiler.workflow import OURS
+from agentkit_client._server_loop.compiler.approvals.reading import PAUSE
+from agentkit_client._server_loop.compiler.workflow import OURS
 from agentkit_client.testing._stub import definitions, views
 from agentkit_client.testing._stub.sharing import Carry, Context
 from agentkit_client.testing._stub.state import Json, Run, Task

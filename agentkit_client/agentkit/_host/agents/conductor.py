@@ -7,8 +7,8 @@ from typing import Any
 
 import anyio
 
-from agentkit_client._conductor.runtime import AgentRuntime
 from agentkit_client._definition.agent import Agent
+from agentkit_client._runtime.runtime import AgentRuntime
 from agentkit_client.agentkit._host.agents.base import Turn
 from agentkit_client.agentkit._host.agents.hosted_run import HostedRun
 from agentkit_client.agentkit._host.replies import RefusalError, logger

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from agentkit_client import _codec
-from agentkit_client._compiler.workflow import OURS
 from agentkit_client._definition.escaping import wire_arguments
+from agentkit_client._server_loop.compiler.workflow import OURS
 from agentkit_client.testing._stub import definitions
 from agentkit_client.testing._stub.state import Json, now
 from agentkit_client.testing._stub.steps import Steps, Terminate, form

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 
 from agentkit_client import _codec
-from agentkit_client._compiler.loop.amendment import MOST_BYTES
-from agentkit_client._compiler.loop.reading import OVER_BUDGET
 from agentkit_client._definition import names
+from agentkit_client._server_loop.compiler.loop.amendment import MOST_BYTES
+from agentkit_client._server_loop.compiler.loop.reading import OVER_BUDGET
 from agentkit_client.testing._stub.amended.calls import CallChecker
 from agentkit_client.testing._stub.amended.messages import Messages
 from agentkit_client.testing._stub.sharing import Carry

@@ -1,0 +1,1 @@
+"""`AgentRuntime`: starts, releases, conversations, the inbox and schedules, over any store."""

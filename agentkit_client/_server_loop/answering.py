@@ -1,0 +1,208 @@
+"""Getting an answer to one pause, and learning whether it is the one that counts.
+
+An answer names the pause's task, so it can never reach a later pause, and is safe to repeat. But
+the server updates a task without a lock, and says 200 to every answer: to one that came second,
+and to one that it overwrites because it came in the pause's first milliseconds. So the outcome is
+read from the step that follows the pause.
+"""
+
+import abc
+import uuid
+from functools import partial
+from http import HTTPStatus
+from typing import Any
+
+import anyio
+
+from agentkit_client._conductor.client import AgentClient
+from agentkit_client._conductor.engine_api import EngineApi
+from agentkit_client._definition.escaping import inert
+from agentkit_client._server_loop.compiler.approvals.reading import (
+    Settlement,
+    Terms,
+    settlement_in,
+    terms_of,
+)
+from agentkit_client._server_loop.compiler.execution import OPEN, is_idle
+from agentkit_client._server_loop.nudging import nudge
+from agentkit_client._transport import retry
+from agentkit_client.errors import AgentAPIError, NotWaitingError
+from agentkit_client.results import Pause, Status
+from agentkit_client.wire import ExecutionRecord, FullExecution, TaskRecord
+from agentkit_client.wire._tasks import TaskUpdate
+
+_LOOKS_AFTER = (0.0, 0.02, 0.05, 0.1, 0.3, 0.5)  # seconds between looks at the record
+_ROUNDS = 15  # of those looks
+_NOT_OFFERED = (401, 403, 404, 405, 501)
+
+
+async def deliver(
+    client: AgentClient, engine: EngineApi, pause: Pause, answer: dict[str, Any]
+) -> None:
+    """Returns once the run has taken this answer. Raises `NotWaitingError` if it took another."""
+    pending = (await client.get_agent_status(pause.execution_id)).pending_tool
+    if pending is None or pending.task_ref_name != _reference(pause):
+        raise _answered(pause)
+    delivery: _Delivery
+    if terms := terms_of(pending):
+        delivery = _ToGate(client, engine, pause, inert(answer), terms)
+    else:
+        delivery = _ToStockStep(client, engine, pause, inert(answer))
+    try:
+        await delivery.send()
+    except AgentAPIError as error:
+        if error.status == HTTPStatus.CONFLICT and not engine.profile.accepts_second_answers:
+            raise _answered(pause) from error
+        if error.status not in _NOT_OFFERED:
+            raise
+        await delivery.send_to_agent_route()
+    else:
+        record = await delivery.until_taken()
+        if terms or engine.profile.accepts_second_answers:  # only a gate tells of an expiry
+            await delivery.confirm(record)
+
+
+async def end_pause(
+    engine: EngineApi, execution_id: str, task_id: str, output: dict[str, Any], sender: str = ""
+) -> None:
+    update = TaskUpdate(
+        workflow_instance_id=execution_id,
+        task_id=task_id,
+        status="COMPLETED",
+        worker_id=sender,
+        output_data=output,
+    )
+    retries = engine.transport.options.retries
+    await retry.retrying(partial(engine.update, update), retry.if_transient, retries)
+
+
+class _Delivery(abc.ABC):
+    def __init__(
+        self, client: AgentClient, engine: EngineApi, pause: Pause, answer: dict[str, Any]
+    ) -> None:
+        self._client = client
+        self._engine = engine
+        self._pause = pause
+        self._answer = answer
+        self._id = f"answer-{uuid.uuid4()}"
+
+    @abc.abstractmethod
+    async def send(self) -> None: ...
+
+    @abc.abstractmethod
+    async def confirm(self, record: ExecutionRecord) -> None:
+        """Raise `NotWaitingError` unless the run goes on with this answer."""
+
+    @abc.abstractmethod
+    def _is_taken(self, record: ExecutionRecord, *, has_waited: bool) -> bool: ...
+
+    async def send_to_agent_route(self) -> None:
+        """For a caller who may use no other. It names no pause, and tells no winner."""
+        try:
+            await self._client.respond(self._pause.execution_id, self._answer)
+        except AgentAPIError as error:
+            if "No pending HUMAN task" in str(error):
+                raise _answered(self._pause) from error
+            raise
+
+    async def until_taken(self) -> ExecutionRecord:
+        """The server may also keep an answer and never take the next step.
+
+        The caller may be about to exit, so that cannot be left to a watcher.
+        """
+        is_repeated = False
+        for _ in range(_ROUNDS):
+            for delay in _LOOKS_AFTER:
+                await anyio.sleep(delay)
+                record = await self._client.get_execution(self._pause.execution_id)
+                if record.status.ended or self._is_taken(record, has_waited=False):
+                    return record
+            if self._task_in(record).status in OPEN:
+                if is_repeated:
+                    problem = f"the server accepted the answer, but pause {self._pause.id!r}"
+                    raise AgentAPIError(f"{problem} is still open", status=200)
+                is_repeated = True
+                await self.send()
+            elif is_idle(record):
+                await nudge(self._engine, self._pause.execution_id)
+            elif self._is_taken(record, has_waited=True):
+                break
+        return record
+
+    def _task_in(self, record: ExecutionRecord | FullExecution) -> TaskRecord:
+        """The last of its reference, since a retried run asks again."""
+        for task in reversed(record.tasks):
+            if task.reference_task_name == _reference(self._pause):
+                return task
+        raise NotWaitingError(f"pause {self._pause.id!r} is gone, as its run was restarted")
+
+
+class _ToGate(_Delivery):
+    """A gate's last step copies the answer that it carries out, with that answer's id."""
+
+    def __init__(
+        self,
+        client: AgentClient,
+        engine: EngineApi,
+        pause: Pause,
+        answer: dict[str, Any],
+        terms: Terms,
+    ) -> None:
+        super().__init__(client, engine, pause, answer)
+        self._task_id = terms.task_id
+
+    async def send(self) -> None:
+        output = self._answer | {"answer_id": self._id}
+        await end_pause(self._engine, self._pause.execution_id, self._task_id, output)
+
+    async def confirm(self, record: ExecutionRecord) -> None:
+        settlement = self._settlement_in(record)
+        if settlement and settlement.has_expired:
+            raise NotWaitingError(f"pause {self._pause.id!r} has expired, so its calls were denied")
+        if settlement is None and record.status.ended:
+            raise NotWaitingError(f"the run ended {record.status} before it took the answer")
+        # A suspended run takes no step, and will take the answer that the task holds.
+        held = self._task_in(record).output_data.get("answer_id")
+        if (settlement.answer_id if settlement else held) != self._id:
+            raise _answered(self._pause, settlement.by if settlement else None)
+
+    def _is_taken(self, record: ExecutionRecord, *, has_waited: bool) -> bool:
+        is_suspended = has_waited and record.status is Status.PAUSED
+        return is_suspended or self._settlement_in(record) is not None
+
+    def _settlement_in(self, record: ExecutionRecord) -> Settlement | None:
+        settlements = filter(None, map(settlement_in, record.tasks))
+        return next((each for each in settlements if each.pause == _reference(self._pause)), None)
+
+
+class _ToStockStep(_Delivery):
+    """A model would read an id in the answer, so it goes in the task's field for a worker's."""
+
+    _steps = 0
+
+    async def send(self) -> None:
+        workflow = await self._engine.workflow(self._pause.execution_id, tasks=True)
+        self._steps, task_id = len(workflow.tasks), self._task_in(workflow).task_id or ""
+        if self._task_in(workflow).status in OPEN:
+            await end_pause(self._engine, self._pause.execution_id, task_id, self._answer, self._id)
+
+    async def confirm(self, record: ExecutionRecord) -> None:
+        workflow = await self._engine.workflow(self._pause.execution_id, tasks=True)
+        task = self._task_in(workflow)
+        later = (each.input_data or {} for each in workflow.tasks[workflow.tasks.index(task) + 1 :])
+        taken = next(later, {}).get("human_output", task.output_data)
+        is_signed = task.worker_id and taken == task.output_data  # or a loser has overwritten it
+        if not (task.worker_id == self._id if is_signed else taken == self._answer):
+            raise _answered(self._pause)
+
+    def _is_taken(self, record: ExecutionRecord, *, has_waited: bool) -> bool:
+        """No step follows a question while another call of its turn is under way."""
+        return has_waited or len(record.tasks) > self._steps
+
+
+def _reference(pause: Pause) -> str:
+    return pause.id.partition(":")[2]
+
+
+def _answered(pause: Pause, by: str | None = None) -> NotWaitingError:
+    return NotWaitingError(f"pause {pause.id!r} was just answered" + (f" by {by}" if by else ""))

@@ -1,0 +1,95 @@
+"""Reads what a gate asks, and what it has settled, from a record."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+import msgspec
+
+from agentkit_client._server_loop.compiler.execution import Execution
+from agentkit_client.wire import PendingTool, TaskRecord
+
+PAUSE = "_approval_pause"
+SETTLE = "_approval_settle"
+
+
+class Terms(msgspec.Struct):
+    """What a gate's pause says of itself. Times are in milliseconds, by the server's clock.
+
+    Attributes:
+        call_ids: In the order of the pause's calls.
+        schemas: Those of the calls' arguments, by tool name.
+    """
+
+    task_id: str
+    call_ids: list[str]
+    schemas: dict[str, dict[str, Any]]
+    created_at: float
+    expires_at: float | None = None
+
+
+class SettledCall(msgspec.Struct):
+    """A call that came to a gate. Its arguments are spelled as on the wire.
+
+    Attributes:
+        verdict: `free` if its rule asked for no approval, and `refused` if it was not fit to ask.
+        error: Why it does not run.
+    """
+
+    id: str
+    name: str
+    args: dict[str, Any]
+    verdict: Literal["approved", "denied", "rejected", "expired", "free", "refused"]
+    edited: dict[str, Any] | None = None
+    comment: str | None = None
+    error: str | None = None
+
+    @property
+    def final_args(self) -> dict[str, Any]:
+        return self.args if self.edited is None else self.edited
+
+
+class Settlement(msgspec.Struct):
+    """The answer that a gate carries out.
+
+    Answers that cross can overwrite each other in the pause's own task. This is written once.
+    """
+
+    calls: list[SettledCall]
+    pause: str | None = None
+    answer_id: str | None = None
+    by: str | None = None
+    at: float | None = None
+    has_expired: bool = False
+
+
+def is_gate(reference: str | None) -> bool:
+    """Whether it is the reference of a gate's pause."""
+    return _step_of(reference or "").endswith(PAUSE)
+
+
+def terms_of(pending: PendingTool) -> Terms | None:
+    return msgspec.convert(pending.parameters, Terms) if is_gate(pending.task_ref_name) else None
+
+
+def settlement_in(task: TaskRecord) -> Settlement | None:
+    is_last_step = task.task_type == "INLINE" and _step_of(task.reference_task_name).endswith(
+        SETTLE
+    )
+    if not is_last_step or task.status != "COMPLETED":
+        return None
+    return msgspec.convert(task.output_data["result"], Settlement)
+
+
+def settled_calls(execution: Execution) -> Iterator[tuple[Settlement, SettledCall]]:
+    for settlement in filter(None, map(settlement_in, execution.tasks)):
+        for call in settlement.calls:
+            yield settlement, call
+
+
+def moment(milliseconds: float | None) -> datetime | None:
+    return datetime.fromtimestamp(milliseconds / 1000, UTC) if milliseconds else None
+
+
+def _step_of(reference: str) -> str:
+    return reference.partition("__")[0]

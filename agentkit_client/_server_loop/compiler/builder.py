@@ -1,0 +1,106 @@
+"""What each feature's rewrite is given: a way to compile members and to add workers."""
+
+import abc
+import dataclasses
+from typing import Any
+
+import msgspec
+
+from agentkit_client._definition import names
+from agentkit_client._definition.agent import Agent
+from agentkit_client._definition.escaping import literal
+from agentkit_client._definition.strategy import Strategy
+from agentkit_client._definition.structure import has_typed_answer, is_team, summary_of
+from agentkit_client._server_loop.compiler.profile import ServerProfile
+from agentkit_client._server_loop.compiler.rule_worker import RuleWorker
+from agentkit_client._server_loop.compiler.worker import Worker
+from agentkit_client.wire import AgentConfig, ToolConfig
+
+DEFAULT_MAX_TURNS = 100
+
+
+@dataclasses.dataclass(frozen=True)
+class Builder(abc.ABC):
+    """Collects the workers of one definition while its parts are rewritten.
+
+    Attributes:
+        profile: The server's faults, which say which rewrites are needed.
+        amended_features: Those that the server's own workflow would ignore.
+        has_workers: Whether a run needs a serving process anyway. If not, no rewrite adds a
+            worker for convenience, so that the server can finish the run alone.
+        stateful: Whether each run gets a domain of its own, for all of its tools.
+        credentials: The secrets that the enclosing agents asked for.
+        for_name: Whether the result is to be hashed into a worker's name. Tools are then declared
+            as release 0.1.0 declared them.
+    """
+
+    workers: list[Worker]
+    profile: ServerProfile
+    amended_features: list[str]
+    has_workers: bool
+    stateful: bool
+    credentials: tuple[str, ...] = ()
+    for_name: bool = False
+
+    @abc.abstractmethod
+    def config(
+        self, agent: Agent[Any], *, as_text: bool = False, in_swarm: bool = False
+    ) -> AgentConfig:
+        """With `as_text`, a worker makes the result on the server the answer's exact text."""
+
+    @abc.abstractmethod
+    def renamed(self, config: AgentConfig, name: str) -> AgentConfig:
+        """`config` under another name, which some of its workers' names may have to follow."""
+
+    def passed_on(self, member: Agent[Any], *, keeps_json: bool = False) -> AgentConfig:
+        """A member whose answer another agent reads. The server would pass on JSON as `{}`."""
+        if not self.profile.loses_json_between_members:
+            return self.callee(member)
+        is_exact = self.has_workers or has_typed_answer(member)
+        config = self.config(member, as_text=is_exact)
+        if is_exact or keeps_json:
+            return config
+        return msgspec.structs.replace(labelled(config), description=literal(summary_of(member)))
+
+    def callee(self, agent: Agent[Any]) -> AgentConfig:
+        """An agent used as a tool. Its caller gets JSON whole, but should get no transcript."""
+        return self.config(agent, as_text=self.has_workers and is_team(agent))
+
+    def step(self, owner: str, worker: RuleWorker) -> AgentConfig:
+        """A member that is only a worker, from `prompt` to `result`."""
+        return AgentConfig(
+            name=names.added(owner, worker.role),
+            metadata={"_framework_passthrough": True},
+            tools=[ToolConfig(name=self.serve(worker), tool_type="worker")],
+        )
+
+    def needs_amendment(self, feature: str) -> None:
+        """Have a start refused if the workflow cannot be amended."""
+        self.amended_features.append(feature)
+
+    def serve(self, worker: Worker) -> str:
+        """Add a worker, and return its task's name."""
+        self.workers.append(worker)
+        return worker.name
+
+
+def pipeline(name: str, *steps: AgentConfig) -> AgentConfig:
+    return AgentConfig(name=name, strategy=Strategy.SEQUENTIAL, agents=list(steps))
+
+
+def labelled(config: AgentConfig) -> AgentConfig:
+    """The server passes on a JSON answer as `{}`, unless it comes out of a parallel team.
+
+    That needs no worker. The answer arrives as `[name]: {key=value}`.
+    """
+    return AgentConfig(name=config.name, strategy=Strategy.PARALLEL, agents=[config])
+
+
+def answering_for(member: Agent[Any], team: Agent[Any]) -> Agent[Any]:
+    """A member whose answer is the team's must be told the team's output type."""
+    inherits = has_typed_answer(team) and member.output_type is None
+    if inherits:
+        member = member.replace(output_type=team.output_type)
+    if team.output_retries > member.output_retries and has_typed_answer(member):
+        member = member.replace(output_retries=team.output_retries)
+    return member

@@ -1,0 +1,170 @@
+"""An `Agent` to wire form, plus the workers that it needs. No I/O."""
+
+import dataclasses
+import logging
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from agentkit_client import _codec
+from agentkit_client._definition import names
+from agentkit_client._definition.agent import Agent
+from agentkit_client._definition.budget import limits_of
+from agentkit_client._definition.escaping import literal
+from agentkit_client._definition.strategy import Strategy
+from agentkit_client._definition.structure import (
+    WITHOUT_LOOP,
+    is_team,
+    needs_plan,
+    refusal,
+    summary_of,
+    walk,
+)
+from agentkit_client._definition.tool import Tool
+from agentkit_client._server_loop.compiler.blueprint import Blueprint, by_name
+from agentkit_client._server_loop.compiler.builder import Builder
+from agentkit_client._server_loop.compiler.callbacks import add_team_callbacks
+from agentkit_client._server_loop.compiler.contents import note_contents
+from agentkit_client._server_loop.compiler.guardrails import between_guards
+from agentkit_client._server_loop.compiler.lone_agent import lone_agent
+from agentkit_client._server_loop.compiler.plans.strategy import plan_execute
+from agentkit_client._server_loop.compiler.profile import (
+    NEWEST_PROFILE,
+    ServerProfile,
+    needs_our_loop,
+)
+from agentkit_client._server_loop.compiler.relaying import note_output_guardrails
+from agentkit_client._server_loop.compiler.teams.discussion import Selector, discussion
+from agentkit_client._server_loop.compiler.teams.handoff import handoff
+from agentkit_client._server_loop.compiler.teams.pipelines import parallel, sequential
+from agentkit_client._server_loop.compiler.teams.router import router
+from agentkit_client._server_loop.compiler.teams.swarm import swarm
+from agentkit_client._server_loop.compiler.workflow import leave_settings
+from agentkit_client.wire import AgentConfig, AgentRequest
+
+logger = logging.getLogger("agentkit_client")
+_STRATEGIES = {
+    Strategy.HANDOFF: handoff,
+    Strategy.SEQUENTIAL: sequential,
+    Strategy.PARALLEL: parallel,
+    Strategy.ROUTER: router,
+    Strategy.SWARM: swarm,
+    Strategy.ROUND_ROBIN: discussion,
+    Strategy.RANDOM: discussion,
+    Strategy.MANUAL: discussion,
+    Strategy.PLAN_EXECUTE: plan_execute,
+}
+
+
+def compile_agent(
+    agent: Agent[Any],
+    profile: ServerProfile = NEWEST_PROFILE,
+    *,
+    model: str | None = None,
+    timeout: float | None = None,
+) -> Blueprint:
+    """The blueprint of `agent`, with any overrides for one start.
+
+    A start replaces the deployed definition of its name, so overrides go under an alias.
+    """
+    name = agent.name
+    if model is not None or timeout is not None:
+        name = names.alias(name, "custom")
+        agent = _with_model(agent, model) if model else agent
+        agent = agent.replace(timeout=timeout or agent.timeout)
+    everyone = list(walk(agent))
+    if unplanned := [each for each in everyone[1:] if needs_plan(each)]:
+        raise refusal(unplanned[0], "within another agent it gets no plan, so it needs a planner")
+    if profile.drops_openai_temperature:
+        _warn_of_lost_temperature(everyone)
+    tools = [tool for each in everyone for tool in each.tools if isinstance(tool, Tool)]
+    stateful = any(each.stateful for each in everyone) or any(tool.stateful for tool in tools)
+    has_workers = bool(tools) or any(each.strategy is Strategy.SWARM for each in everyone)
+    compiler = _Compiler([], profile, [], has_workers=has_workers, stateful=stateful)
+    config = compiler.config(agent)
+    if compiler.workers and not has_workers and len(everyone) > 1:  # that changes the rewrites
+        compiler = _Compiler([], profile, [], has_workers=True, stateful=stateful)
+        config = compiler.config(agent)
+    config = compiler.renamed(config, name)
+    return Blueprint(
+        name=name,
+        request=AgentRequest(agent_config=config),
+        workers=by_name(compiler.workers),
+        stateful=stateful,
+        output_type=agent.output_type,
+        needs_plan=needs_plan(agent),
+        needs_amendment=next(iter(compiler.amended_features), None),
+        keeps_stock_workflow=not (compiler.amended_features or needs_our_loop(profile)),
+    )
+
+
+class _Compiler(Builder):
+    def config(
+        self, agent: Agent[Any], *, as_text: bool = False, in_swarm: bool = False
+    ) -> AgentConfig:
+        if agent.handoffs and not in_swarm and agent.strategy is not Strategy.SWARM:
+            raise refusal(agent, "its handoffs work only in a team with Strategy.SWARM")
+        if agent.gate:  # a pipeline takes it off each step that another follows
+            raise refusal(agent, "its gate works only if another step of a pipeline follows it")
+        within = dataclasses.replace(self, credentials=(*self.credentials, *agent.credentials))
+        if is_team(agent):
+            config = _STRATEGIES[agent.strategy](within, _with_turns_passed_down(agent))
+            add_team_callbacks(self, agent, config, is_outermost=False)
+        else:
+            config = lone_agent(within, agent, as_text=as_text, in_swarm=in_swarm)
+        config = between_guards(within, agent, config, as_text=as_text)
+        if is_team(agent):
+            add_team_callbacks(self, agent, config, is_outermost=True)
+        config.description = literal(summary_of(agent) if config.agents else agent.description)
+        config.metadata = (config.metadata or {}) | _metadata(agent) or None
+        if agent.budget:
+            self.needs_amendment("a budget")
+            leave_settings(config, budget=limits_of(agent.budget))
+        note_contents(self, agent, config)
+        note_output_guardrails(config, agent)
+        if agent.timeout:
+            config.timeout_seconds = math.ceil(agent.timeout)
+        return config
+
+    def renamed(self, config: AgentConfig, name: str) -> AgentConfig:
+        if config.strategy == Strategy.MANUAL:
+            self.serve(Selector(name))
+        return msgspec.structs.replace(config, name=name)
+
+
+def _with_model(agent: Agent[Any], model: str) -> Agent[Any]:
+    return agent.replace(model=model, **_changed_staff(agent, partial(_with_model, model=model)))
+
+
+def _with_turns_passed_down(team: Agent[Any]) -> Agent[Any]:
+    """A team with no loop of its own has its `max_turns` limit each agent in it."""
+    if not (most := team.max_turns) or team.strategy not in WITHOUT_LOOP:
+        return team
+
+    def limited(member: Agent[Any]) -> Agent[Any]:
+        return member.replace(max_turns=min(most, member.max_turns or most))
+
+    return team.replace(**_changed_staff(team, limited))
+
+
+def _changed_staff(team: Agent[Any], change: Callable[[Agent[Any]], Agent[Any]]) -> dict[str, Any]:
+    slots = {field: getattr(team, field) for field in ("router", "planner", "fallback")}
+    changed = {field: change(each) for field, each in slots.items() if isinstance(each, Agent)}
+    return {"agents": [change(each) for each in team.agents], **changed}
+
+
+def _warn_of_lost_temperature(agents: list[Agent[Any]]) -> None:
+    """Not refused, since the definition holds it and a later release may pass it on."""
+    for agent in agents:
+        if agent.temperature is not None and str(agent.model).startswith("openai/"):
+            logger.warning("agent %r: this Conductor sends no temperature to OpenAI", agent.name)
+
+
+def _metadata(agent: Agent[Any]) -> dict[str, Any]:
+    try:
+        return dict(_codec.to_json(dict(agent.metadata or {})))
+    except TypeError as error:
+        raise refusal(agent, f"its metadata must be JSON data: {error}") from error

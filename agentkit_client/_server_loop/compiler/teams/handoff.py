@@ -1,0 +1,159 @@
+"""Handoff teams, whose own model picks each member."""
+
+from typing import Any
+
+import msgspec
+
+from agentkit_client._definition.agent import Agent
+from agentkit_client._definition.escaping import literal
+from agentkit_client._definition.strategy import Strategy
+from agentkit_client._definition.structure import (
+    DEFAULT_MAX_TOKENS,
+    summary_of,
+    tools_of,
+)
+from agentkit_client._server_loop.compiler.approvals.check import add_check
+from agentkit_client._server_loop.compiler.builder import (
+    DEFAULT_MAX_TURNS,
+    Builder,
+    answering_for,
+)
+from agentkit_client._server_loop.compiler.callbacks import (
+    Instructor,
+    model_callbacks,
+    observer_tasks,
+)
+from agentkit_client._server_loop.compiler.lone_agent import model_settings
+from agentkit_client._server_loop.compiler.rule_worker import RuleWorker
+from agentkit_client._server_loop.compiler.stopping import StopRule, should_stop, turn_limit
+from agentkit_client._server_loop.compiler.teams.discussion import TeamStopper
+from agentkit_client._server_loop.compiler.teams.pipelines import then_synthesis
+from agentkit_client._server_loop.compiler.teams.router import DONE, member_names, members_named
+from agentkit_client._server_loop.compiler.tools import guarded_tool_configs
+from agentkit_client._server_loop.compiler.worker import Job, Record
+from agentkit_client._server_loop.compiler.workflow import (
+    Json,
+    find,
+    leave_settings,
+    need,
+    redirect,
+    ref,
+    settings_of,
+)
+from agentkit_client.wire import AgentConfig
+
+_COORDINATOR = """You are a coordinator. Read the conversation, and choose the agent to act next:
+
+{roster}
+
+Reply with that agent's name alone, or with {done} if the request has been met."""
+_SETTINGS = ("base_url", "temperature", "reasoning_effort", "thinking_budget_tokens")
+
+
+def handoff(builder: Builder, team: Agent[Any]) -> AgentConfig:
+    config = model_settings(builder, team)
+    config.strategy = team.strategy
+    config.max_turns, termination = turn_limit(team)
+    if tools_of(team):  # the members become transfer tools, and the one that is called answers
+        config.tools = guarded_tool_configs(builder, team)
+        add_check(builder, team, config)
+        config.agents = [builder.config(answering_for(member, team)) for member in team.agents]
+        return config
+    config.agents = [builder.passed_on(member) for member in team.agents]
+    # The server's own synthesis is never told the output type, and calls no callback.
+    writes_itself = team.synthesize and bool(config.output_type or model_callbacks(team))
+    config.synthesize = team.synthesize and not writes_itself
+    if termination is not None and not builder.profile.ignores_handoff_termination:
+        config.stop_when = {"taskName": builder.serve(TeamStopper(team.name, termination))}
+        termination = None
+    if termination is not None or model_callbacks(team):
+        config = _with_own_coordinator(builder, team, config, termination)
+    if builder.profile.ignores_coordinator_settings:
+        _note_settings(builder, team, config)
+    return then_synthesis(builder, team, config) if writes_itself else config
+
+
+def _note_settings(builder: Builder, team: Agent[Any], config: AgentConfig) -> None:
+    given = [field for field in _SETTINGS if getattr(team, field) is not None]
+    if not (given or callable(team.instructions)):
+        return
+    builder.needs_amendment(f"a coordinator's {given[0] if given else 'instructions function'}")
+    inputs = {
+        "baseUrl": config.base_url,
+        "temperature": config.temperature,
+        "reasoningEffort": config.reasoning_effort,
+        "thinkingTokenLimit": team.thinking_budget_tokens,
+        # The server gives a coordinator 4096, all of which might go into thinking.
+        "maxTokens": team.thinking_budget_tokens and (team.max_tokens or DEFAULT_MAX_TOKENS),
+    }
+    leave_settings(config, coordinator={k: v for k, v in inputs.items() if v is not None})
+
+
+def pass_settings_to_coordinator(workflow: Json) -> None:
+    """The coordinator is a workflow of its own, which the team's tasks are out of reach of."""
+    if (inputs := settings_of(workflow).get("coordinator")) is None:
+        return
+    tasks, name = workflow["tasks"], workflow["name"]
+    if summing_up := find(tasks, f"{name}_final"):
+        summing_up["inputParameters"] |= inputs
+    chooser = find(tasks, f"{name}_router")
+    if chooser is None or chooser["type"] != "SUB_WORKFLOW":  # ours, which is a member
+        return
+    coordinator = chooser["subWorkflowParam"]["workflowDefinition"]
+    need(coordinator["tasks"], f"{name}_router_llm")["inputParameters"] |= inputs
+    if find(tasks, f"{name}_instructions"):
+        chooser["inputParameters"]["instructions"] = ref(f"{name}_instructions")
+        redirect(coordinator, ref(f"{name}_instructions"), "${workflow.input.instructions}")
+
+
+def _with_own_coordinator(
+    builder: Builder, team: Agent[Any], config: AgentConfig, termination: StopRule
+) -> AgentConfig:
+    """The server's coordinator has no termination and no callbacks, so ours is a member."""
+    roster = "\n".join(f"- {member.name}: {summary_of(member)}" for member in team.agents)
+    duty = _COORDINATOR.format(roster=roster, done=DONE)
+    instructions: str | Json
+    if callable(team.instructions):
+        instructions = {
+            "_worker_ref": builder.serve(Instructor(team.name, team.instructions, duty))
+        }
+    else:
+        instructions = literal(f"{team.instructions}\n\n{duty}" if team.instructions else duty)
+    coordinator = AgentConfig(
+        name=team.name,
+        model=team.model,
+        instructions=instructions,
+        base_url=config.base_url,
+        temperature=config.temperature,
+        reasoning_effort=config.reasoning_effort,
+        thinking_config=config.thinking_config,
+        max_tokens=config.max_tokens if config.thinking_config else None,
+        callbacks=observer_tasks(builder, team.name, model_callbacks(team)),
+    )
+    leave_settings(coordinator, model_timeout=team.model_timeout)
+    return msgspec.structs.replace(
+        config,
+        strategy=Strategy.ROUTER,
+        router={
+            "taskName": builder.serve(HandoffDirector(team.name, member_names(team), termination))
+        },
+        agents=[coordinator, *config.agents],
+        max_turns=2 * (config.max_turns or DEFAULT_MAX_TURNS),
+    )
+
+
+class HandoffDirector(RuleWorker, frozen=True):
+    """Alternates between a coordinator, which has the team's name, and the member that it picks."""
+
+    role = "handoff"
+    tag = "HandoffDirector"
+    members: tuple[str, ...]
+    termination: StopRule
+
+    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
+        turn = await record.last_turn()
+        if turn and turn.agent_name == self.owner:
+            named = members_named(turn.text, [*self.members, DONE])
+            return {"result": named[0] if len(named) == 1 else DONE}
+        is_over = turn and await should_stop(self.termination, turn, job, record)
+        return {"result": DONE if is_over else self.owner}

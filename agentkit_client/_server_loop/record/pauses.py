@@ -1,0 +1,163 @@
+"""The pauses in a run's record."""
+
+from itertools import takewhile, zip_longest
+from typing import Any, Literal, TypeAlias
+
+import msgspec
+
+from agentkit_client._definition.escaping import user_arguments
+from agentkit_client._server_loop.compiler.answers import members, model_turns, turn_of
+from agentkit_client._server_loop.compiler.approvals.reading import moment, terms_of
+from agentkit_client._server_loop.compiler.calls import call_id, invocations
+from agentkit_client._server_loop.compiler.execution import HUMAN, Execution
+from agentkit_client._server_loop.compiler.plans import values as plan_values
+from agentkit_client._server_loop.compiler.rulings import rulings_before
+from agentkit_client._server_loop.compiler.teams.router import DONE
+from agentkit_client.results import Pause, ToolCall
+from agentkit_client.wire import PendingTool, TaskRecord
+
+_Kind: TypeAlias = Literal["approval", "question", "selection", "review"]
+
+
+def open_pauses(root: Execution) -> list[Pause]:
+    """At most one for each execution: the server shows only its first."""
+    if root.status.ended:
+        return []
+    return [pause for execution in root.walk() if (pause := pause_of(root.id, execution))]
+
+
+def pause_of(root_id: str, execution: Execution) -> Pause | None:
+    pending = execution.pending
+    if pending is None or not _waits_for_a_person(execution, pending):
+        return None
+    kind = _kind(pending)
+    task = _task_of(execution, pending)
+    fields: dict[str, Any] = {
+        "response_schema": pending.response_schema,
+        "created_at": moment(task.start_time) if task else None,
+    }
+    return Pause(
+        id=call_id(execution.id, pending.task_ref_name or ""),
+        execution_id=execution.id,
+        root_id=root_id,
+        agent_name=execution.agent_name,
+        kind=kind,
+        response_ui_schema=pending.response_ui_schema,
+        **(fields | _DETAILS[kind](execution, pending)),
+    )
+
+
+def calls_of_stock_pause(execution: Execution, task: TaskRecord) -> list[ToolCall]:
+    """What an approval without a gate asks about: all the calls of a turn, or of a plan's step."""
+    reference = task.reference_task_name
+    if execution.is_plan:
+        asked = plan_values.restored((task.input_data or {}).get("tool_calls") or [])
+        calls = [ToolCall(call["name"], user_arguments(call["inputParameters"])) for call in asked]
+    else:
+        calls = _as_ruled(execution, reference) if "_approval_human" in reference else []
+    pause_id = call_id(execution.id, reference)
+    return [ToolCall(each.name, each.args, id=f"{pause_id}:{n}") for n, each in enumerate(calls)]
+
+
+def _task_of(execution: Execution, pending: PendingTool) -> TaskRecord | None:
+    """The last of its reference, since a retried run asks again."""
+    tasks = reversed(execution.tasks)
+    return next((task for task in tasks if task.reference_task_name == pending.task_ref_name), None)
+
+
+def _waits_for_a_person(execution: Execution, pending: PendingTool) -> bool:
+    """The status also calls it waiting when an agent listens for workflow messages."""
+    if task := _task_of(execution, pending):
+        return task.task_type == HUMAN
+    # The task is newer than the record. What it is can be told once the record has it too.
+    return bool(pending.tool_calls)
+
+
+def _kind(pending: PendingTool) -> _Kind:
+    fields = (pending.response_schema or {}).get("properties", {})
+    if "edited_output" in fields:
+        return "review"
+    if "selected" in fields:
+        return "selection"
+    if "approved" in fields or (pending.tool_calls and not fields):
+        return "approval"
+    return "question"
+
+
+def _approval(execution: Execution, pending: PendingTool) -> dict[str, Any]:
+    asked = [
+        ToolCall(call.name, user_arguments(plan_values.restored(call.args)))
+        for call in pending.tool_calls or ()
+    ]
+    if (terms := terms_of(pending)) is None:
+        task = _task_of(execution, pending)
+        return {"tool_calls": (task and calls_of_stock_pause(execution, task)) or asked}
+    named = zip(asked, terms.call_ids, strict=True)
+    return {
+        "tool_calls": [ToolCall(call.name, call.args, id=its_id) for call, its_id in named],
+        "argument_schemas": {name: _in_users_terms(each) for name, each in terms.schemas.items()},
+        "created_at": moment(terms.created_at),
+        "expires_at": moment(terms.expires_at),
+    }
+
+
+def _in_users_terms(schema: dict[str, Any]) -> dict[str, Any]:
+    return schema | {
+        "properties": user_arguments(schema.get("properties")),
+        "required": list(user_arguments(dict.fromkeys(schema.get("required", ())))),
+    }
+
+
+def _question(execution: Execution, pending: PendingTool) -> dict[str, Any]:
+    asking = invocations(execution).get(pending.task_ref_name or "")
+    return {"question": asking.call.args.get("question") if asking else None}
+
+
+def _review(execution: Execution, pending: PendingTool) -> dict[str, Any]:
+    rulings = rulings_before(execution, pending.task_ref_name)
+    ruling = next((each for each in rulings if each.action == "human"), None)
+    replies = model_turns(execution)
+    if ruling is None:  # the guardrail is not one of ours
+        return {"question": replies[-1].text if replies else None}
+    details: dict[str, Any] = {"question": f"{ruling.message}\n\n{ruling.shown}"}
+    if ruling.subject == "call":
+        details["tool_calls"] = _as_ruled(execution, pending.task_ref_name or "")
+    if ruling.subject != "answer":  # the server would take an edit for an approval, and drop it
+        schema = pending.response_schema or {}
+        fields = {k: v for k, v in schema["properties"].items() if k != "edited_output"}
+        details["response_schema"] = schema | {"properties": fields}
+    return details
+
+
+def _selection(execution: Execution, pending: PendingTool) -> dict[str, Any]:
+    schema = pending.response_schema or {}
+    field = schema["properties"]["selected"]
+    options = [*field.get("enum", ()), DONE]
+    said = [f"[{turn.agent_name}]: {turn.text}" for turn in map(turn_of, members(execution))]
+    return {
+        "question": "\n\n".join([*said[-1:], f"Who speaks next? One of: {', '.join(options)}"]),
+        "response_schema": schema | {"properties": {"selected": field | {"enum": options}}},
+    }
+
+
+def _as_ruled(execution: Execution, reference: str) -> list[ToolCall]:
+    """What a pause's turn would set going: its calls as fixed, without those that were refused."""
+    earlier = takewhile(lambda task: task.reference_task_name != reference, execution.tasks)
+    turns = model_turns(msgspec.structs.replace(execution, tasks=list(earlier)))
+    rulings = [each for each in rulings_before(execution, reference) if each.subject == "call"]
+    shown = []
+    # A guardrail rules on every call of the reply, so the two lists are in step.
+    for call, ruling in zip_longest(turns[-1].tool_calls if turns else (), rulings):
+        is_refused = call is None or call.error or (ruling and ruling.action == "retry")
+        if not (is_refused or execution.transfer_target(call.name)):
+            is_fixed = ruling and ruling.fixed is not None
+            shown.append(ToolCall(call.name, ruling.fixed if is_fixed else call.args))
+    return shown
+
+
+_DETAILS = {
+    "approval": _approval,
+    "question": _question,
+    "review": _review,
+    "selection": _selection,
+}

@@ -1,0 +1,190 @@
+"""The record as a worker sees it."""
+
+import copy
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+import anyio
+import msgspec
+
+from agentkit_client._conductor.client import AgentClient
+from agentkit_client._conductor.engine_api import EngineApi
+from agentkit_client._definition import names
+from agentkit_client._definition.context import ToolContext
+from agentkit_client._definition.escaping import user_arguments
+from agentkit_client._definition.handoffs import Turn
+from agentkit_client._definition.termination import Progress
+from agentkit_client._server_loop.compiler import answers
+from agentkit_client._server_loop.compiler.approvals.reading import settled_calls
+from agentkit_client._server_loop.compiler.calls import invocations
+from agentkit_client._server_loop.compiler.execution import HUMAN, Execution
+from agentkit_client._server_loop.compiler.plans import values as plan_values
+from agentkit_client._server_loop.compiler.rulings import Ruling, rulings_before, rulings_of
+from agentkit_client._server_loop.compiler.worker import Job
+from agentkit_client._server_loop.record.decisions import decisions_of
+from agentkit_client._server_loop.record.reader import TreeReader
+from agentkit_client._server_loop.record.result import build_result
+from agentkit_client._server_loop.roots import Root, Roots
+from agentkit_client._transport import retry
+from agentkit_client.errors import AgentError
+from agentkit_client.results import AgentResult, Decision, Status, ToolCall
+from agentkit_client.wire import AgentConfig, AgentRequest, TaskRecord
+
+T = TypeVar("T")
+
+_FIRST_LOOK = 0.1
+_SLOWEST_LOOK = 1.0
+
+
+class TaskView:
+    """Answers one task's questions, and reads nothing until it is asked."""
+
+    def __init__(
+        self, client: AgentClient, engine: EngineApi, roots: Roots, deps: object, job: Job
+    ) -> None:
+        self._roots = roots
+        self._deps = deps
+        self._job = job
+        self._client = client
+        self._engine = engine
+        self._id = job.execution_id
+        self._call_id = job.call_id
+        self._reference = job.call_id.partition(":")[2]
+        self._trees: dict[str, Execution] = {}
+
+    async def context(self) -> ToolContext[Any]:
+        job = self._job
+        root = Root(job.metadata.get("root_id") or self._id, {})
+        if job.metadata.get("has_private", True):
+            root = await _outlasting_outages(partial(self._roots.of, root.id))
+        return ToolContext(
+            execution_id=self._id,
+            call_id=self._call_id,
+            root_id=root.id,
+            credentials=job.credentials,
+            state=copy.deepcopy(job.input.get("_agent_state") or {}),
+            deps=self._deps,
+            private=copy.deepcopy(root.private),
+            should_stop=job.should_stop,
+        )
+
+    def with_deps(self, deps: object) -> "TaskView":
+        return TaskView(self._client, self._engine, self._roots, deps, self._job)
+
+    async def prompt(self) -> str:
+        return str((await self._tree(self._id)).input.get("prompt") or "")
+
+    async def progress(self) -> Progress:
+        own = await self._tree(self._id)
+        spoken = answers.model_turns(own) or [
+            answers.turn_of(each) for each in answers.members(own)
+        ]
+        return Progress(spoken, answers.usage_of(own))
+
+    async def model_turn(self) -> Turn:
+        own = await self._tree(self._id)
+        turn = answers.model_turns(own)[-1]
+        # Within the loop, the tasks of one turn share the suffix of their references.
+        suffix = f"__{self._reference.rpartition('__')[2]}"
+        made = {i.place: i.call for ref, i in invocations(own).items() if ref.endswith(suffix)}
+        return replace(turn, tool_calls=[made.get(n, c) for n, c in enumerate(turn.tool_calls)])
+
+    async def own_turn(self, output: dict[str, Any]) -> Turn:
+        own = await self._tree(self._id)
+        return answers.turn_of(msgspec.structs.replace(own, status=Status.COMPLETED, output=output))
+
+    async def last_turn(self) -> Turn | None:
+        return _last_turn_in(await self._tree(self._id))
+
+    async def previous_turn(self) -> Turn | None:
+        parent_id = await self._parent_of(self._id)
+        while parent_id:
+            parent = await self._tree(parent_id)
+            if (turn := _last_turn_in(parent)) or not parent.is_added:
+                return turn
+            parent_id = await self._parent_of(parent_id)
+        return None
+
+    async def rulings(self) -> list[Ruling]:
+        own = await self._tree(self._id)
+        ours = (task for each, task in own.steps() if each.is_part_of(own))
+        return [ruling for task in ours for ruling in rulings_of(task)]
+
+    async def ruling_on_call(self) -> Ruling | None:
+        own = await self._tree(self._id)
+        rulings = [each for each in rulings_before(own, self._reference) if each.subject == "call"]
+        invocation = invocations(own).get(self._reference)
+        return rulings[invocation.place] if rulings and invocation else None
+
+    async def other_calls(self, tool: str) -> int:
+        """Within an execution, those listed earlier. Another's all count, as it may be ahead."""
+        root_id = self._job.metadata.get("root_id")
+        root_id = root_id or (await _outlasting_outages(partial(self._roots.of, self._id))).id
+        root = await self._tree(root_id)
+        unmade = {call.id for each in root.walk() for _, call in settled_calls(each) if call.error}
+        ids = [c.id for c in answers.calls_of(root) if c.name == tool and c.id not in unmade]
+        from_here_on = ids[ids.index(self._call_id) :] if self._call_id in ids else []
+        return len(ids) - sum(each.startswith(self._id) for each in from_here_on)
+
+    async def approved_calls(self) -> Sequence[ToolCall]:
+        pause = await self._last_pause("tool_calls")
+        if pause is None or pause.output_data.get("approved") is not True:
+            return []
+        asked = plan_values.restored((pause.input_data or {}).get("tool_calls") or [])
+        return [ToolCall(call["name"], user_arguments(call["inputParameters"])) for call in asked]
+
+    async def choices(self) -> Sequence[str]:
+        pause = await self._last_pause("agent_options")
+        indexes = (pause.input_data or {})["agent_options"] if pause else {}
+        return sorted(indexes, key=lambda name: int(indexes[name]))
+
+    async def plan_decisions(self) -> Sequence[Decision]:
+        team_id = await self._parent_of(await self._parent_of(self._id))
+        plans = [each for each in (await self._tree(team_id)).children.values() if each.is_plan]
+        return [decision for plan in plans for decision in decisions_of(plan)]
+
+    async def ask(self, agent: AgentConfig, prompt: str) -> AgentResult[Any]:
+        key = f"{self._call_id}:{names.digest(f'{agent.model} {agent.instructions} {prompt}')}"
+        request = AgentRequest(agent_config=agent, prompt=prompt, idempotency_key=key)
+        started = await _outlasting_outages(partial(self._client.start_agent, request))
+        reader, delay = TreeReader(self._client, started.execution_id or ""), _FIRST_LOOK
+        while not (run := await _outlasting_outages(reader.read)).status.ended:
+            await anyio.sleep(delay)
+            delay = min(delay * 1.5, _SLOWEST_LOOK)
+        return build_result(run)
+
+    async def _tree(self, execution_id: str) -> Execution:
+        if execution_id not in self._trees:
+            reader = TreeReader(self._client, execution_id)
+            self._trees[execution_id] = await _outlasting_outages(reader.read)
+        return self._trees[execution_id]
+
+    async def _parent_of(self, execution_id: str) -> str:
+        read = partial(self._engine.workflow, execution_id, tasks=False)
+        return (await _outlasting_outages(read)).parent_workflow_id or ""
+
+    async def _last_pause(self, key: str) -> TaskRecord | None:
+        """The last with `key` in its input, which only the whole workflow shows."""
+        workflow = await _outlasting_outages(partial(self._engine.workflow, self._id, tasks=True))
+        pauses = (task for task in reversed(workflow.tasks) if task.task_type == HUMAN)
+        return next((task for task in pauses if key in (task.input_data or {})), None)
+
+
+def _last_turn_in(team: Execution) -> Turn | None:
+    ended = [child for child in team.children.values() if child.status.ended]
+    return answers.turn_of(ended[-1]) if ended else None
+
+
+async def _outlasting_outages(attempt: Callable[[], Awaitable[T]]) -> T:
+    """A worker's exception fails its run, which a server's restart must not."""
+    failures = 0
+    while True:
+        try:
+            return await attempt()
+        except AgentError as error:
+            if not retry.if_transient(error):
+                raise
+            failures += 1
+            await anyio.sleep(retry.backoff(failures, error))

@@ -1,0 +1,165 @@
+"""One Conductor run, as a handle needs it."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Any
+
+import anyio
+import msgspec
+
+from agentkit_client._definition.escaping import inert
+from agentkit_client._run.answers import as_one_verdict, unfit_edit
+from agentkit_client._run.feed import Feed
+from agentkit_client._server_loop.answering import deliver
+from agentkit_client._server_loop.compiler.approvals.reading import is_gate
+from agentkit_client._server_loop.compiler.tools import ToolWorker
+from agentkit_client._server_loop.compiler.worker import Worker
+from agentkit_client._server_loop.deltas import DeltaStreams
+from agentkit_client._server_loop.watch.context import WatchContext
+from agentkit_client._server_loop.watch.watcher import Watcher
+from agentkit_client.errors import AgentAPIError, AgentError, UnsupportedError
+from agentkit_client.results import Pause, RunStatus, Status
+
+_LOOKS_AFTER_STEERING = (0.05, 0.2)  # seconds
+
+
+class ConductorRun:
+    """Steers one run, and leaves following it to its watcher.
+
+    Attributes:
+        workers: Those of its agent, if this process has that.
+    """
+
+    def __init__(
+        self, context: WatchContext, deltas: DeltaStreams | None, execution_id: str, *, is_new: bool
+    ) -> None:
+        self.feed = Feed(execution_id)
+        self.watcher = Watcher(context, self.feed, is_new=is_new)
+        self.workers: Mapping[str, Worker] = {}
+        self._id = execution_id
+        self._deltas = deltas
+        self._client = context.client
+        self._engine = context.engine
+
+    def fail(self, error: AgentError) -> None:
+        self.feed.fail(error)
+
+    def followed(self, *, events: bool) -> AbstractContextManager[None]:
+        watching = self.watcher.followed(events=events)
+        return self._deltas.added_to(watching, self.feed) if events and self._deltas else watching
+
+    def doubt_pauses(self) -> None:
+        if self.feed.pauses:
+            self.feed.withhold_pauses()
+            self.watcher.ring()
+
+    def check_soon(self) -> None:
+        self.watcher.ring()
+
+    def holdup(self) -> str | None:
+        return self.watcher.stalls.holdup()
+
+    async def status(self) -> RunStatus:
+        root = await self.watcher.check()
+        return RunStatus(
+            execution_id=self._id,
+            status=root.status,
+            pauses=list(self.feed.pauses),
+            reason=root.cause,
+            holdup=self.holdup(),
+        )
+
+    async def answer(self, pause: Pause, answer: dict[str, Any]) -> None:
+        answer = self._checked(pause, answer)
+        async with self.watcher.reading:  # a record read meanwhile would reopen the pause
+            try:
+                await deliver(self._client, self._engine, pause, answer)
+            finally:
+                self.watcher.on_answered(pause.id)  # if it failed, the next record reopens it
+
+    async def signal(self, message: str) -> None:
+        send = partial(self._client.signal_agent, self._id, inert(message))
+        if not await self._steer("signal", "_signal_injection", inert(message), send):
+            raise UnsupportedError(f"run {self._id} has ended, so no model would see a signal")
+
+    async def stop(self) -> None:
+        await self._steer(
+            "stop", "_stop_requested", True, partial(self._client.stop_agent, self._id)
+        )
+
+    async def cancel(self, reason: str | None) -> None:
+        try:
+            # The server would turn a failed run into a cancelled one, and lose its reason.
+            if not (await self._client.get_agent_status(self._id)).status.ended:
+                await self._client.cancel_agent(self._id, reason)
+        except AgentAPIError as error:
+            if error.status != 409:  # it has just completed
+                raise
+        self.watcher.ring()
+
+    async def suspend(self) -> None:
+        if (await self._client.get_agent_status(self._id)).status.ended:
+            raise UnsupportedError(f"run {self._id} has ended, so it cannot be suspended")
+        await self._client.pause_agent(self._id)
+
+    async def resume(self) -> None:
+        status = (await self._client.get_agent_status(self._id)).status
+        if status is not Status.PAUSED:
+            raise UnsupportedError(f"run {self._id} is {status}, not suspended")
+        await self._client.resume_agent(self._id)
+        self.watcher.ring()
+
+    def _checked(self, pause: Pause, answer: dict[str, Any]) -> dict[str, Any]:
+        if "verdicts" not in answer or pause.kind != "approval":
+            return answer
+        if not is_gate(pause.id):
+            if whole := as_one_verdict(answer):
+                return whole
+            raise UnsupportedError(
+                f"run {self._id} is in the server's own loop, as those of release 0.1.0 are, which "
+                "cannot deny or edit a single call: answer with approve() or reject()"
+            )
+        for call in pause.tool_calls:  # a tool checks more than its schema can say
+            edited, worker = answer["verdicts"][call.id].get("args"), self.workers.get(call.name)
+            if edited is not None and isinstance(worker, ToolWorker):
+                try:
+                    worker.tool.validate(edited)
+                except ValueError as error:
+                    raise unfit_edit(call, error) from error
+        return answer
+
+    async def _steer(
+        self, action: str, variable: str, value: object, send: Callable[[], Awaitable[object]]
+    ) -> bool:
+        """Have `send` set a variable of the run. False if the run has ended.
+
+        The server says yes even where nothing would listen. It also writes the variable without
+        a lock, so a step that it is taking at that moment puts the old value back.
+        """
+        workflow = await self._engine.workflow(self._id, tasks=False)
+        if workflow.status.ended:
+            return False
+        tasks = (workflow.workflow_definition or {}).get("tasks")
+        if tasks and f"variables.{variable}".encode() not in msgspec.json.encode(_own(tasks)):
+            raise UnsupportedError(
+                f"run {self._id} would ignore {action}(): only an agent that calls tools itself "
+                "takes further turns. cancel() ends any run"
+            )
+        old = workflow.variables.get(variable)
+        await send()
+        for delay in _LOOKS_AFTER_STEERING if old != value else ():
+            await anyio.sleep(delay)
+            workflow = await self._engine.workflow(self._id, tasks=False)
+            if workflow.variables.get(variable) == old and not workflow.status.ended:
+                await send()
+        return True
+
+
+def _own(definition: Any) -> Any:
+    """A workflow's definition without those of its members."""
+    if isinstance(definition, list):
+        return [_own(item) for item in definition]
+    if isinstance(definition, dict):
+        return {key: _own(item) for key, item in definition.items() if key != "subWorkflowParam"}
+    return definition

@@ -1,0 +1,203 @@
+"""Holding a claimed task, and reporting on it.
+
+A claim alone lasts an hour, however dead its worker. So each is turned at once into a short
+lease: the task is requeued with a delay, and that is repeated for as long as it runs.
+
+The server rewrites a task's whole record without a lock. A renewal or a poll that crosses the
+outcome can thus reopen the task, which is then offered again. The server goes on with a request
+that its client has given up on, so a slow renewal is waited for and not abandoned.
+"""
+
+import logging
+import math
+import uuid
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import anyio
+
+from agentkit_client._conductor.engine_api import EngineApi
+from agentkit_client._definition.escaping import inert
+from agentkit_client._server_loop.workers.lease_state import LEASE_SECONDS, RENEW_EVERY, LeaseState
+from agentkit_client._transport import retry
+from agentkit_client.errors import AgentAuthError, AgentError
+from agentkit_client.wire._tasks import Task, TaskUpdate
+
+logger = logging.getLogger("agentkit_client.workers")
+
+WORKER_PREFIX = "agentkit-client-"
+_RENEWAL_TIMEOUT = 15.0  # a node that has just started can need ten seconds
+_POLL_PATIENCE = 3.0  # how long an outcome keeps out of a poll's way
+
+T = TypeVar("T")
+
+
+def new_worker_id() -> str:
+    return WORKER_PREFIX + uuid.uuid4().hex[:12]
+
+
+def requeue(execution_id: str, task_id: str, worker_id: str) -> TaskUpdate:
+    """The update that offers a task to any worker at once."""
+    return TaskUpdate(
+        workflow_instance_id=execution_id,
+        task_id=task_id,
+        worker_id=worker_id,
+        status="IN_PROGRESS",
+        output_data={},
+        callback_after_seconds=0,
+    )
+
+
+class Lease:
+    """The I/O around a `LeaseState`. `renew_if_due` is awaited beside the other methods."""
+
+    def __init__(
+        self,
+        engine: EngineApi,
+        task: Task,
+        worker_id: str,
+        poll_returned: Callable[[], Awaitable[None]],
+    ) -> None:
+        self._engine = engine
+        self._task = task
+        self._worker_id = worker_id
+        self._poll_returned = poll_returned
+        self._renewals: dict[anyio.Event, float] = {}  # those under way, and when each was sent
+        self._ended = anyio.Event()
+        self.state = LeaseState(anyio.current_time())
+        self.outcome: TaskUpdate | None = None
+
+    @property
+    def may_have_a_holder(self) -> bool:
+        """A busy server also offers a task whose worker is alive."""
+        return self._task.poll_count > 1 and self._engine.profile.holds_dead_claims
+
+    async def is_contested(self) -> bool:
+        """Whether another's renewal or outcome has changed the task since our poll."""
+        task = await self._persist(partial(self._engine.task, self._task.task_id))
+        return (task.status, task.worker_id) != ("IN_PROGRESS", self._worker_id)
+
+    async def take(self) -> None:
+        await self._persist(self._renew)
+
+    async def lasts_another_round(self) -> bool:
+        with anyio.move_on_after(RENEW_EVERY):
+            await self._ended.wait()
+        return not self._ended.is_set()
+
+    async def renew_if_due(self) -> bool:
+        """True if the server accepted a renewal."""
+        now = anyio.current_time()
+        under_way_for = now - max(self._renewals.values(), default=-math.inf)
+        if self._ended.is_set() or not self.state.may_renew(now, under_way_for):
+            return False
+        try:
+            await self._renew()
+        except AgentError as error:
+            logger.debug("cannot renew the lease of %r: %s", self._task.task_type, error)
+            return False
+        return True
+
+    def end(self) -> None:
+        self._ended.set()
+
+    async def hand_back(self) -> None:
+        self.end()
+        await self._renewals_returned()
+        update = requeue(self._task.workflow_instance_id, self._task.task_id, self._worker_id)
+        await self._persist(partial(self._send, update))
+
+    async def complete(self, output: dict[str, Any]) -> None:
+        await self.conclude(self._update(status="COMPLETED", output_data=output))
+
+    async def fail(self, message: str) -> None:
+        # Terminal, or the server would run the tool twice more. The model sees only the output.
+        message = inert(message)
+        await self.conclude(
+            self._update(
+                status="FAILED_WITH_TERMINAL_ERROR",
+                output_data={"error": message},
+                reason_for_incompletion=message,
+            )
+        )
+
+    async def conclude(self, outcome: TaskUpdate) -> None:
+        """The lease is kept until the server has the outcome, however long that takes."""
+        self.outcome = outcome
+        await self._persist(partial(self._send_alone, outcome))
+        self.end()
+        await self._renewals_returned()
+        if self.state.outcome_may_be_undone:
+            await self._persist(partial(self._send, outcome))
+
+    async def _send_alone(self, outcome: TaskUpdate) -> None:
+        """Send it clear of our own renewals and polls."""
+        self.state.on_outcome_ready()
+        await self._renewals_returned()
+        if self.state.must_renew_before_outcome(anyio.current_time()):
+            await self._renew()  # no poll that begins after this can find the task
+        if self.state.has_lapsed:
+            with anyio.move_on_after(_POLL_PATIENCE):
+                await self._poll_returned()
+        await self._renewals_returned()
+        self.state.on_outcome_sent(anyio.current_time(), len(self._renewals))
+        await self._send(outcome)
+
+    async def _renewals_returned(self) -> None:
+        """On a very slow server they may overlap for ever, so the wait is limited."""
+        if self._renewals:
+            with anyio.move_on_after(_RENEWAL_TIMEOUT):
+                while self._renewals:
+                    await next(iter(self._renewals)).wait()
+
+    async def _renew(self) -> None:
+        if not self._engine.profile.holds_dead_claims:  # then the claim itself is the lease
+            self.state.on_accepted(anyio.current_time(), anyio.current_time())
+            return
+        # The count shows in the record, where it tells a live worker from a dead one.
+        renewal = self._update(
+            status="IN_PROGRESS",
+            output_data={"lease": self.state.on_renewal_sent()},
+            callback_after_seconds=LEASE_SECONDS,
+        )
+        self._renewals[returned := anyio.Event()] = anyio.current_time()
+        try:
+            await self._send(renewal, _RENEWAL_TIMEOUT)
+        finally:
+            del self._renewals[returned]
+            returned.set()
+
+    def _update(self, **fields: Any) -> TaskUpdate:
+        return TaskUpdate(
+            workflow_instance_id=self._task.workflow_instance_id,
+            task_id=self._task.task_id,
+            worker_id=self._worker_id,
+            **fields,
+        )
+
+    async def _send(self, update: TaskUpdate, timeout: float | None = None) -> None:
+        sent_at = anyio.current_time()
+        try:
+            await self._engine.update(update, timeout=timeout)
+        except AgentError as error:
+            self._engine.outages.on_failure("report on tool calls", error)
+            raise
+        self._engine.outages.on_success("report on tool calls")
+        self.state.on_accepted(sent_at, anyio.current_time())
+
+    async def _persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """Outlasts any outage, since giving up would run the tool again."""
+        failures = 0
+        while True:
+            try:
+                return await attempt()
+            except AgentError as error:
+                if not (retry.if_transient(error) or isinstance(error, AgentAuthError)):
+                    raise
+                failures += 1
+                is_refused = failures == 5 and isinstance(error, AgentAuthError)
+                level = logging.WARNING if is_refused else logging.DEBUG
+                logger.log(level, "cannot report on %r yet: %s", self._task.task_type, error)
+                delay = retry.backoff(failures, error, ceiling=RENEW_EVERY)
+            await anyio.sleep(delay)

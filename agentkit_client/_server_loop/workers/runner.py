@@ -1,0 +1,215 @@
+"""Running claimed tasks to their end."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TypeVar
+
+import anyio
+
+from agentkit_client import _codec
+from agentkit_client._conductor.engine_api import EngineApi
+from agentkit_client._definition import names
+from agentkit_client._definition.escaping import inert
+from agentkit_client._run import metrics
+from agentkit_client._run.limits import Limits
+from agentkit_client._run.supervisor import Supervisor, as_exception, describe
+from agentkit_client._server_loop.compiler.worker import Job, Record, Worker
+from agentkit_client._server_loop.workers.job import TaskJob, Threads
+from agentkit_client._server_loop.workers.launches import Launches
+from agentkit_client._server_loop.workers.lease import Lease, new_worker_id
+from agentkit_client._server_loop.workers.telemetry import causes, handle_observed, log_failure
+from agentkit_client.errors import AgentAPIError, AgentError, RuntimeClosedError
+from agentkit_client.wire._tasks import Task, TaskUpdate
+
+logger = logging.getLogger("agentkit_client.workers")
+
+T = TypeVar("T")
+
+_FINAL_REPORT_TIMEOUT = 5.0  # for reporting to a server that is down while we close
+_KEEP_OUTCOME = 15.0  # ample for the polls that are under way to return
+_KEEP_LATE_OUTCOME = 600.0  # ample for a lost claim to be found and offered again
+_CANCELLED = ("TERMINATED", "TIMED_OUT")
+_STATUS_TIMEOUT = 3.0  # the next renewal asks again
+_SIGN_OF_LIFE = 5.0  # for two renewals, and well within the time after which a claim is an orphan
+
+
+class Runner:
+    """Leases each task, runs its worker once and reports the outcome."""
+
+    def __init__(
+        self,
+        engine: EngineApi,
+        supervisor: Supervisor,
+        limits: Limits,
+        launches: Launches,
+        record_of: Callable[[Job], Record],
+        on_begin: Callable[[str], None],
+    ) -> None:
+        self.worker_id = new_worker_id()
+        self._engine = engine
+        self._supervisor = supervisor
+        self._capacity = limits.max_tool_calls
+        self._launches = launches
+        self._record_of = record_of
+        self._on_begin = on_begin
+        self._threads = Threads(limits.max_threads, supervisor)
+        self._jobs: dict[str, tuple[TaskJob, Lease]] = {}
+        self._outcomes: dict[str, TaskUpdate] = {}
+        self._reports: set[anyio.CancelScope] = set()
+        self._out_of_grace = False
+        self._job_ended = anyio.Event()
+        self._draining = anyio.Event()
+
+    @property
+    def running(self) -> int:
+        return len(self._jobs)
+
+    @property
+    def room(self) -> int:
+        return self._capacity - len(self._jobs)
+
+    def holds(self, task_id: str) -> bool:
+        return task_id in self._jobs
+
+    async def wait_for_room(self) -> None:
+        while self.room <= 0:
+            await self._job_ended.wait()
+
+    def accept(
+        self, task: Task, worker: Worker | None, poll_returned: Callable[[], Awaitable[None]]
+    ) -> None:
+        """Run `task`, or with no worker hand it back.
+
+        A task comes twice if an outage outlasts its lease, or if a busy server takes it for lost.
+        """
+        if self.holds(task.task_id):
+            _, lease = self._jobs[task.task_id]
+            lease.state.on_claimed_again()
+            return
+        job = TaskJob(task, self._threads)
+        lease = Lease(self._engine, task, self.worker_id, poll_returned)
+        self._jobs[task.task_id] = job, lease
+        self._supervisor.spawn(partial(self._run_and_report, task, job, lease, worker))
+
+    async def drain(self, grace: anyio.CancelScope) -> None:
+        """Wait for the jobs; those that outlast the grace are cancelled and handed back."""
+        self._draining.set()
+        with grace:
+            await self._wait_until_idle()
+        self._out_of_grace = True
+        for job, _ in self._jobs.values():
+            job.interrupt()
+        for report in self._reports:
+            report.deadline = anyio.current_time() + _FINAL_REPORT_TIMEOUT
+        await self._wait_until_idle()
+        self._outcomes.clear()
+
+    async def _wait_until_idle(self) -> None:
+        while self._jobs:
+            await self._job_ended.wait()
+
+    async def _run_and_report(
+        self, task: Task, job: TaskJob, lease: Lease, worker: Worker | None
+    ) -> None:
+        try:
+            report: Callable[[], Awaitable[None]] = lease.hand_back
+            if outcome := self._outcomes.get(task.task_id):
+                report = partial(lease.conclude, outcome)
+            elif worker is not None and lease.may_have_a_holder and await self._is_held(lease):
+                return
+            elif worker is not None and not (lease.may_have_a_holder and self._draining.is_set()):
+                self._supervisor.spawn(partial(self._keep, job, lease))
+                await self._report(lease.take)
+                self._on_begin(job.execution_id)
+                report = await self._work(worker, task, job, lease)
+            await self._report(report)
+        except AgentError as error:
+            logger.warning("cannot report on %r: %s", task.task_type, error)
+            if isinstance(error, AgentAPIError) and error.status != 404:
+                # Refused, perhaps for its size. Left alone, the tool would run again and again.
+                with contextlib.suppress(AgentError):
+                    await self._report(partial(_report_refusal, lease, task.task_type, error))
+        finally:
+            job.end()
+            lease.end()
+            if lease.state.has_lapsed:
+                metrics.on_lease_lost(task.task_type)
+            self._remember(lease)
+            del self._jobs[task.task_id]
+            self._job_ended.set()
+            self._job_ended = anyio.Event()
+
+    async def _is_held(self, lease: Lease) -> bool:
+        """Whether the process that had the task before us gives a sign of life."""
+        with anyio.move_on_after(_SIGN_OF_LIFE):
+            await self._draining.wait()
+        return bool(await self._report(lease.is_contested))
+
+    def _remember(self, lease: Lease) -> None:
+        """A poll that crossed the outcome brings the task back, and must not run it again."""
+        if outcome := lease.outcome:
+            self._outcomes[outcome.task_id] = outcome
+            keep = _KEEP_LATE_OUTCOME if lease.state.has_lapsed else _KEEP_OUTCOME
+            asyncio.get_running_loop().call_later(keep, self._outcomes.pop, outcome.task_id, None)
+
+    async def _keep(self, job: TaskJob, lease: Lease) -> None:
+        """Each renewal has a task of its own, so that one with no reply holds up no other."""
+        while await lease.lasts_another_round() and self._supervisor.takes_work:
+            self._supervisor.spawn(partial(self._renew, job, lease))
+
+    async def _renew(self, job: TaskJob, lease: Lease) -> None:
+        """Renew the lease, and interrupt the job if its run is cancelled.
+
+        The reply to a renewal does not say so, and one that crosses the cancellation even puts the
+        task back as it was. Only the execution's own status is sure to show it.
+        """
+        if await lease.renew_if_due() and lease.outcome is None:
+            with contextlib.suppress(AgentError), anyio.move_on_after(_STATUS_TIMEOUT):
+                if await self._engine.bare_status(job.execution_id) in _CANCELLED:
+                    job.interrupt()
+
+    async def _work(
+        self, worker: Worker, task: Task, job: TaskJob, lease: Lease
+    ) -> Callable[[], Awaitable[None]]:
+        """Run the worker, and say what to report. A call that we cut short has no outcome."""
+        try:
+            with job.scope:
+                await self._launches.until_recorded(job)
+                record = self._record_of(job)
+                output = await handle_observed(worker, task, job, record, self._engine)
+                if not job.was_told_to_stop:
+                    return partial(lease.complete, output)
+            return lease.hand_back
+        except BaseException as error:
+            await as_exception(error)
+            if job.was_told_to_stop or (self._supervisor.is_closing and _is_from_closing(error)):
+                return lease.hand_back
+            log_failure(worker.name, job.call_id, error, in_user_code=error is job.user_error)
+            return partial(lease.fail, describe(error))
+
+    async def _report(self, send: Callable[[], Awaitable[T]]) -> T | None:
+        with anyio.move_on_after(_FINAL_REPORT_TIMEOUT if self._out_of_grace else None) as scope:
+            self._reports.add(scope)
+            try:
+                return await send()
+            finally:
+                self._reports.remove(scope)
+        return None
+
+
+async def _report_refusal(lease: Lease, name: str, error: AgentError) -> None:
+    """A model that is told that an action failed may ask for it again."""
+    if lease.outcome and lease.outcome.status == "COMPLETED" and not names.is_added(name):
+        await lease.complete({"result": _codec.unsent(inert(f"the server refused it: {error}"))})
+    else:
+        await lease.fail(f"its result was refused: {error}")
+
+
+def _is_from_closing(error: BaseException) -> bool:
+    """A tool that waits for a run of its own gets `RuntimeClosedError`, and may wrap it."""
+    if isinstance(error, BaseExceptionGroup):
+        return any(map(_is_from_closing, error.exceptions))
+    return any(isinstance(each, RuntimeClosedError) for each in causes(error))
