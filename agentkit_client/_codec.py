@@ -7,6 +7,7 @@ import logging
 import os
 from collections import deque
 from collections.abc import Callable, Mapping, MappingView
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -23,16 +24,25 @@ _CONVERSIONS: list[tuple[Any, Callable[[Any], Any]]] = [
 ]
 
 
+def parse_json(text: str | bytes) -> Any:
+    """JSON data, in which a number that a `float` would round is a `Decimal`.
+
+    Raises `ValueError`.
+    """
+    try:
+        return _DECODER.decode(text)
+    except (RecursionError, ArithmeticError) as error:
+        raise ValueError("the JSON is nested too deeply, or a number is out of range") from error
+
+
 def to_json(value: object) -> Any:
-    """`value` as plain JSON data. Raises `TypeError` if it has no JSON form."""
-    return msgspec.json.decode(msgspec.json.encode(value, enc_hook=_simplified))
+    """`value` as the data of `parse_json`. Raises `TypeError` if it has no JSON form."""
+    return _DECODER.decode(_ENCODER.encode(value))
 
 
 def to_text(value: object) -> str:
     """Text as it is, anything else as JSON."""
-    if isinstance(value, str):
-        return value
-    return msgspec.json.encode(value, enc_hook=_simplified).decode()
+    return value if isinstance(value, str) else _ENCODER.encode(value).decode()
 
 
 def sendable(value: object) -> Any:
@@ -73,6 +83,17 @@ def own_docstring(kind: type) -> str:
     """Without the signature that `dataclass` writes where there is none."""
     text = kind.__doc__ or ""
     return "" if text.startswith(f"{kind.__name__}(") else inspect.cleandoc(text)
+
+
+def _number(text: str) -> float | Decimal:
+    rounded, exact = float(text), Decimal(text)
+    return rounded if Decimal(repr(rounded)) == exact else exact
+
+
+def _decimal(value: Decimal) -> str | msgspec.Raw:
+    """What `parse_json` kept from being rounded is a number again. Any other is text."""
+    text = str(value)
+    return msgspec.Raw(text) if value.is_finite() and isinstance(_number(text), Decimal) else text
 
 
 def _simplified(value: Any) -> Any:
@@ -160,3 +181,7 @@ def _flatten(schema: dict[str, Any]) -> dict[str, Any]:
 
     flat: dict[str, Any] = expand(schema, ())
     return flat | {"$defs": recursive} if recursive else flat
+
+
+_DECODER = msgspec.json.Decoder(float_hook=_number)
+_ENCODER = msgspec.json.Encoder(enc_hook=_simplified, decimal_format=_decimal)

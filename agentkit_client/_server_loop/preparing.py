@@ -16,6 +16,7 @@ from agentkit_client._definition import names
 from agentkit_client._definition.budget import limits_of
 from agentkit_client._definition.escaping import inert
 from agentkit_client._definition.plan import Plan
+from agentkit_client._run.history import read_messages
 from agentkit_client._run.json_objects import json_object
 from agentkit_client._server_loop import starts
 from agentkit_client._server_loop.catalog import Catalog
@@ -177,7 +178,7 @@ class _Start:
         self._prompt = prompt
         self._options = options
         self._media = media
-        self._earlier = history.read_messages(options.get("history") or ())
+        self._earlier = read_messages(options.get("history") or ())
         self._context = inert(json_object("context", context)) if context else None
         self._plan: Json | None = None
         data.private = json_object("private", private) if private else {}
