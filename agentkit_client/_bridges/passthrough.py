@@ -1,18 +1,18 @@
-"""An agent whose own library runs its loop, here, as one task of the server."""
+"""An agent whose own library runs its loop, here, as one step of a run."""
 
 import dataclasses
+import inspect
 from collections.abc import Callable
-from functools import partial
 from typing import Any, Protocol
+
+import anyio.to_thread
 
 from agentkit_client import _codec
 from agentkit_client._bridges.naming import agent_name
 from agentkit_client._bridges.translation import is_instance
 from agentkit_client._definition import names
-from agentkit_client._server_loop.compiler.blueprint import Blueprint
-from agentkit_client._server_loop.compiler.worker import Job, Record
-from agentkit_client.errors import DefinitionError, UnsupportedError
-from agentkit_client.wire import AgentRequest
+from agentkit_client._definition.own_loop import OwnLoop
+from agentkit_client.errors import DefinitionError
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -70,19 +70,19 @@ def runs_in_process(agent: object) -> bool:
     )
 
 
-def compile_passthrough(wrapped: Passthrough) -> Blueprint:
+def own_loop(wrapped: Passthrough) -> OwnLoop:
+    """One without a name gets an alias of its framework's, under which it cannot be deployed."""
     library = _library_of(wrapped.agent)
     name = wrapped.name or (agent_name(library.name) if library.name else None)
+    prepare = wrapped.input or library.default_input()
+    conclude = wrapped.output or library.default_output
+
+    async def answer(prompt: str, conversation: str) -> Any:
+        returned = await library.invoke(await _adapted(prepare, prompt), conversation=conversation)
+        return _codec.to_json(await _adapted(conclude, returned))
+
     name = name or names.alias(library.framework, "unnamed")
-    worker = _WholeRun(
-        name=names.added(name, "run"),
-        library=library,
-        prepare=wrapped.input or library.default_input(),
-        conclude=wrapped.output or library.default_output,
-    )
-    config = {"name": name, "_worker_name": worker.name}
-    request = AgentRequest(framework=library.framework, raw_config=config)
-    return Blueprint(name=name, request=request, workers={worker.name: worker})
+    return OwnLoop(name=name, framework=library.framework, answer=answer)
 
 
 def _library_of(agent: object) -> Library:
@@ -95,20 +95,7 @@ def _library_of(agent: object) -> Library:
     return Graph(agent) if Graph.accepts(agent) else Chain(agent)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
-class _WholeRun:
-    """The worker for a run's only task."""
-
-    name: str
-    library: Library
-    prepare: Callable[[str], Any]
-    conclude: Callable[[Any], Any]
-    portable = False  # a live object holds clients, checkpointers and closures
-
-    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
-        if job.input.get("media"):
-            raise UnsupportedError(f"media cannot be passed to a {self.library.framework} agent")
-        given = await job.call(partial(self.prepare, _codec.to_text(job.input["prompt"])))
-        conversation = job.input.get("session_id") or job.execution_id
-        returned = await job.call(partial(self.library.invoke, given, conversation=conversation))
-        return {"result": _codec.to_json(await job.call(partial(self.conclude, returned)))}
+async def _adapted(adapter: Callable[[Any], Any], value: Any) -> Any:
+    """Calling an `async def` on the thread only makes the coroutine, which runs here."""
+    result = await anyio.to_thread.run_sync(adapter, value)
+    return await result if inspect.isawaitable(result) else result

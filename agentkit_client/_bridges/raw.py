@@ -1,9 +1,6 @@
 """A framework's agent, written in the JSON form that the server reads for that framework."""
 
-import copy
-import dataclasses
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypeAlias
 
 import msgspec
@@ -11,13 +8,8 @@ import msgspec
 from agentkit_client import _codec
 from agentkit_client._bridges import raw_dialects as dialects
 from agentkit_client._bridges.raw_dialects import Json
-from agentkit_client._definition.escaping import literal
 from agentkit_client._definition.tool import Tool
-from agentkit_client._server_loop.compiler.blueprint import Blueprint, by_name
-from agentkit_client._server_loop.compiler.tools import ToolWorker
-from agentkit_client._server_loop.compiler.worker import Job, Record, Worker, is_module_level
-from agentkit_client.errors import DefinitionError, UnsupportedError
-from agentkit_client.wire import AgentRequest, CompileResponse
+from agentkit_client.errors import DefinitionError
 
 Framework: TypeAlias = Literal[
     "openai", "google_adk", "langchain", "langgraph", "skill", "vercel_ai", "claude_agent_sdk"
@@ -65,77 +57,13 @@ class RawConfig:
             raise DefinitionError(
                 f"a raw config must be a mapping of JSON data: {error}"
             ) from error
-        self._name = _read(self)[0].name  # a mistake is reported where the config is written
+        dialects.check(framework, self.config)
+        self.approvals = _complete_tools(self.config, self.tools)
+        self.name: str = _skill_name(self.config) if framework == "skill" else self.config["name"]
+        _check_named(self.config, [*(tool.name for tool in self.tools), *self.workers])
 
     def __repr__(self) -> str:
-        return f"RawConfig({self.framework!r}, name={self._name!r})"
-
-
-async def blueprint_of(
-    raw: RawConfig, compile_agent: Callable[[AgentRequest], Awaitable[CompileResponse]]
-) -> Blueprint:
-    """The server's own translation of `raw` serves as the native form where one is needed."""
-    blueprint, approvals = _read(raw)
-    if not approvals and not _needs_routing(blueprint):  # a raw config can do neither
-        return blueprint
-    metadata = (await compile_agent(blueprint.request)).workflow_def.get("metadata", {})
-    if not (native := metadata.get("normalizedAgentDef")):
-        raise UnsupportedError(f"this server gives no native form of {raw!r}: use an Agent")
-    unplaced = set(approvals)
-    for tool in _native_tools(native):
-        if tool["name"] in approvals:
-            tool["approvalRequired"] = True
-            unplaced.discard(tool["name"])
-        if tool["toolType"] == "agent_tool":
-            tool["config"]["workerNames"] = list(blueprint.workers)
-    if unplaced:
-        raise DefinitionError(f"{raw!r} cannot pause for {min(unplaced)!r}: no model calls it")
-    return dataclasses.replace(blueprint, request=AgentRequest(agent_config=native))
-
-
-def _read(raw: RawConfig) -> tuple[Blueprint, set[str]]:
-    """Its blueprint in raw form, and the names of the tools that need approval."""
-    config = copy.deepcopy(raw.config)
-    dialects.check(raw.framework, config)
-    approvals = _complete_tools(config, raw.tools)
-    tasks = [_TaskWorker(name, function) for name, function in raw.workers.items()]
-    blueprint = Blueprint(
-        name=_skill_name(config) if raw.framework == "skill" else config["name"],
-        request=AgentRequest(framework=raw.framework, raw_config=literal(config)),
-        workers=by_name([*map(ToolWorker, raw.tools), *tasks]),
-        stateful=any(tool.stateful for tool in raw.tools),
-    )
-    _check_named(config, blueprint.workers.values())
-    return blueprint, approvals
-
-
-def _needs_routing(blueprint: Blueprint) -> bool:
-    """Whether the tasks of an agent tool must find their way to this very process."""
-    private = blueprint.stateful or not all(w.portable for w in blueprint.workers.values())
-    return private and any(
-        agent.get("crossSkillRefs")
-        or agent.get("agentFiles")
-        or any("agent" in tool for tool in dialects.tools_of(agent))
-        for agent in dialects.agents_in(blueprint.request.raw_config or {})
-    )
-
-
-@dataclasses.dataclass(frozen=True)
-class _TaskWorker:
-    name: str
-    function: Callable[[dict[str, Any]], Any]
-
-    @property
-    def portable(self) -> bool:
-        return is_module_level(self.function)
-
-    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
-        output = _codec.to_json(await job.call(partial(self.function, dict(job.input))))
-        if not isinstance(output, dict):
-            raise TypeError(
-                f"the worker {self.name!r} must return a dict, such as {{'result': ...}}"
-            )
-        return output
+        return f"RawConfig({self.framework!r}, name={self.name!r})"
 
 
 def _complete_tools(config: Json, served: list[Tool[..., Any]]) -> set[str]:
@@ -160,13 +88,13 @@ def _complete_tools(config: Json, served: list[Tool[..., Any]]) -> set[str]:
     return approvals
 
 
-def _check_named(config: Json, workers: Iterable[Worker]) -> None:
+def _check_named(config: Json, workers: Iterable[str]) -> None:
     text = msgspec.json.encode(config).decode()
     for worker in workers:
         # The server names a skill's tools `<skill>__<role>`.
-        made_up_by_server = "skillMd" in config and "__" in worker.name
-        if msgspec.json.encode(worker.name).decode() not in text and not made_up_by_server:
-            raise DefinitionError(f"the raw config names no task {worker.name!r}")
+        made_up_by_server = "skillMd" in config and "__" in worker
+        if msgspec.json.encode(worker).decode() not in text and not made_up_by_server:
+            raise DefinitionError(f"the raw config names no task {worker!r}")
 
 
 def _skill_name(config: Json) -> str:
@@ -177,14 +105,3 @@ def _skill_name(config: Json) -> str:
     if not (name := parse(config["skillMd"], "skillMd").name):
         raise DefinitionError("skillMd needs a name in its front matter")
     return name
-
-
-def _native_tools(agent: Json) -> Iterator[Json]:
-    if (agent.get("metadata") or {}).keys() & {"_framework_passthrough", "_graph_structure"}:
-        return  # its "tools" are steps that no model calls
-    for tool in agent.get("tools") or ():
-        yield tool
-        if tool["toolType"] == "agent_tool":
-            yield from _native_tools(tool["config"]["agentConfig"])
-    for member in agent.get("agents") or ():
-        yield from _native_tools(member)

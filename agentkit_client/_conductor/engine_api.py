@@ -1,13 +1,12 @@
 """The routes that workers and watchers use, which are not part of the public client."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 from urllib.parse import quote
 
 import msgspec
 
 from agentkit_client._conductor.outages import Outages
-from agentkit_client._server_loop.compiler.profile import ServerProfile
 from agentkit_client._transport import retry
 from agentkit_client._transport.http import Request, Transport
 from agentkit_client._transport.urls import segment
@@ -29,17 +28,9 @@ class _SearchPage(msgspec.Struct, Generic[T]):
 class EngineApi:
     """Calls beneath the agent API. Most are sent once: their callers pace their own retries."""
 
-    def __init__(
-        self, transport: Transport, profile_of: Callable[[], ServerProfile] = ServerProfile
-    ) -> None:
+    def __init__(self, transport: Transport) -> None:
         self.transport = transport
         self.outages = Outages(transport.url)
-        self._profile_of = profile_of
-
-    @property
-    def profile(self) -> ServerProfile:
-        """A runtime learns it only when it first has an agent to compile."""
-        return self._profile_of()
 
     async def workflow(self, execution_id: str, *, tasks: bool) -> FullExecution:
         query = {"includeTasks": "true" if tasks else "false"}

@@ -166,6 +166,7 @@ class Agent(Definition, Generic[OutputT]):
             agents=checked,
             strategy=Strategy.SEQUENTIAL,
             output_type=following.output_type,
+            on_server=self.on_server or following.on_server,
         )
         vars(pipeline).update({"name": name, "agents": earlier + later, _STEPS_ARE_CHAINED: True})
         return pipeline

@@ -1,4 +1,4 @@
-"""Definitions that are wrong, or that the server would accept and then not carry out."""
+"""Definitions that are wrong, or that hold something which could have no effect."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -9,7 +9,6 @@ from agentkit_client._definition.handoffs import OnToolResult
 from agentkit_client._definition.server_tools import ServerTool
 from agentkit_client._definition.strategy import Strategy
 from agentkit_client._definition.structure import (
-    DEFAULT_MAX_TOKENS,
     DISCUSSIONS,
     WITHOUT_LOOP,
     Definition,
@@ -22,7 +21,6 @@ from agentkit_client._definition.structure import (
     tools_of,
     walk,
 )
-from agentkit_client._definition.termination import MaxMessageTermination
 
 _ONE_STRATEGY = {
     "router": Strategy.ROUTER,
@@ -41,7 +39,7 @@ _LEAST_ANTHROPIC_THINKING = 1024
 
 def check(agent: Definition) -> None:
     """Raise for the first problem. Each names a field, and says what to do instead."""
-    rules = [_values, _thinking, _names, _required_tools, _guardrails]
+    rules = [_values, _thinking, _place, _names, _required_tools, _guardrails]
     rules += [_team, _team_loop, _team_model, _swarm, _plan] if is_team(agent) else [_lone_agent]
     for rule in rules:
         for problem in rule(agent):
@@ -53,64 +51,52 @@ def _given(agent: Definition, *fields: str) -> list[str]:
 
 
 def _values(agent: Definition) -> Iterator[str]:
-    if agent.model is not None:
+    if isinstance(agent.model, str):
         names.check_model(agent.model, f"agent {agent.name!r}")
     limits = "max_turns", "max_tokens", "thinking_budget_tokens", "timeout", "model_timeout"
     for limit in _given(agent, *limits):
         if getattr(agent, limit) <= 0:
             yield f"{limit} must be above zero"
     if not (isinstance(agent.instructions, str | None) or callable(agent.instructions)):
-        yield (
-            "instructions must be text or a function; the server resolves no prompt template, "
-            "so fill yours in a function"
-        )
+        yield "instructions must be text or a function: fill a prompt template in a function"
     if agent.output_retries < 0:
         yield "output_retries cannot be negative"
     if agent.output_retries and agent.output_type in (None, str):
         yield "output_retries needs an output_type for the answer to fit"
-    if agent.budget and any(each.strategy is Strategy.PLAN_EXECUTE for each in walk(agent)):
-        yield "a budget would miss the calls of a plan: set one on its planner and its fallback"
     if agent.include_contents not in (None, "default", "none"):
         yield f"include_contents must be 'default' or 'none', not {agent.include_contents!r}"
     if agent.prefill_tools:
         yield (
-            "the server would run prefill_tools past approvals and leave them out of the result: "
-            "call their functions in an instructions function, or use required_tools"
+            "prefill_tools would run past approvals: call their functions in an instructions "
+            "function, or use required_tools"
         )
     tools = (tool for each in walk(agent) for tool in tools_of(each))
     if agent.credentials and all(isinstance(tool, ServerTool) for tool in tools):
         yield "only function tools get credentials; in a header, pass Secret(name)"
-    if any(str(key).startswith("_") for key in agent.metadata or ()):
-        yield "the server takes metadata keys that start with '_' for its own flags: rename them"
     for field in _given(agent, *_ONE_STRATEGY):
         if agent.strategy is not _ONE_STRATEGY[field]:
             yield f"{field} needs strategy=Strategy.{_ONE_STRATEGY[field].name}"
 
 
 def _thinking(agent: Definition) -> Iterator[str]:
-    budget, provider = agent.thinking_budget_tokens, str(agent.model).partition("/")[0].lower()
-    if budget is None:
-        if agent.reasoning_effort and provider == "anthropic":
-            yield (
-                "the server drops reasoning_effort for Anthropic's models unless they think: "
-                "set thinking_budget_tokens too, or leave it out"
-            )
+    if (budget := agent.thinking_budget_tokens) is None:
         return
-    if agent.model and provider not in _THINKING_PROVIDERS:
-        yield "only Anthropic and Gemini are sent thinking_budget_tokens: use reasoning_effort"
-    if budget >= (most := agent.max_tokens or DEFAULT_MAX_TOKENS):
+    if budget >= (most := agent.max_tokens or budget + 1):
         yield f"thinking_budget_tokens leaves no room for an answer: raise max_tokens above {most}"
-    if provider != "anthropic":
-        return
-    if budget < _LEAST_ANTHROPIC_THINKING:
+    provider = agent.model.partition("/")[0].lower() if isinstance(agent.model, str) else None
+    if provider and provider not in _THINKING_PROVIDERS:
+        yield "only Anthropic and Gemini are sent thinking_budget_tokens: use reasoning_effort"
+    if provider == "anthropic" and budget < _LEAST_ANTHROPIC_THINKING:
         yield f"Anthropic takes no thinking_budget_tokens below {_LEAST_ANTHROPIC_THINKING}"
-    if agent.temperature not in (None, 1):
+    if provider == "anthropic" and agent.temperature not in (None, 1):
         yield "an Anthropic model that thinks takes no temperature: leave it out"
-    if tools_of(agent):
-        yield (
-            "with tools or in a swarm, Anthropic wants its thinking sent back, which the server "
-            "cannot do: give thinking_budget_tokens to an agent without tools, and call that one"
-        )
+
+
+def _place(agent: Definition) -> Iterator[str]:
+    called = [tool.agent for tool in agent.tools if isinstance(tool, ServerTool) and tool.agent]
+    for each in (*staff_of(agent), *called):
+        if each.on_server and not agent.on_server:
+            yield f"{each.name!r} within it has on_server=True: set that on both, or on neither"
 
 
 def _required_tools(agent: Definition) -> Iterator[str]:
@@ -144,13 +130,8 @@ def _names(agent: Definition) -> Iterator[str]:
 def _guardrails(agent: Definition) -> Iterator[str]:
     for each in guardrails_of(agent):
         subject = f"guardrail {each.name!r} has on_fail={each.on_fail!r}"
-        if agent.strategy is Strategy.PLAN_EXECUTE:
-            yield (
-                "a start that brings a plan would pass by its guardrails: "
-                "put them on its tools, planner and fallback"
-            )
-        if each.position == "input" and each.on_fail in ("retry", "fix"):
-            yield f"{subject}, but a run's prompt cannot be changed: use 'raise' or 'human'"
+        if each.position == "input" and each.on_fail == "retry":
+            yield f"{subject}, but a prompt cannot be asked for again: use another on_fail"
         if agent.agents and each.on_fail == "retry":
             yield f"{subject}, but a team cannot be asked again: put it on the member that answers"
 
@@ -179,11 +160,6 @@ def _team_loop(agent: Definition) -> Iterator[str]:
         # A router's one turn meets any condition, as does that of an agent without tools.
         if agent.strategy in WITHOUT_LOOP and agent.router is None:
             yield f"a {agent.strategy} team has no loop for {field} to end: set it on a member"
-        if takes_own_turns(agent) and not isinstance(getattr(agent, field), MaxMessageTermination):
-            yield (
-                "with both tools and agents, its only termination is MaxMessageTermination: "
-                "move the members into tools"
-            )
 
 
 def _team_model(agent: Definition) -> Iterator[str]:
@@ -240,12 +216,3 @@ def _plan(agent: Definition) -> Iterator[str]:
             yield f"include_contents would hide from {each.name!r} what it is to do: leave it out"
     if agent.planner_context and agent.planner is None:
         yield "planner_context needs a planner"
-    for tool in tools_of(agent):
-        instead = "call it from a function tool, or give it to an agent that is one of the tools"
-        if not isinstance(tool, ServerTool):
-            if any(each.on_fail == "human" for each in tool.guardrails):
-                yield f"a plan cannot pause for a review of {tool.name!r}: use approval_required"
-        elif tool.kind == "http" or tool.is_toolset:
-            yield f"in a plan the server would mangle the requests of {tool.name!r}: {instead}"
-        elif tool.approval_required or tool.guardrails:
-            yield f"a plan could skip the approval or guardrails of {tool.name!r}: {instead}"

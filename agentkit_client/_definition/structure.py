@@ -52,6 +52,7 @@ class Definition:
     cli_config: CliConfig | None
     include_contents: str | None
     metadata: Mapping[str, Any] | None
+    on_server: bool
 
 
 AgentT = TypeVar("AgentT", bound=Definition)

@@ -21,12 +21,12 @@ from agentkit_client._conductor.client import AgentClient, transport_of
 from agentkit_client._definition import names
 from agentkit_client._run.driving import OnPause, run_to_end, stream_to_end
 from agentkit_client._run.handle import AgentHandle
+from agentkit_client._run.start_options import StartOptions, check_options
 from agentkit_client._run.traced import traced
 from agentkit_client._server_loop.compiler.start_data import start_data_in
 from agentkit_client._server_loop.record.reader import TreeReader
 from agentkit_client._server_loop.record.result import build_result
 from agentkit_client._server_loop.session import Session, TurnTakenError
-from agentkit_client._server_loop.starts import StartOptions, check_options
 from agentkit_client._transport import retry
 from agentkit_client._transport.http import Request
 from agentkit_client.errors import AgentNotFoundError, DefinitionError

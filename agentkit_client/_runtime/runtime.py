@@ -16,6 +16,7 @@ from agentkit_client._run.batch import Batch, Prompts
 from agentkit_client._run.driving import OnPause, run_to_end, stream_to_end
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.limits import Limits
+from agentkit_client._run.start_options import StartOptions
 from agentkit_client._run.traced import traced
 from agentkit_client._runtime.conversation import Conversation
 from agentkit_client._runtime.health import Health
@@ -26,7 +27,6 @@ from agentkit_client._server_loop.inbox import find_pauses
 from agentkit_client._server_loop.releases import AgentVersion
 from agentkit_client._server_loop.serving import deployment_of
 from agentkit_client._server_loop.session import Session
-from agentkit_client._server_loop.starts import StartOptions
 from agentkit_client._transport.options import HttpOptions
 from agentkit_client.errors import AgentError, DefinitionError, RuntimeClosedError
 from agentkit_client.events import Event

@@ -9,7 +9,6 @@ read from the step that follows the pause.
 import abc
 import uuid
 from functools import partial
-from http import HTTPStatus
 from typing import Any
 
 import anyio
@@ -51,15 +50,11 @@ async def deliver(
     try:
         await delivery.send()
     except AgentAPIError as error:
-        if error.status == HTTPStatus.CONFLICT and not engine.profile.accepts_second_answers:
-            raise _answered(pause) from error
         if error.status not in _NOT_OFFERED:
             raise
         await delivery.send_to_agent_route()
     else:
-        record = await delivery.until_taken()
-        if terms or engine.profile.accepts_second_answers:  # only a gate tells of an expiry
-            await delivery.confirm(record)
+        await delivery.confirm(await delivery.until_taken())
 
 
 async def end_pause(

@@ -2,9 +2,8 @@
 
 import contextlib
 import uuid
-import weakref
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 from weakref import WeakKeyDictionary
 
 import anyio
@@ -39,7 +38,6 @@ class Catalog:
         self.served: list[Blueprint] = []
         self._domains: WeakKeyDictionary[Blueprint, str] = WeakKeyDictionary()
         self._pinned: list[tuple[object, Blueprint]] = []
-        self._object_domains = _DomainsByIdentity()
         self._resolver: Resolver | None = None
 
     async def meet(self, client: AgentClient, check: Callable[[], object]) -> None:
@@ -64,15 +62,22 @@ class Catalog:
         if self._resolver is None:
             from agentkit_client._bridges.bridge import Resolver  # noqa: PLC0415
 
-            self._resolver = Resolver(transport_of(client), client.compile_agent)
-        return await self._resolver.resolve(agent, model)
+            self._resolver = Resolver(transport_of(client))
+        resolved = await self._resolver.resolve(agent, model)
+        if isinstance(resolved, Agent):
+            return resolved
+        from agentkit_client._server_loop import foreign  # noqa: PLC0415
+
+        if isinstance(resolved, foreign.OwnLoop):
+            return foreign.passthrough_blueprint(resolved)
+        return await foreign.blueprint_of(resolved, client.compile_agent)
 
     def blueprint(
         self, agent: object, *, model: str | None = None, timeout: float | None = None
     ) -> Blueprint:
         """Of a resolved agent."""
         if not isinstance(agent, Agent):
-            return self._foreign_blueprint(agent, model, timeout)
+            return cast(Blueprint, agent)
         if model is not None or timeout is not None:
             return compile_agent(agent, self.profile, model=model, timeout=timeout)
         # Kept on the agent: a weak dictionary would never free one whose tools refer back to it.
@@ -115,33 +120,3 @@ class Catalog:
         if blueprint not in self._domains:
             self._domains[blueprint] = uuid.uuid4().hex
         return self._domains[blueprint]
-
-    def _foreign_blueprint(
-        self, agent: object, model: str | None, timeout: float | None
-    ) -> Blueprint:
-        """A library's object can be changed, so each start reads it afresh unless it is served."""
-        from agentkit_client._bridges.bridge import compile_foreign  # noqa: PLC0415
-
-        if model is None and timeout is None:
-            for pinned, blueprint in self._pinned:
-                if pinned is agent:
-                    return blueprint
-        blueprint = compile_foreign(agent, self.profile, model=model, timeout=timeout)
-        self._domains[blueprint] = self._object_domains.of(agent)
-        return blueprint
-
-
-class _DomainsByIdentity:
-    """One domain for each live object, so that its runs share their polls.
-
-    The libraries' agents are unhashable, which rules out a `WeakKeyDictionary`.
-    """
-
-    def __init__(self) -> None:
-        self._known: dict[int, tuple[weakref.ref[object], str]] = {}
-
-    def of(self, agent: object) -> str:
-        if (key := id(agent)) not in self._known:
-            watch = weakref.ref(agent, lambda _: self._known.pop(key))
-            self._known[key] = watch, uuid.uuid4().hex
-        return self._known[key][1]

@@ -3,14 +3,12 @@
 import base64
 import os
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import anyio
 
+from agentkit_client._run.start_options import Media
 from agentkit_client._server_loop.compiler.loop.amendment import MOST_BYTES
 from agentkit_client.errors import DefinitionError
-
-Media: TypeAlias = str | os.PathLike[str] | bytes
 
 _SIGNATURES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
 _BY_URL = "put it at a URL that the server can download, and pass that"

@@ -11,13 +11,13 @@ from typing import Any
 import msgspec
 
 from agentkit_client._conductor.client import AgentClient
-from agentkit_client._conductor.workflow_store import Stored
 from agentkit_client._definition import names
 from agentkit_client._definition.budget import limits_of
 from agentkit_client._definition.escaping import inert
 from agentkit_client._definition.plan import Plan
 from agentkit_client._run.history import read_messages
 from agentkit_client._run.json_objects import json_object
+from agentkit_client._run.start_options import StartOptions, check_options
 from agentkit_client._server_loop import starts
 from agentkit_client._server_loop.catalog import Catalog
 from agentkit_client._server_loop.compiler import history
@@ -30,7 +30,7 @@ from agentkit_client._server_loop.compiler.stored_rules import with_workers_of
 from agentkit_client._server_loop.compiler.workflow import Json
 from agentkit_client._server_loop.media import is_inline, wire_media
 from agentkit_client._server_loop.registry import Registry
-from agentkit_client._server_loop.starts import StartOptions
+from agentkit_client._server_loop.workflow_store import Stored
 from agentkit_client.errors import AgentAPIError, DefinitionError, UnsupportedError
 from agentkit_client.wire import AgentRequest
 
@@ -68,7 +68,7 @@ class Preparer:
         turns: list[tuple[int, int]] | None = None,
     ) -> Prepared:
         """`turns` is for a conversation, as `StartData` describes."""
-        starts.check_options(prompt, options)
+        check_options(prompt, options)
         media = await wire_media(given) if (given := options.get("media")) else []
         start = _Start(prompt, options, media, StartData(turns=turns))
         if isinstance(agent, str):

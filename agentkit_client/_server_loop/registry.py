@@ -16,19 +16,19 @@ import anyio
 import msgspec
 
 from agentkit_client._conductor.client import AgentClient
-from agentkit_client._conductor.workflow_store import (
-    Stamp,
-    Stored,
-    WorkflowStore,
-    as_stored,
-    stamp_of,
-)
 from agentkit_client._definition import names
 from agentkit_client._server_loop.compiler import amendments
 from agentkit_client._server_loop.compiler.blueprint import Blueprint
 from agentkit_client._server_loop.compiler.loop.tools import TASK_DEFINITION, credentials_by_tool
 from agentkit_client._server_loop.compiler.stored_rules import rules_of
 from agentkit_client._server_loop.compiler.workflow import OURS, Json, ShapeError, agent_of
+from agentkit_client._server_loop.workflow_store import (
+    Stamp,
+    Stored,
+    WorkflowStore,
+    as_stored,
+    stamp_of,
+)
 from agentkit_client.errors import AgentAPIError, AgentNotFoundError, UnsupportedError
 from agentkit_client.wire import AgentRequest, CompileResponse
 

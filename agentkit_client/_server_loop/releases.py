@@ -11,11 +11,11 @@ import anyio
 
 from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._conductor.runs import find_runs
-from agentkit_client._conductor.workflow_store import Stored, as_stored
 from agentkit_client._run.listings import AgentVersion
 from agentkit_client._server_loop.compiler.blueprint import Blueprint
 from agentkit_client._server_loop.compiler.stored_rules import with_workers_of
 from agentkit_client._server_loop.registry import Registry
+from agentkit_client._server_loop.workflow_store import Stored, as_stored
 from agentkit_client._transport.http import Transport
 from agentkit_client.errors import AgentAPIError, AgentError, AgentNotFoundError, DefinitionError
 from agentkit_client.results import Status

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 import anyio
 
 from agentkit_client._conductor.client import AgentClient
-from agentkit_client._conductor.workflow_store import Stored
 from agentkit_client._run.supervisor import Supervisor
 from agentkit_client._server_loop.catalog import Catalog
 from agentkit_client._server_loop.compiler.blueprint import Blueprint
@@ -14,6 +13,7 @@ from agentkit_client._server_loop.compiler.stored_rules import with_workers_of
 from agentkit_client._server_loop.registry import Registry
 from agentkit_client._server_loop.releases import Releases
 from agentkit_client._server_loop.workers.pool import Claim, WorkerPool
+from agentkit_client._server_loop.workflow_store import Stored
 from agentkit_client.errors import AgentError, DefinitionError
 from agentkit_client.results import DeploymentInfo
 

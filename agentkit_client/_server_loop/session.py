@@ -11,9 +11,9 @@ from yarl import URL
 
 from agentkit_client._conductor.client import AgentClient, transport_of
 from agentkit_client._conductor.engine_api import EngineApi
-from agentkit_client._conductor.workflow_store import as_stored
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.limits import Limits
+from agentkit_client._run.start_options import StartOptions
 from agentkit_client._run.supervisor import BackgroundCall, Supervisor
 from agentkit_client._runtime.health import Health, check_health
 from agentkit_client._server_loop.catalog import Catalog
@@ -30,14 +30,13 @@ from agentkit_client._server_loop.releases import Releases
 from agentkit_client._server_loop.roots import Root, Roots
 from agentkit_client._server_loop.run import ConductorRun
 from agentkit_client._server_loop.serving import Deployments
-from agentkit_client._server_loop.starts import StartOptions
 from agentkit_client._server_loop.watch.context import WatchContext
 from agentkit_client._server_loop.workers.launches import Launches
 from agentkit_client._server_loop.workers.orphans import Orphans
 from agentkit_client._server_loop.workers.pool import Claim, WorkerPool
 from agentkit_client._server_loop.workers.runner import Runner
+from agentkit_client._server_loop.workflow_store import as_stored
 from agentkit_client.errors import (
-    AgentError,
     AgentNotFoundError,
     DefinitionError,
     RuntimeClosedError,
@@ -72,7 +71,7 @@ class Session:
         )
         self._client = client
         self._shutdown_grace = shutdown_grace
-        self._engine = EngineApi(transport_of(client), lambda: self.catalog.profile)
+        self._engine = EngineApi(transport_of(client))
         self._roots = Roots(self._engine)
         record_of = partial(TaskView, client, self._engine, self._roots, deps)
         self._runs: WeakValueDictionary[str, ConductorRun] = WeakValueDictionary()
@@ -260,41 +259,4 @@ class Session:
         """One claim is enough for a run, however often it is attached."""
         if claim is None:
             return
-        held = self._claims.setdefault(run.feed.execution_id, [])
-        if any(set(claim.queues) <= set(each.queues) for each in held):
-            claim.release()
-            return
-        held.append(claim)
-        claim.on_failure = run.fail  # this also keeps the run alive while it is served
-        run.watcher.until_end(partial(self._release, run.feed.execution_id))
-
-    def _release(self, execution_id: str) -> None:
-        for claim in self._claims.pop(execution_id, ()):
-            claim.release()
-
-    def _has_moving_runs(self) -> bool:
-        return self._watching.has_moving_runs()
-
-    def _on_tool_begun(self, execution_id: str) -> None:
-        """The server announces a call only when it has ended."""
-        run = self._runs.get(execution_id)
-        if run and run.watcher.state.wants_events:
-            run.watcher.ring_for_events()
-
-    def _fail_everyone(self, error: AgentError) -> None:
-        if isinstance(error, RuntimeClosedError):
-            self._closed = error
-        for run in list(self._runs.values()):
-            run.feed.fail(error, for_good=error is self._closed)
-        self.deployments.fail(error)
-
-    async def _wind_down(self) -> None:
-        self.supervisor.grace.deadline = anyio.current_time() + self._shutdown_grace
-        self._fail_everyone(RuntimeClosedError("the runtime was closed; its runs go on"))
-        await self._pool.stop_polling()
-        await self._runner.drain(self.supervisor.grace)
-
-    async def _clean_up(self) -> None:
-        if self._deltas:
-            await self._deltas.close()
-        await self._client.aclose()
+        hel

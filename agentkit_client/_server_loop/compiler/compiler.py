@@ -24,6 +24,7 @@ from agentkit_client._definition.structure import (
     walk,
 )
 from agentkit_client._definition.tool import Tool
+from agentkit_client._server_loop.compiler import refusals
 from agentkit_client._server_loop.compiler.blueprint import Blueprint, by_name
 from agentkit_client._server_loop.compiler.builder import Builder
 from agentkit_client._server_loop.compiler.callbacks import add_team_callbacks
@@ -70,6 +71,8 @@ def compile_agent(
 
     A start replaces the deployed definition of its name, so overrides go under an alias.
     """
+    if agent.on_server:
+        refusals.check(agent)
     name = agent.name
     if model is not None or timeout is not None:
         name = names.alias(name, "custom")

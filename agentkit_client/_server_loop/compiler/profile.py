@@ -34,12 +34,6 @@ class ServerProfile:
         runs_unreadable_calls: A call whose arguments cannot be read runs with none.
         limits_context_size: A run fails once its context and results pass 256 KB.
         lacks_start_data: A start takes no earlier turns, private data or budget.
-        holds_dead_claims: A task stays with the worker that claimed it for an hour, even if that
-            worker has died. Workers therefore hold each task on a short lease.
-        accepts_second_answers: An answer to a pause that has ended is reported as a success. The
-            winner is therefore read back from the run's record.
-        relaunches_failed_children: A member or a plan that fails before its parent has recorded
-            its start is run a second time. Workers therefore wait for that record.
     """
 
     skips_first_member: bool = True
@@ -60,9 +54,6 @@ class ServerProfile:
     runs_unreadable_calls: bool = True
     limits_context_size: bool = True
     lacks_start_data: bool = True
-    holds_dead_claims: bool = True
-    accepts_second_answers: bool = True
-    relaunches_failed_children: bool = True
 
 
 # Oldest first. `tests/profile` shows each fault on a running server.

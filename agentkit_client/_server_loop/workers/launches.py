@@ -46,7 +46,7 @@ class Launches:
     def _needs_check(self, execution_id: str, root_id: str | None) -> bool:
         is_root = execution_id == root_id or execution_id in self._run_ids
         is_safe = is_root or execution_id in self._checked
-        return not is_safe and self._engine.profile.relaunches_failed_children
+        return not is_safe
 
     async def _wait_for(self, execution_id: str, root_id: str | None) -> None:
         """Its ancestors too, since its failure can be theirs."""

@@ -71,7 +71,7 @@ class Lease:
     @property
     def may_have_a_holder(self) -> bool:
         """A busy server also offers a task whose worker is alive."""
-        return self._task.poll_count > 1 and self._engine.profile.holds_dead_claims
+        return self._task.poll_count > 1
 
     async def is_contested(self) -> bool:
         """Whether another's renewal or outcome has changed the task since our poll."""
@@ -152,9 +152,6 @@ class Lease:
                     await next(iter(self._renewals)).wait()
 
     async def _renew(self) -> None:
-        if not self._engine.profile.holds_dead_claims:  # then the claim itself is the lease
-            self.state.on_accepted(anyio.current_time(), anyio.current_time())
-            return
         # The count shows in the record, where it tells a live worker from a dead one.
         renewal = self._update(
             status="IN_PROGRESS",

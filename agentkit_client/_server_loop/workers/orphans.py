@@ -52,7 +52,7 @@ class Orphans:
     async def _rescue(self, execution_id: str, task: Task | TaskRecord) -> bool:
         if not task.task_id or not (task.worker_id or "").startswith(WORKER_PREFIX):
             return False
-        is_unleased = task.status == "IN_PROGRESS" and self._engine.profile.holds_dead_claims
+        is_unleased = task.status == "IN_PROGRESS"
         if is_unleased and not self._runner.holds(task.task_id):
             logger.warning("%r was claimed but never begun; handing it back", task.task_type)
             await self._engine.update(requeue(execution_id, task.task_id, self._runner.worker_id))

@@ -71,13 +71,11 @@ async def plan(
 
 async def _outline(agent: object, client: AgentClient) -> Node:
     """Raises what a start would raise for this definition. Only some frameworks need `client`."""
-    from agentkit_client._bridges.bridge import as_native  # noqa: PLC0415 (slow to import)
-
     catalog = Catalog()
     resolved = await catalog.resolve(agent, client)
     blueprint = catalog.blueprint(resolved)
-    if native := as_native(resolved):
-        return _agent(native, "agent")
+    if isinstance(resolved, Agent):
+        return _agent(resolved, "agent")
     workers = [Node(name=name, role="tool") for name in blueprint.workers if _is_users(name)]
     return Node(name=names.owner_of(blueprint.name), role="agent", children=workers)
 
