@@ -29,10 +29,10 @@ def scripted_model() -> Iterator[ScriptedModel]:
 
 @pytest.fixture
 def stub_server() -> Iterator[StubServer]:
-    """A stand-in for Conductor for this test: its `.url`, `.relay_url` and scripted `.model`."""
+    """A stand-in for Conductor for this test: its `.url` and scripted `.model`."""
     from agentkit_client.testing import StubServer  # noqa: PLC0415
 
-    with _on_its_own_thread(StubServer(relay=True)) as server:
+    with _on_its_own_thread(StubServer()) as server:
         yield server
 
 

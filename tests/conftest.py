@@ -1,49 +1,44 @@
-"""Fixtures. A test that takes `server` or `runtime` runs on the stub and on the real server.
+"""Fixtures. A test that takes `server` or `runtime` runs on a file and on the real server.
 
-Mark it `live_only` or `stub_only` to have just one. `make test-live` selects the real ones, and
-all that is in a folder named `live`, where tests may import what only its environment has.
+With the mark `every_store`, or the option `--every-store`, it runs on the stub too. The other marks
+in `KINDS` leave kinds out. `make test-live` selects the real server's, and all that is in a folder
+named `live`, where tests may import what only its environment has.
+
+Tests run in several processes. One that uses a fixed name on the real server takes turns with the
+others that do, by the mark `fixed_names`.
 """
 
 import asyncio
 import inspect
 import os
-import re
 import uuid
+from types import SimpleNamespace
 
-import aiohttp
 import pytest
 
 from agentkit_client import Agent, AgentRuntime
-from agentkit_client.testing import StubServer
+from agentkit_client.testing import ScriptedModel, StubServer
+from agentkit_client.testing._providers import provider_settings
 from tests.support import shared_server
 
-# Tests run in several processes. Those under the paths of one group take turns in the same one.
+KINDS = {
+    "every_store": {"file", "stub", "live"},
+    "conductor_only": {"stub", "live"},
+    "file_only": {"file"},
+    "stub_only": {"stub"},
+    "live_only": {"live"},
+}
+# The paths whose tests take turns in one process.
 GROUPS = {
-    # They use fixed names for agents or shared queues, which are global to the real server.
-    "fixed_names": (
-        "tests/approvals/test_in_plans.py",
-        "tests/approvals/test_rules.py",
-        "tests/approvals/test_verdicts.py::test_a_run_in_the_servers_own_loop",
-        "tests/chat/test_hidden_data.py",
-        "tests/definitions/test_conditions.py::test_a_model_that_never_calls",
-        "tests/definitions/test_conditions.py::test_an_answer_waits",
-        "tests/definitions/test_examples.py",
-        "tests/definitions/test_plans.py",
-        "tests/definitions/test_server_tools.py",
-        "tests/definitions/test_team_fields.py::test_a_plan",
-        "tests/definitions/test_team_fields.py::test_max_turns_of_a_team",
-        "tests/docs",
-        "tests/faults/test_many_runs.py::test_a_call_is_found",
-        "tests/frameworks/live/test_adk.py",
-        "tests/frameworks/live/test_examples.py",
-        "tests/frameworks/test_raw_configs.py",
-        "tests/service",
-        "tests/sync/test_blocking.py::test_a_run_with_a_pause",
-        "tests/workers",
-    ),
-    "the_queue_fetch": ("tests/loop/test_requests.py",),
+    "fixed_names": ("tests/docs", "tests/service", "tests/workers"),
     "slow_fixtures": ("tests/agentkit/live",),
 }
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--every-store", action="store_true", help="run unmarked tests on the stub too"
+    )
 
 
 def pytest_ignore_collect(collection_path, config):
@@ -55,16 +50,20 @@ def pytest_itemcollected(item):
     if "live" in folders or item.get_closest_marker("own_server"):
         item.add_marker(pytest.mark.live)
     for group, paths in GROUPS.items():
-        if item.nodeid.startswith(paths):
+        if item.nodeid.startswith(paths) or item.get_closest_marker(group):
             item.add_marker(pytest.mark.xdist_group(group))
 
 
 def pytest_generate_tests(metafunc):
     if "server" in metafunc.fixturenames:
-        marks = {mark.name for mark in metafunc.definition.iter_markers()}
-        kinds = [] if "live_only" in marks else ["stub"]
-        kinds += [] if "stub_only" in marks else [pytest.param("live", marks=pytest.mark.live)]
-        metafunc.parametrize("server", kinds, indirect=True)
+        marks = [mark.name for mark in metafunc.definition.iter_markers() if mark.name in KINDS]
+        kinds = KINDS["every_store"].intersection(*map(KINDS.get, marks))
+        assert kinds, f"the marks {marks} leave no store to run on"
+        if not (marks or metafunc.config.getoption("--every-store")):
+            kinds.remove("stub")
+        live = pytest.param("live", marks=pytest.mark.live)
+        cases = [live if kind == "live" else kind for kind in sorted(kinds)]
+        metafunc.parametrize("server", cases, indirect=True)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -89,7 +88,7 @@ def anyio_backend():
 
 @pytest.fixture(autouse=True)
 def _no_settings_from_outside(monkeypatch):
-    monkeypatch.delenv("AGENTKIT_RELAY_URL", raising=False)
+    monkeypatch.delenv("AGENTKIT_NAMESPACE", raising=False)
     for name in ("CONDUCTOR_SERVER_URL", "CONDUCTOR_AUTH_KEY", "CONDUCTOR_AUTH_SECRET"):
         monkeypatch.delenv(name, raising=False)
 
@@ -97,28 +96,31 @@ def _no_settings_from_outside(monkeypatch):
 @pytest.fixture(scope="session")
 async def live():
     """The real server: `.url`, its scripted `.model`, and the `.folder` of its database."""
-    relay = os.environ.get(shared_server.VARIABLE)
-    async with shared_server.joined(relay) if relay else shared_server.started() as server:
-        yield server
+    board = os.environ.get(shared_server.VARIABLE)
+    async with shared_server.joined(board) if board else shared_server.started() as server:
+        with pytest.MonkeyPatch.context() as patch:
+            _set_variables(patch, provider_settings(server.model.url))
+            yield server
 
 
 @pytest.fixture
-async def stub(request):
+async def file(tmp_path, monkeypatch):
+    """A new file's `.url`, and the scripted `.model` that this process's variables lead to."""
+    async with ScriptedModel() as model:
+        secret = {"CONDUCTOR_SECRET_TEST_TOKEN": "s3cret-token"}
+        _set_variables(monkeypatch, provider_settings(model.url) | secret)
+        yield SimpleNamespace(url=f"sqlite:///{tmp_path}/agents.db", model=model)
+
+
+@pytest.fixture
+async def stub():
     async with StubServer(secrets={"TEST_TOKEN": "s3cret-token"}) as server:
         yield server
-        marks = {mark.name for mark in request.node.iter_markers()}
-        if "server" in request.fixturenames and not marks & {"stub_only", "xdist_group"}:
-            assert not await _fixed_queues(server), (
-                "on the real server, another test could take these calls: add this one to GROUPS"
-            )
 
 
-async def _fixed_queues(stub):
-    """The shared queues that were polled, but for those with a random part in their name."""
-    stub.heal()
-    async with aiohttp.request("GET", f"{stub.url}/tasks/queue/polldata/all") as reply:
-        shared = [each["queueName"] for each in await reply.json() if not each["domain"]]
-    return [name for name in shared if not re.search(r"[0-9a-f]{8}", name)]
+def _set_variables(patch, variables):
+    for name, value in variables.items():
+        patch.setenv(name, value)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from agentkit_client.testing import faults
 from agentkit_client.testing._java import ServerStartError
 from agentkit_client.testing._local_conductor import LocalConductor
 from agentkit_client.testing._model_request import ModelRequest
-from agentkit_client.testing._script import call, delegate, fail, raw_call, reply, say
+from agentkit_client.testing._script import call, fail, raw_call, reply, say
 from agentkit_client.testing._scripted_model import ScriptedModel
 from agentkit_client.testing._stub.server import StubServer
 
@@ -16,7 +16,6 @@ __all__ = [
     "ServerStartError",
     "StubServer",
     "call",
-    "delegate",
     "fail",
     "faults",
     "raw_call",

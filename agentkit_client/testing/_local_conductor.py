@@ -15,12 +15,11 @@ from anyio.abc import Process
 from agentkit_client._conductor.client import AgentClient
 from agentkit_client._transport.options import HttpOptions
 from agentkit_client.errors import AgentError
-from agentkit_client.relay import Relay
 from agentkit_client.testing import _loopback
 from agentkit_client.testing._java import ServerStartError, find_jar, find_java
+from agentkit_client.testing._providers import PROVIDER_VARIABLES, provider_settings
 from agentkit_client.testing._script import Step
 from agentkit_client.testing._scripted_model import ScriptedModel, as_model
-from agentkit_client.wire._relay import PUBLIC_ADDRESSES
 
 _JVM_OPTIONS = ("-Xmx2g", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")  # for a quick start
 _SETTINGS = {
@@ -38,26 +37,6 @@ _PATIENT_SCRIPTS = {"CONDUCTOR_SCRIPT_MAX_EXECUTION_SECONDS": "60"}
 _HARMLESS = ("PATH", "HOME", "LANG", "LC_ALL", "TMPDIR", "TEMP", "SYSTEMROOT")
 
 
-def provider_settings(model_url: str) -> dict[str, str]:
-    """The variables that send one provider of each request format to a scripted model."""
-    origin = model_url.removesuffix("/v1")
-    keys = dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "XAI_API_KEY"), "scripted")
-    return keys | {
-        "OPENAI_BASE_URL": model_url,
-        "ANTHROPIC_BASE_URL": origin,
-        "GROK_BASE_URL": origin,
-        "OLLAMA_BASE_URL": origin,  # else the server's provider check dials localhost:11434
-    }
-
-
-def _base_url_variable(provider: str) -> str:
-    return f"{provider.upper()}_BASE_URL"
-
-
-def _as_list(urls: Iterable[str]) -> list[str]:
-    return [urls] if isinstance(urls, str) else list(urls)
-
-
 class LocalConductor:
     """Runs Conductor on 127.0.0.1 during an `async with` block. Starting takes about 30 s.
 
@@ -65,18 +44,16 @@ class LocalConductor:
     Maven (458 MB) into `~/.cache/agentkit-client`.
 
     Args:
-        model: A `ScriptedModel` or a script, which then answers for every `openai/...`,
-            `anthropic/...` and `grok/...` model; the server sees none of this process's keys.
-            Without one, it sees them all.
+        model: A `ScriptedModel` or a script, which then answers for every `provider/name` model;
+            the server sees none of this process's keys. Without one, it sees them all. Either
+            way, it hands the providers' keys and addresses to workers as secrets.
         version: The Conductor release. By default it is `CONDUCTOR_SERVER_VERSION`, or 3.32.3.
             A release given here also wins over `CONDUCTOR_SERVER_JAR`.
         port: A free one by default.
         data_dir: Keeps the database and `conductor.log`. By default they are deleted on exit.
-        env: More variables for the server; `CONDUCTOR_SECRET_<NAME>` defines a secret.
+        env: More variables for the server; `CONDUCTOR_SECRET_<NAME>` defines a secret. An
+            empty value leaves the variable out.
         settings: The server's Spring properties, such as `spring.datasource.url`.
-        relay: Start a model relay beside the server, for the server's `openai`, `anthropic` and
-            `grok`. A list in place of `True` adds the URLs that agents give as their `base_url`.
-        relay_port: A free one by default.
         startup_timeout: Seconds that a start may take, not counting the download.
 
     Raises:
@@ -92,8 +69,6 @@ class LocalConductor:
         data_dir: str | os.PathLike[str] | None = None,
         env: Mapping[str, str] | None = None,
         settings: Mapping[str, str] | None = None,
-        relay: bool | Iterable[str] = False,
-        relay_port: int = 0,
         startup_timeout: float = 300.0,
     ) -> None:
         self._model = None if model is None else as_model(model)
@@ -102,10 +77,6 @@ class LocalConductor:
         self._data_dir = None if data_dir is None else Path(data_dir).absolute()
         self._env = dict(env or {})
         self._settings = [f"--{k}={v}" for k, v in {**_SETTINGS, **(settings or {})}.items()]
-        self._base_urls = [] if isinstance(relay, bool) else _as_list(relay)
-        self._wants_relay = relay is not False
-        self._relay_port = relay_port
-        self._relay: Relay | None = None
         self._startup_timeout = startup_timeout
         self._process: Process | None = None
         self._resources = contextlib.AsyncExitStack()
@@ -114,13 +85,6 @@ class LocalConductor:
     def url(self) -> str:
         """The address to give to `AgentRuntime`."""
         return f"http://{_loopback.HOST}:{self._port}/api"
-
-    @property
-    def relay_url(self) -> str:
-        """The address to give to `AgentRuntime(relay=...)`."""
-        if self._relay is None:
-            raise AttributeError("this LocalConductor has started no relay: give it relay=True")
-        return self._relay.url
 
     @property
     def model(self) -> ScriptedModel:
@@ -140,8 +104,6 @@ class LocalConductor:
                 self._data_dir or resources.enter_context(tempfile.TemporaryDirectory())
             )
             self._claim_port()
-            if self._wants_relay:
-                self._relay = await resources.enter_async_context(self._new_relay())
             resources.push_async_callback(self._kill)
             await self._launch()
             self._resources = resources.pop_all()
@@ -155,12 +117,6 @@ class LocalConductor:
         await self._kill()
         self._claim_port()
         await self._launch()
-
-    def _new_relay(self) -> Relay:
-        env = self._environment()
-        providers = [f"{name}={env[_base_url_variable(name)]}" for name in PUBLIC_ADDRESSES]
-        upstreams = [*providers, *self._base_urls]
-        return Relay(upstreams, conductor=self.url, port=self._relay_port, shutdown_grace=0)
 
     def _claim_port(self) -> None:
         try:
@@ -196,11 +152,8 @@ class LocalConductor:
             inherited = {name: inherited[name] for name in _HARMLESS if name in inherited}
             inherited |= provider_settings(self._model.url)
         env = _PATIENT_SCRIPTS | inherited | _NO_CLOUD_LOOKUPS | self._env
-        if self._wants_relay:
-            # With no address of its own for a provider, the server reuses the last call's.
-            for provider, address in PUBLIC_ADDRESSES.items():
-                env[_base_url_variable(provider)] = env.get(_base_url_variable(provider)) or address
-        return env
+        secrets = {f"CONDUCTOR_SECRET_{name}": env.get(name) for name in PROVIDER_VARIABLES}
+        return {name: value for name, value in (secrets | env).items() if value}
 
     async def _answers(self) -> bool:
         options = HttpOptions(retries=0)

@@ -39,7 +39,7 @@ EXPORTS = {
         AgentClient AgentHandle AgentKitRuntime AgentRuntime Conversation Sessions mcp_server
     """,
     "agentkit_client.testing": """
-        LocalConductor ModelRequest ScriptedModel ServerStartError StubServer call delegate fail
+        LocalConductor ModelRequest ScriptedModel ServerStartError StubServer call fail
         faults raw_call reply say
     """,
     "agentkit_client.testing.faults": "Fault cut delay lost_reply mute reset status",

@@ -11,21 +11,20 @@ from agentkit_client.testing import ScriptedModel, say
 @pytest.mark.own_server
 @pytest.mark.timeout(600)
 async def test_dev_runs_a_conductor_with_this_shells_model(offline):
-    command = ("dev", "--port", "0", "--data-dir", "data", "--json", "--relay", "--relay-port", "0")
+    command = ("dev", "--port", "0", "--data-dir", "data", "--json")
     async with ScriptedModel([say("Hello")]) as model:
         keys = {"OPENAI_API_KEY": "scripted", "OPENAI_BASE_URL": model.url}
         async with offline.on_terminal(*command, patience=500, **keys) as terminal:
             try:
                 await terminal.shows('"}\n')
-                url, relay = json.loads(terminal.screen.splitlines()[-1]).values()
-                async with AgentRuntime(url, relay=relay) as runtime:
+                url = json.loads(terminal.screen.splitlines()[-1])["url"]
+                async with AgentRuntime(url) as runtime:
                     result = await runtime.run(Agent(name="greeter", model="openai/any"), "Hi")
             finally:
                 terminal.process.send_signal(signal.SIGINT)  # a kill would leave Java running
                 code = await terminal.exit_code()
 
     assert (code, result.text) == (0, "Hello")
-    assert model.requests[0].body["stream"]  # which only the relay asks for
     assert (offline.folder / "data/conductor.log").stat().st_size
     with pytest.raises(AgentConnectionError):
         async with AgentRuntime(url, http=HttpOptions(retries=0)) as runtime:

@@ -1,8 +1,9 @@
 """One Conductor for many test runs, which saves each of them its 30 s start.
 
 Run `python -m tests.support.shared_server` and export the variable that it prints. Given arguments,
-it runs Python on them with that variable set, and then stops. The server has one address for its
-model, so a relay stands there and asks every test run's scripted model.
+it runs Python on them with that variable set, and then stops. The server hands workers no
+provider's key, so each test run calls its own scripted model. For `on_server` agents it has one
+address, where a switchboard asks every test run's model.
 """
 
 import asyncio
@@ -20,13 +21,14 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from agentkit_client.testing import LocalConductor, ScriptedModel, ServerStartError
-from agentkit_client.testing._local_conductor import provider_settings
+from agentkit_client.testing._providers import PROVIDER_VARIABLES, provider_settings
 
 VARIABLE = "SHARED_CONDUCTOR"
 SERVER_ENV = {"CONDUCTOR_SECRET_TEST_TOKEN": "s3cret-token", "SERVER_ONLY": "leaked-from-server"}
+NO_PROVIDER_SECRETS = {f"CONDUCTOR_SECRET_{name}": "" for name in PROVIDER_VARIABLES}
 
 
-class Relay:
+class Switchboard:
     def __init__(self, session):
         self.session = session
         self.conductor = {}
@@ -65,9 +67,9 @@ class Relay:
 
 
 @contextlib.asynccontextmanager
-async def joined(relay_url):
+async def joined(board_url):
     async with ScriptedModel() as model:
-        async with aiohttp.request("POST", f"{relay_url}/join", data=model.url) as reply:
+        async with aiohttp.request("POST", f"{board_url}/join", data=model.url) as reply:
             conductor = await reply.json()
         yield SimpleNamespace(url=conductor["url"], folder=Path(conductor["folder"]), model=model)
 
@@ -79,12 +81,12 @@ async def started(**env):
             yield SimpleNamespace(url=conductor.url, folder=Path(folder), model=conductor.model)
 
 
-async def use(relay_url, arguments):
+async def use(board_url, arguments):
     if arguments:
-        command, env = [sys.executable, *arguments], os.environ | {VARIABLE: relay_url}
+        command, env = [sys.executable, *arguments], os.environ | {VARIABLE: board_url}
         done = await anyio.run_process(command, env=env, stdout=None, stderr=None, check=False)
         return done.returncode
-    print(f"export {VARIABLE}={relay_url}", flush=True)
+    print(f"export {VARIABLE}={board_url}", flush=True)
     with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
         await anext(signals)
     return 0
@@ -92,14 +94,16 @@ async def use(relay_url, arguments):
 
 async def main(start=started):
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
-        relay = Relay(session)
+        board = Switchboard(session)
         app = web.Application(client_max_size=2**30)
-        app.add_routes([web.post("/join", relay.join), web.post("/v1/{rest:.*}", relay.forward)])
+        app.add_routes([web.post("/join", board.join), web.post("/v1/{rest:.*}", board.forward)])
         async with (
             TestServer(app) as server,
-            start(**provider_settings(str(server.make_url("/v1")))) as conductor,
+            start(
+                **NO_PROVIDER_SECRETS, **provider_settings(str(server.make_url("/v1")))
+            ) as conductor,
         ):
-            relay.conductor = {"url": conductor.url, "folder": str(conductor.folder)}
+            board.conductor = {"url": conductor.url, "folder": str(conductor.folder)}
             return await use(str(server.make_url("")), sys.argv[1:])
 
 

@@ -24,34 +24,18 @@ async def dev(
         Path | None,
         typer.Option(file_okay=False, metavar="FOLDER", help="Keep the runs and the log here."),
     ] = None,
-    relay: Annotated[
-        bool, typer.Option("--relay", help="Also start the relay, so that answers stream.")
-    ] = False,
-    relay_port: Annotated[
-        int, typer.Option(min=0, max=65535, metavar="PORT", help="0 takes a free one.")
-    ] = 8090,
-    upstream: Annotated[
-        list[str] | None,
-        typer.Option(metavar="URL", help="An agent's base_url for the relay. Implies --relay."),
-    ] = None,
     json: Json = False,
 ) -> None:
     """Run a Conductor on 127.0.0.1 until Ctrl-C, with this shell's model keys."""
     from agentkit_client.testing import LocalConductor  # noqa: PLC0415 (slow to import)
 
     _output.tell(line(("Starting Conductor: about 30 s, after a first download of 458 MB.", "dim")))
-    wanted = upstream or relay
-    server = LocalConductor(port=port, data_dir=data_dir, relay=wanted, relay_port=relay_port)
-    async with server:
+    async with LocalConductor(port=port, data_dir=data_dir) as server:
         _output.tell(line(("✓ ready", "green"), ". In another shell:"))
         if json:
-            _output.write_json(
-                {"url": server.url} | ({"relay": server.relay_url} if wanted else {})
-            )
+            _output.write_json({"url": server.url})
         else:
             _output.write(f"export CONDUCTOR_SERVER_URL={server.url}")
-            if wanted:
-                _output.write(f"export AGENTKIT_RELAY_URL={server.relay_url}")
         await _watch_over(server.url)
 
 
