@@ -19,14 +19,16 @@ import msgspec
 
 from agentkit_client._conductor.client import AgentClient, transport_of
 from agentkit_client._definition import names
+from agentkit_client._engine.start import ConversationTurn
 from agentkit_client._run.driving import OnPause, run_to_end, stream_to_end
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.start_options import StartOptions, check_options
 from agentkit_client._run.traced import traced
 from agentkit_client._server_loop.compiler.start_data import start_data_in
+from agentkit_client._server_loop.loop import TurnTakenError
 from agentkit_client._server_loop.record.reader import TreeReader
 from agentkit_client._server_loop.record.result import build_result
-from agentkit_client._server_loop.session import Session, TurnTakenError
+from agentkit_client._server_loop.session import Session
 from agentkit_client._transport import retry
 from agentkit_client._transport.http import Request
 from agentkit_client.errors import AgentNotFoundError, DefinitionError
@@ -170,10 +172,9 @@ class Conversation(Generic[OutputT]):
             number += 1
             kept = self._trimmed(last.said)
             messages = [message for turn in kept.values() for message in turn]
-            ours = options | {"history": messages, "idempotency_key": f"{self._prefix}{number}"}
-            turns = [(key, len(turn)) for key, turn in kept.items()]
+            ours, turn = options | {"history": messages}, ConversationTurn(self._id, number)
             with contextlib.suppress(TurnTakenError):
-                return await self._session.start(agent, prompt, ours, turns)
+                return await self._session.start(agent, prompt, ours, turn)
 
     async def _attach(self, turn: _Turn, agent: object) -> AgentHandle[Any]:
         """With its tools served, since the process that started it may be gone."""

@@ -337,7 +337,7 @@ class AgentRuntime:
 
     async def health(self, timeout: float = 2.0) -> Health:
         """What the runtime is doing, and whether the server answers within `timeout` seconds."""
-        return await self._session.health(timeout)
+        return await self._session.check_health(timeout)
 
     async def _resolve(self, agent: object, model: str | None = None) -> object:
         return await self._session.catalog.resolve(agent, self.client, model)
