@@ -1,11 +1,15 @@
 """What a store lists: runs, schedules and versions."""
 
-from datetime import datetime, timedelta
+import re
+from datetime import UTC, datetime, timedelta
 from typing import TypedDict
 
 import msgspec
 
+from agentkit_client._definition import names
 from agentkit_client._redacted import Redacted
+from agentkit_client._run import cron
+from agentkit_client.errors import DefinitionError
 from agentkit_client.results import Status
 
 
@@ -29,6 +33,32 @@ class RunFilter(TypedDict, total=False):
     members: bool
 
 
+class RunQuery(msgspec.Struct, frozen=True, kw_only=True):
+    """A `RunFilter` that has been checked, with one form for each value."""
+
+    agent: str | None
+    status: Status | None
+    since: datetime | None
+    conversation: str | None
+    schedule: str | None
+    members: bool
+
+    @classmethod
+    def checked(cls, wanted: RunFilter) -> "RunQuery":
+        if unknown := wanted.keys() - RunFilter.__optional_keys__:
+            raise DefinitionError(f"runs() has no argument {min(unknown)!r}")
+        agent, status, since = wanted.get("agent"), wanted.get("status"), wanted.get("since")
+        conversation, schedule = wanted.get("conversation"), wanted.get("schedule")
+        return cls(
+            agent=None if agent is None else _agent(agent),
+            status=None if status is None else _status(status),
+            since=None if since is None else _moment(since),
+            conversation=None if conversation is None else _conversation(conversation),
+            schedule=None if schedule is None else cron.checked_name(schedule),
+            members=bool(wanted.get("members")),
+        )
+
+
 class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
     """A run as the search index has it, which may be a moment behind. `attach` gives the rest.
 
@@ -48,10 +78,10 @@ class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Schedule(Redacted, msgspec.Struct, frozen=True, kw_only=True):
-    """An agent that the server starts at set times.
+    """An agent that is started at set times.
 
     Attributes:
-        cron: As the server has it, with a first field for the second.
+        cron: As it was given, with single spaces between its fields.
         version: Of the deployed agent; `None` is whichever is the newest at each start.
     """
 
@@ -79,3 +109,31 @@ class AgentVersion(msgspec.Struct, frozen=True, kw_only=True):
     created_at: datetime | None
     open_runs: int
     missing_workers: list[str] = []
+
+
+def _agent(name: str) -> str:
+    if not isinstance(name, str):
+        raise DefinitionError(f"agent must be a name, not {type(name).__name__}")
+    names.check_searchable(name.strip())
+    return name.strip()
+
+
+def _status(given: str) -> Status:
+    try:
+        return Status(re.sub(r"[ -]", "_", str(given).strip().upper()))
+    except ValueError:
+        raise DefinitionError(f"status {given!r} is none of {', '.join(Status)}") from None
+
+
+def _moment(since: datetime | timedelta) -> datetime:
+    if isinstance(since, datetime):
+        return since
+    if isinstance(since, timedelta) and since >= timedelta():
+        return datetime.now(UTC) - since
+    raise DefinitionError(f"since must be a datetime, or a timedelta above zero, not {since!r}")
+
+
+def _conversation(given: str) -> str:
+    if not isinstance(given, str) or not given.strip():
+        raise DefinitionError(f"a conversation's id must be some text, not {given!r}")
+    return given
