@@ -1,0 +1,179 @@
+"""The file, behind one thread that reads and one that writes, so the event loop never waits."""
+
+import asyncio
+import sqlite3
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+from agentkit_client._sqlite import location, schema
+from agentkit_client.errors import DefinitionError, RuntimeClosedError
+
+T = TypeVar("T")
+Job: TypeAlias = Callable[[sqlite3.Connection], T]
+
+_SETTINGS = (
+    "journal_mode = WAL",
+    "fullfsync = ON",  # on macOS, a plain fsync leaves the data in the drive's cache
+    "foreign_keys = ON",
+    "secure_delete = ON",
+    "wal_autocheckpoint = 256",
+    "journal_size_limit = 2000000",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class _Write:
+    job: Job[Any]
+    durable: bool
+    urgent: bool
+    outcome: Future[Any] = field(default_factory=Future)
+
+
+class Database:
+    """Each job sees one state of the file, and a write is applied whole or not at all.
+
+    Writes that come during a commit share the next one, so many runs cost few syncs.
+
+    Attributes:
+        changed: Set after a commit that this process should hear of at once.
+    """
+
+    def __init__(self, path: Path, patience: float) -> None:
+        self.path = path
+        self.changed = threading.Event()
+        self._patience = patience
+        self._reader = ThreadPoolExecutor(1, "agentkit_client reader")
+        self._writer = ThreadPoolExecutor(1, "agentkit_client writer")
+        self._waiting: deque[_Write] = deque()
+        self._connections = ExitStack()
+        self._closed = False
+
+    async def open(self) -> None:
+        await self._on(self._writer, self._open)
+
+    async def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            await asyncio.shield(asyncio.wrap_future(self._writer.submit(self._close)))
+            self._writer.shutdown()
+
+    async def read(self, job: Job[T]) -> T:
+        return await self._on(self._reader, lambda: self._patiently(lambda: self._read(job)))
+
+    async def write(self, job: Job[T], *, durable: bool = True, urgent: bool = True) -> T:
+        """`job` may be run again after a rollback. Only a `durable` one outlasts a power cut."""
+        self._check_open()
+        write = _Write(job, durable, urgent)
+        self._waiting.append(write)
+        self._writer.submit(self._write_waiting)
+        with self._explained():
+            result: T = await asyncio.wrap_future(write.outcome)
+        return result
+
+    async def empty_log(self) -> None:
+        """Until this is done, the write-ahead log holds copies of what was deleted."""
+        deadline = time.monotonic() + self._patience
+        checkpoint = "PRAGMA wal_checkpoint(TRUNCATE)"
+        while await self._on(self._writer, lambda: self._writing.execute(checkpoint).fetchone()[0]):
+            if time.monotonic() > deadline:
+                raise location.unusable(self.path, "another program's reading holds up a deletion")
+            await asyncio.sleep(0.02)
+
+    def connect(self) -> sqlite3.Connection:
+        """The timeout is short because SQLite asks for a lock ever more seldom as it waits."""
+        return sqlite3.connect(
+            f"{self.path.as_uri()}?mode=rw",
+            uri=True,
+            timeout=0.05,
+            isolation_level=None,
+            check_same_thread=False,
+        )
+
+    def _open(self) -> None:
+        self.path = self.path.resolve()  # all processes must agree on the names beside it
+        location.prepare(self.path)
+        self._reading, self._writing = self.connect(), self.connect()
+        self._connections.callback(self._writing.close)
+        self._connections.callback(self._reading.close)
+        self._patiently(self._set_up)
+
+    def _set_up(self) -> None:
+        is_blank = schema.is_blank(self._writing, self.path)
+        for setting in _SETTINGS:
+            self._writing.execute(f"PRAGMA {setting}")
+        if is_blank:
+            self._transact([lambda db: schema.lay_out(db, self.path)], durable=True)
+
+    def _close(self) -> None:
+        self._reader.shutdown()
+        self._connections.close()
+
+    def _read(self, job: Job[T]) -> T:
+        with self._reading as db:
+            db.execute("BEGIN")
+            return job(db)
+
+    def _write_waiting(self) -> None:
+        writes = [self._waiting.popleft() for _ in range(len(self._waiting))]
+        if wanted := [write for write in writes if write.outcome.set_running_or_notify_cancel()]:
+            self._commit(wanted)
+
+    def _commit(self, writes: Sequence[_Write]) -> None:
+        jobs, durable = [write.job for write in writes], any(write.durable for write in writes)
+        try:
+            results = self._patiently(lambda: self._transact(jobs, durable=durable))
+        except Exception as error:
+            if len(writes) == 1 or location.code_of(error) == sqlite3.SQLITE_BUSY:
+                for write in writes:
+                    write.outcome.set_exception(error)
+            else:  # one job's failure must not be another's
+                self._commit(writes[: len(writes) // 2])
+                self._commit(writes[len(writes) // 2 :])
+            return
+        for write, result in zip(writes, results, strict=True):
+            write.outcome.set_result(result)
+        if any(write.urgent for write in writes):
+            self.changed.set()
+
+    def _transact(self, jobs: Sequence[Job[Any]], *, durable: bool) -> list[Any]:
+        with self._writing as db:
+            db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            db.execute("BEGIN IMMEDIATE")
+            return [job(db) for job in jobs]
+
+    def _patiently(self, attempt: Callable[[], T]) -> T:
+        """Try again for as long as another connection has the lock."""
+        deadline = time.monotonic() + self._patience
+        while True:
+            try:
+                return attempt()
+            except sqlite3.OperationalError as error:
+                is_locked = location.code_of(error) == sqlite3.SQLITE_BUSY
+                if not is_locked or self._closed or time.monotonic() > deadline:
+                    raise
+            time.sleep(0.001)
+
+    async def _on(self, thread: ThreadPoolExecutor, work: Callable[[], T]) -> T:
+        self._check_open()
+        with self._explained():
+            return await asyncio.wrap_future(thread.submit(work))
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise RuntimeClosedError("the runtime is closed")
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            raise location.unusable(self.path, error) from error
+        except (UnicodeEncodeError, OverflowError) as error:
+            raise DefinitionError(f"a value cannot be stored in {self.path}: {error}") from error

@@ -1,0 +1,108 @@
+"""Hearing of what any process does to runs, from the log of changes in the file."""
+
+import asyncio
+import sqlite3
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from agentkit_client._engine.store import Queue, Stop
+from agentkit_client._sqlite.database import Database
+
+_POLL_SECONDS = 0.025
+_CHANGES = """
+    SELECT changes.n, run_id, changes.worker, agent, label FROM changes
+    LEFT JOIN runs ON runs.id = run_id AND namespace = ? AND phase = 'queued'
+    WHERE changes.n > ? ORDER BY changes.n
+"""
+
+
+class _Change(NamedTuple):
+    n: int
+    run_id: str
+    worker: str | None
+    queued_agent: str | None
+    queued_label: str | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Watcher:
+    on_change: Callable[[], None]
+    closely: bool
+
+
+class News:
+    """Polls in a thread of its own, which costs far less than waking the event loop to do it."""
+
+    def __init__(self, database: Database, namespace: str, worker: str) -> None:
+        self._database = database
+        self._namespace = namespace
+        self._worker = worker
+        self._watchers: dict[str, list[_Watcher]] = {}
+        self._thread: threading.Thread | None = None
+        self._closed = False
+
+    async def open(self, on_queued: Callable[[Queue | None], None]) -> None:
+        """`on_queued` is given `None` if any queue may have a new run."""
+        self._on_queued = on_queued
+        latest = "SELECT coalesce(max(n), 0) FROM changes"
+        (seen,) = await self._database.read(lambda db: db.execute(latest).fetchone())
+        self._thread = threading.Thread(
+            target=self._poll,
+            args=(asyncio.get_running_loop(), seen),
+            name="agentkit_client news",
+            daemon=True,
+        )
+        self._thread.start()
+
+    async def close(self) -> None:
+        self._closed = True
+        self._database.changed.set()
+        if self._thread:
+            await asyncio.to_thread(self._thread.join)
+
+    def watch(self, run_id: str, on_change: Callable[[], None], *, closely: bool) -> Stop:
+        watcher = _Watcher(on_change, closely)
+        self._watchers.setdefault(run_id, []).append(watcher)
+
+        def stop() -> None:
+            if others := [each for each in self._watchers.pop(run_id, ()) if each is not watcher]:
+                self._watchers[run_id] = others
+
+        return stop
+
+    def tell(self, run_id: str, *, only_closely: bool = False) -> None:
+        for watcher in tuple(self._watchers.get(run_id, ())):
+            if watcher.closely or not only_closely:
+                watcher.on_change()
+
+    def _poll(self, loop: asyncio.AbstractEventLoop, seen: int) -> None:
+        with closing(self._database.connect()) as db:
+            while not self._closed and not loop.is_closed():
+                self._database.changed.wait(_POLL_SECONDS)
+                self._database.changed.clear()
+                with suppress(sqlite3.Error):  # a lasting one is reported by whoever reads next
+                    if rows := db.execute(_CHANGES, (self._namespace, seen)).fetchall():
+                        changes = [_Change(*row) for row in rows]
+                        news = [change for change in changes if change.worker != self._worker]
+                        if changes[0].n > seen + 1:
+                            loop.call_soon_threadsafe(self._tell_everybody)
+                        elif news:
+                            loop.call_soon_threadsafe(self._spread, news)
+                        seen = changes[-1].n
+
+    def _spread(self, changes: Sequence[_Change]) -> None:
+        for change in changes:
+            if change.queued_agent is not None:
+                self._on_queued(Queue(change.queued_agent, change.queued_label))
+        moved = {change.run_id for change in changes if change.worker is None}
+        for run_id in {change.run_id for change in changes}:
+            self.tell(run_id, only_closely=run_id not in moved)
+
+    def _tell_everybody(self) -> None:
+        """The log is short, and has dropped changes that this process had not read."""
+        self._on_queued(None)
+        for run_id in tuple(self._watchers):
+            self.tell(run_id)

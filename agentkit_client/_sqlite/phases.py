@@ -1,0 +1,97 @@
+"""A run's moves between waiting for a worker, being held by one, resting and having ended."""
+
+import time
+import uuid
+from sqlite3 import Connection
+from typing import Literal
+
+from agentkit_client._engine.store import Queue
+from agentkit_client.results import Status
+
+_ON_OFFER = "phase = 'queued' AND status = 'RUNNING' AND namespace = ? AND agent = ?"
+_AT_ONCE = 500  # so that a crowd of due runs does not keep the lock from other writers
+
+
+def queue(db: Connection, n: int) -> None:
+    db.execute(
+        """UPDATE runs SET phase = 'queued', queued_at = ?, wakes_at = NULL, worker = NULL,
+        lease = NULL WHERE n = ?""",
+        (time.time(), n),
+    )
+
+
+def hold(
+    db: Connection, namespace: str, source: Queue, worker: str, most: int
+) -> list[tuple[int, str]]:
+    """Give a worker the runs that have waited longest, each with the token of a new lease."""
+    rows = db.execute(
+        f"""SELECT n FROM runs INDEXED BY runs_on_offer WHERE {_ON_OFFER} AND label IS ?
+        ORDER BY queued_at LIMIT ?""",
+        (namespace, source.agent, source.label, most),
+    )
+    leases = [(n, uuid.uuid4().hex) for (n,) in rows]
+    db.executemany(
+        "UPDATE runs SET phase = 'held', worker = ?, lease = ? WHERE n = ?",
+        [(worker, token, n) for n, token in leases],
+    )
+    return leases
+
+
+def held_by(db: Connection, worker: str) -> dict[str, int]:
+    """The worker's runs, by the tokens of their leases."""
+    return dict(db.execute("SELECT lease, n FROM runs WHERE worker = ?", (worker,)))
+
+
+def set_aside(
+    db: Connection, n: int, phase: Literal["delayed", "resting"], until: float | None
+) -> None:
+    db.execute(
+        "UPDATE runs SET phase = ?, wakes_at = ?, worker = NULL, lease = NULL WHERE n = ?",
+        (phase, until, n),
+    )
+
+
+def end(db: Connection, n: int, status: Status, reason: str | None) -> None:
+    db.execute(
+        """UPDATE runs SET phase = 'ended', status = ?, ended_at = ?, wakes_at = NULL,
+        deadline = NULL, worker = NULL, lease = NULL WHERE n = ?""",
+        (status.value, time.time(), n),
+    )
+    if reason is not None:
+        db.execute("INSERT INTO reasons VALUES (?, ?)", (n, reason.encode(errors="replace")))
+
+
+def reopen(db: Connection, n: int) -> None:
+    db.execute(
+        """UPDATE runs SET phase = 'queued', status = 'RUNNING', queued_at = :now, ended_at = NULL,
+        deadline = :now + timeout WHERE n = :n""",
+        {"now": time.time(), "n": n},
+    )
+    db.execute("DELETE FROM reasons WHERE run = ?", (n,))
+
+
+def next_due(db: Connection) -> list[float]:
+    """The first waking and the first timeout, in any namespace."""
+    times = db.execute(
+        """SELECT (SELECT min(wakes_at) FROM runs WHERE wakes_at IS NOT NULL),
+        (SELECT min(deadline) FROM runs WHERE deadline IS NOT NULL)"""
+    ).fetchone()
+    return [each for each in times if each is not None]
+
+
+def move_due(db: Connection) -> None:
+    due = (time.time(), _AT_ONCE)
+    late = db.execute("SELECT n, timeout FROM runs WHERE deadline <= ? LIMIT ?", due).fetchall()
+    for n, timeout in late:
+        end(db, n, Status.TIMED_OUT, f"the run timed out after {timeout:g} seconds")
+    for (n,) in db.execute("SELECT n FROM runs WHERE wakes_at <= ? LIMIT ?", due).fetchall():
+        queue(db, n)
+
+
+def neglected(db: Connection, namespace: str, agent: str, seconds: float) -> list[Queue]:
+    rows = db.execute(
+        f"""SELECT DISTINCT label FROM runs INDEXED BY runs_on_offer
+        WHERE {_ON_OFFER} AND queued_at <= ?""",
+        (namespace, agent, time.time() - seconds),
+    )
+    return [Queue(agent, label) for (label,) in rows]

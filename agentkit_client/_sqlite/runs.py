@@ -1,0 +1,159 @@
+"""What anybody may do to a run: start it, read it, write to it, steer it and delete it."""
+
+import time
+import uuid
+from sqlite3 import Connection
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from agentkit_client._engine.start import Start
+from agentkit_client._engine.store import Letter, NewRun, Progress, Queue, RunRecord
+from agentkit_client._sqlite import agents, phases
+from agentkit_client.errors import AgentNotFoundError, UnsupportedError
+from agentkit_client.results import Status
+
+WAKING = ("answer", "message")
+
+
+class Run(NamedTuple):
+    """A run's row, as one transaction sees it."""
+
+    n: int
+    id: str
+    status: Status
+    phase: Literal["queued", "held", "delayed", "resting", "ended"]
+
+
+def find(db: Connection, namespace: str, run_id: str) -> Run:
+    row = db.execute(
+        "SELECT n, status, phase FROM runs WHERE id = ? AND namespace = ?", (run_id, namespace)
+    ).fetchone()
+    if row is None:
+        raise AgentNotFoundError(f"there is no run {run_id!r}", status=404)
+    n, status, phase = row
+    return Run(n, run_id, Status(status), phase)
+
+
+def start(
+    db: Connection, namespace: str, new: NewRun, schedule: str | None = None
+) -> tuple[str, bool]:
+    turn = new.start.turn
+    values = {
+        "id": str(uuid.uuid4()),
+        "namespace": namespace,
+        "agent": new.queue.agent,
+        "label": new.queue.label,
+        "version": new.version,
+        "key": new.key,
+        "conversation": turn and turn.conversation_id,
+        "turn": turn and turn.number,
+        "schedule": schedule,
+        "timeout": new.timeout or new.definition.timeout or None,
+        "now": time.time(),
+    }
+    if turn or new.key is not None:
+        same = "conversation = :conversation AND turn = :turn" if turn else "key = :key"
+        earlier = f"SELECT id FROM runs WHERE namespace = :namespace AND agent = :agent AND {same}"
+        if joined := db.execute(earlier, values).fetchone():
+            return joined[0], True
+    added = db.execute(
+        """INSERT INTO runs (id, namespace, agent, label, definition, version, key, conversation,
+            turn, schedule, timeout, created_at, queued_at, deadline)
+        VALUES (:id, :namespace, :agent, :label, :definition, :version, :key, :conversation,
+            :turn, :schedule, :timeout, :now, :now, :now + :timeout)""",
+        values | {"definition": agents.keep(db, new.definition)},
+    )
+    db.execute(
+        "INSERT INTO starts VALUES (?, ?)", (added.lastrowid, msgspec.json.encode(new.start))
+    )
+    return str(values["id"]), False
+
+
+def record(db: Connection, n: int) -> RunRecord:
+    run_id, agent, label, version, created_at, body, heading, data = db.execute(
+        """SELECT id, agent, label, version, created_at, body, heading, data FROM runs
+        JOIN starts ON run = runs.n JOIN definitions ON definitions.n = definition
+        WHERE runs.n = ?""",
+        (n,),
+    ).fetchone()
+    return RunRecord(
+        id=run_id,
+        definition=agents.decoded(heading, data),
+        start=msgspec.json.decode(body, type=Start),
+        queue=Queue(agent, label),
+        version=version,
+        created_at=created_at,
+    )
+
+
+def progress(db: Connection, run: Run, since: int) -> Progress:
+    reason, preview = db.execute(
+        """SELECT (SELECT body FROM reasons WHERE run = :n),
+        (SELECT body FROM previews WHERE run = :n)""",
+        {"n": run.n},
+    ).fetchone()
+    return Progress(
+        status=run.status,
+        phase="queued" if run.phase == "delayed" else run.phase,
+        reason=None if reason is None else reason.decode(),
+        entries=entries(db, run.n, since),
+        mail=mail(db, run.n),
+        preview=preview,
+    )
+
+
+def entries(db: Connection, n: int, since: int = 0) -> list[bytes]:
+    rows = db.execute(
+        "SELECT body FROM entries WHERE run = ? AND position >= ? ORDER BY position", (n, since)
+    )
+    return [body for (body,) in rows]
+
+
+def mail(db: Connection, n: int) -> list[Letter]:
+    rows = db.execute("SELECT id, kind, key, body, at FROM mail WHERE run = ? ORDER BY n", (n,))
+    return [
+        Letter(id=letter_id, kind=kind, key=key, body=body, at=at)
+        for letter_id, kind, key, body, at in rows
+    ]
+
+
+def post(db: Connection, run: Run, letter: Letter) -> Letter | None:
+    for earlier in mail(db, run.n):
+        if earlier.id == letter.id or (letter.key is not None and earlier.key == letter.key):
+            return earlier
+    if run.status.ended:
+        return None
+    letter = msgspec.structs.replace(letter, at=time.time())
+    db.execute(
+        "INSERT INTO mail (run, id, kind, key, at, body) VALUES (?, ?, ?, ?, ?, ?)",
+        (run.n, letter.id, letter.kind, letter.key, letter.at, letter.body),
+    )
+    db.execute("INSERT INTO changes (run_id) VALUES (?)", (run.id,))
+    if run.phase == "resting" and letter.kind in WAKING:
+        phases.queue(db, run.n)
+    return letter
+
+
+def cancel(db: Connection, run: Run, reason: str | None) -> None:
+    if not run.status.ended:
+        phases.end(db, run.n, Status.TERMINATED, reason)
+
+
+def set_status(db: Connection, run: Run, status: Literal[Status.RUNNING, Status.PAUSED]) -> None:
+    if not run.status.ended:
+        db.execute("UPDATE runs SET status = ? WHERE n = ?", (status.value, run.n))
+
+
+def retry(db: Connection, run: Run) -> None:
+    if not run.status.ended or run.status is Status.COMPLETED:
+        raise UnsupportedError(f"run {run.id} is {run.status}, so it has no step to retry")
+    phases.reopen(db, run.n)
+
+
+def delete(db: Connection, run: Run) -> None:
+    if not run.status.ended:
+        raise UnsupportedError(f"run {run.id} is {run.status}: cancel it before you delete it")
+    (definition,) = db.execute("SELECT definition FROM runs WHERE n = ?", (run.n,)).fetchone()
+    db.execute("DELETE FROM runs WHERE n = ?", (run.n,))
+    agents.drop_if_unused(db, definition)

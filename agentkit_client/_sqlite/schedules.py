@@ -1,0 +1,153 @@
+"""Schedules. A time's run is started in the transaction that moves on to the next time."""
+
+import time
+from sqlite3 import Connection
+from typing import NamedTuple
+
+import msgspec
+
+from agentkit_client._engine.start import Start
+from agentkit_client._engine.store import Deployed, NewRun, Queue
+from agentkit_client._run.cron import Timetable, check_owner, checked_name, default_name, not_found
+from agentkit_client._run.listings import Schedule
+from agentkit_client._sqlite import agents, runs
+from agentkit_client._sqlite.database import Database
+
+_GRACE_SECONDS = 60  # a restart loses no time, and a week away brings no flood of runs
+
+
+class _Stored(NamedTuple):
+    namespace: str
+    name: str
+    agent: str
+    version: int | None
+    cron: str
+    timezone: str
+    due_at: float | None
+    start: bytes
+
+    @property
+    def timetable(self) -> Timetable:
+        return Timetable(self.cron, self.timezone)
+
+    def public(self) -> Schedule:
+        return Schedule(
+            name=self.name,
+            agent_name=self.agent,
+            prompt=msgspec.json.decode(self.start, type=Start).prompt,
+            cron=self.cron,
+            timezone=self.timezone,
+            paused=self.due_at is None,
+            version=self.version,
+        )
+
+
+class FileSchedules:
+    def __init__(self, database: Database, namespace: str) -> None:
+        self._database = database
+        self._namespace = namespace
+
+    async def save(
+        self,
+        name: str | None,
+        deployed: Deployed,
+        start: Start,
+        *,
+        cron: str,
+        timezone: str,
+        follows_latest: bool,
+    ) -> Schedule:
+        def save(db: Connection) -> Schedule:
+            agent, version = deployed.name, None if follows_latest else deployed.version
+            agents.deployed(db, self._namespace, agent, version)
+            timetable = Timetable.checked(cron, timezone)
+            given = default_name(agent, timetable, version, start) if name is None else name
+            new = _Stored(
+                namespace=self._namespace,
+                name=checked_name(given),
+                agent=agent,
+                version=version,
+                cron=timetable.cron,
+                timezone=timetable.timezone,
+                due_at=timetable.next_after(time.time()),
+                start=msgspec.json.encode(start),
+            )
+            if earlier := _find(db, self._namespace, new.name):
+                check_owner(new.name, owner=earlier.agent, agent=agent)
+                # A restart must neither undo an operator's pause nor skip a time that is due.
+                if earlier.due_at is None or earlier.timetable == timetable:
+                    new = new._replace(due_at=earlier.due_at)
+            return _put(db, new).public()
+
+        return await self._database.write(save)
+
+    async def all(self) -> list[Schedule]:
+        query = "SELECT * FROM schedules WHERE namespace = ? ORDER BY name"
+        rows = await self._database.read(lambda db: list(db.execute(query, (self._namespace,))))
+        return [_Stored(*row).public() for row in rows]
+
+    async def set_paused(self, name: str, *, paused: bool) -> Schedule:
+        def set_paused(db: Connection) -> Schedule:
+            stored = self._existing(db, name)
+            due_at = None if paused else stored.due_at or stored.timetable.next_after(time.time())
+            return _put(db, stored._replace(due_at=due_at)).public()
+
+        return await self._database.write(set_paused)
+
+    async def remove(self, name: str) -> Schedule:
+        def remove(db: Connection) -> Schedule:
+            stored = self._existing(db, name)
+            key = (stored.namespace, stored.name)
+            db.execute("DELETE FROM schedules WHERE namespace = ? AND name = ?", key)
+            return stored.public()
+
+        return await self._database.write(remove)
+
+    def _existing(self, db: Connection, name: str) -> _Stored:
+        if stored := _find(db, self._namespace, checked_name(name)):
+            return stored
+        raise not_found(name)
+
+
+def next_due(db: Connection, namespace: str, served: set[str]) -> list[float]:
+    """The next time of each served agent that has one."""
+    rows = db.execute(
+        "SELECT agent, min(due_at) FROM schedules WHERE namespace = ? GROUP BY agent", (namespace,)
+    )
+    return [due_at for agent, due_at in rows if agent in served and due_at is not None]
+
+
+def start_due(db: Connection, namespace: str, served: set[str]) -> None:
+    now = time.time()
+    due = "SELECT * FROM schedules WHERE namespace = ? AND due_at <= ?"
+    for stored in map(_Stored._make, db.execute(due, (namespace, now)).fetchall()):
+        if stored.agent in served and (due_at := stored.due_at):
+            if due_at < now - _GRACE_SECONDS:
+                due_at = stored.timetable.next_after(now - _GRACE_SECONDS)
+            while due_at <= now:
+                _start(db, stored)
+                due_at = stored.timetable.next_after(due_at)
+            _put(db, stored._replace(due_at=due_at))
+
+
+def _start(db: Connection, stored: _Stored) -> None:
+    deployed = agents.deployed(db, stored.namespace, stored.agent, stored.version)
+    assert deployed.definition is not None  # only a server has agents without one
+    new = NewRun(
+        definition=deployed.definition,
+        start=msgspec.json.decode(stored.start, type=Start),
+        queue=Queue(stored.agent),
+        version=deployed.version,
+    )
+    runs.start(db, stored.namespace, new, stored.name)
+
+
+def _find(db: Connection, namespace: str, name: str) -> _Stored | None:
+    query = "SELECT * FROM schedules WHERE namespace = ? AND name = ?"
+    row = db.execute(query, (namespace, name)).fetchone()
+    return _Stored(*row) if row else None
+
+
+def _put(db: Connection, stored: _Stored) -> _Stored:
+    db.execute("REPLACE INTO schedules VALUES (?, ?, ?, ?, ?, ?, ?, ?)", stored)
+    return stored
