@@ -177,7 +177,7 @@ class Agent(Definition, Generic[OutputT]):
         """This agent as another's tool. It sees only the `request` that the caller writes."""
         defaults: ServerToolOptions = {"name": self.name, "description": summary_of(self)}
         schema = object_schema({"request": "The task, with all that is needed to do it."})
-        return ServerTool(kind="agent_tool", agent=self, schema=schema, **(defaults | options))
+        return ServerTool.of("agent_tool", defaults | options, agent=self, schema=schema)
 
     def _check_types(self) -> None:
         expected: dict[str, tuple[Any, str]] = {

@@ -90,7 +90,7 @@ def _tool(
     options: ServerToolOptions,
 ) -> ServerTool:
     defaults: ServerToolOptions = {"name": name, "description": description}
-    return ServerTool(kind=kind, schema=schema, settings=settings, **(defaults | options))
+    return ServerTool.of(kind, defaults | options, schema=schema, settings=settings)
 
 
 def _provider(model: str, provider_key: str, model_key: str) -> dict[str, Any]:

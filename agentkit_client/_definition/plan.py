@@ -110,7 +110,7 @@ class Plan:
 
 @dataclass(frozen=True)
 class PlannerDocument:
-    """A page that the server fetches for the planner, as part of `planner_context`.
+    """A page that is fetched for the planner, as part of `planner_context`.
 
     Attributes:
         required: Whether the run fails if the page cannot be fetched.
@@ -122,6 +122,11 @@ class PlannerDocument:
     headers: Mapping[str, str | Secret] | None = field(default=None, repr=False)
     required: bool = True
     max_bytes: int = 16_384
+
+    @property
+    def secret_names(self) -> list[str]:
+        """The secrets that its headers need."""
+        return [each.name for each in (self.headers or {}).values() if isinstance(each, Secret)]
 
 
 def _refs_in(value: Any) -> Iterator[Ref]:

@@ -1,23 +1,22 @@
-"""Tools that the server runs itself, with no worker in this process."""
+"""Tools that are described by data, where a function tool is code."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, TypedDict
+from typing import Any, Self, TypedDict
 
-from agentkit_client._definition import names
-from agentkit_client._definition.guardrails import Check, Guardrail, as_guardrails
+from agentkit_client._definition.guardrails import Check, Guardrail
+from agentkit_client._definition.tool import ApprovalRule, Tool, ToolOptions, ToolRules
 from agentkit_client.errors import DefinitionError
 
 _SECRET_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_NOT_FOR_HEADERS = re.compile(r"[$#]\{|[\r\n]")
 
 
 @dataclass(frozen=True)
 class Secret:
-    """A header value that the server takes from its own secrets, after `prefix`.
+    """A header value that is taken from the store's secrets, and sent after `prefix`.
 
-    The value is in no definition and never reaches this process.
+    The value is in no definition, result or error.
     """
 
     name: str
@@ -30,27 +29,23 @@ class Secret:
 
 
 class ServerToolOptions(TypedDict, total=False):
-    """What the makers of server tools all take.
-
-    Attributes:
-        name: What the model calls the tool.
-        description: What the model reads about it.
-        approval_required: Pause the run for a person before each call.
-        guardrails: Checks on the arguments, with `on_fail` of `raise` or `human`.
-    """
+    """The options of `@tool` that `Agent.as_tool` and the built-in tools take."""
 
     name: str
     description: str
-    approval_required: bool
+    approval_required: bool | ApprovalRule
     guardrails: Sequence[Guardrail | Check]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ServerTool:
-    """A tool that the server runs. Made by `http_tool` and its kin, and by `Agent.as_tool`.
+    """A tool that has no function of yours. Made by `http_tool` and its kin, and `Agent.as_tool`.
 
     Attributes:
-        kind: The server's name for this type of tool.
+        kind: Conductor's name for this type of tool.
+        settings: JSON data, whose keys depend on `kind`.
+        rules: The options that it shares with a function tool.
+        per_tool: For a set of tools, the options of single ones.
         agent: For an agent used as a tool, that `Agent`.
     """
 
@@ -59,47 +54,52 @@ class ServerTool:
     description: str = field(default="", repr=False)
     schema: dict[str, Any] | None = field(default=None, repr=False)
     settings: dict[str, Any] = field(default_factory=dict, repr=False)
-    approval_required: bool = False
-    guardrails: Sequence[Any] = ()
+    rules: ToolRules = field(default_factory=ToolRules)
+    per_tool: Mapping[str, ToolOptions] = field(default_factory=dict, repr=False)
     agent: Any = None
+    approval_required: bool = field(init=False, repr=False)
+    guardrails: Sequence[Guardrail] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        names.check_tool_name(self.name)
-        owner = f"tool {self.name!r}"
-        if callable(self.approval_required):
-            raise DefinitionError(
-                f"{owner}: the server runs it, so approval_required must be True or False; for a "
-                "rule, call it from a function tool"
-            )
-        object.__setattr__(self, "guardrails", as_guardrails(self.guardrails, owner))
-        for each in self.guardrails:
-            if each.on_fail in ("retry", "fix"):
-                raise DefinitionError(
-                    f"{owner}: the server would run a call that guardrail {each.name!r} refused "
-                    f"with on_fail={each.on_fail!r}: use 'raise' or 'human', or a function tool"
-                )
-        # The server evaluates these twice, or once in a plan, so no one escape is right.
-        evaluated = {key: value for key, value in self.settings.items() if key != "headers"}
-        if "${" in str(evaluated) or (self.kind == "human" and "${" in self.description):
-            raise DefinitionError(f"{owner}: the server would evaluate the '${{' in its settings")
+        rules = self.rules.copy()
+        if self.is_toolset:  # which parameters a rule may take is known only once it is listed
+            rules["approval_required"] = bool(rules.get("approval_required"))
+        checked = Tool.from_schema(repr, self.schema or {}, name=self.name, **rules)
+        object.__setattr__(self, "approval_required", checked.approval_required)
+        object.__setattr__(self, "guardrails", checked.guardrails)
+
+    @classmethod
+    def of(cls, kind: str, options: Mapping[str, Any], **fields: Any) -> Self:
+        """From options as `@tool` takes them, with the name and description among the rules."""
+        rules: Any = dict(options)
+        if kind != "http" and (unknown := rules.keys() - ServerToolOptions.__optional_keys__):
+            raise DefinitionError(f"tool {rules['name']!r}: there is no option {min(unknown)!r}")
+        name, description = rules.pop("name"), rules.pop("description", "")
+        return cls(kind=kind, name=name, description=description, rules=rules, **fields)
 
     @property
     def is_toolset(self) -> bool:
-        """Whether it stands for tools that the server discovers when a run starts."""
+        """Whether it stands for the tools that a service lists."""
         return self.kind in ("mcp", "api")
 
+    @property
+    def is_web(self) -> bool:
+        """Whether it calls an HTTP, OpenAPI or MCP service."""
+        return self.kind == "http" or self.is_toolset
 
-def wire_headers(headers: Mapping[str, str | Secret] | None, owner: str) -> dict[str, str]:
-    wire = {}
-    for name, value in (headers or {}).items():
-        text = value.prefix if isinstance(value, Secret) else str(value)
-        if _NOT_FOR_HEADERS.search(name + text):
-            raise DefinitionError(
-                f"{owner}: header {name!r} cannot hold a line break, '${{' or '#{{'; "
-                "for one of the server's secrets, pass Secret(name)"
-            )
-        wire[name] = f"{text}${{{value.name}}}" if isinstance(value, Secret) else text
-    return wire
+    @property
+    def secret_names(self) -> list[str]:
+        """The secrets that its headers need."""
+        values = self.settings.get("headers", {}).values()
+        return sorted({value["name"] for value in values if isinstance(value, dict)})
+
+    def calling(self, function: Callable[[dict[str, Any]], Any]) -> Tool[..., Any]:
+        """A function tool with this one's name, schema and rules."""
+        description = self.description or self.name
+        schema = self.schema or {}
+        return Tool.from_schema(
+            function, schema, name=self.name, description=description, **self.rules
+        )
 
 
 def object_schema(required: Mapping[str, str], **optional: str) -> dict[str, Any]:

@@ -25,6 +25,7 @@ from agentkit_client._server_loop.compiler.plans import values as plan_values
 from agentkit_client._server_loop.compiler.rule_worker import is_portable
 from agentkit_client._server_loop.compiler.rulings import Ruling, enforced, stored
 from agentkit_client._server_loop.compiler.screening import Screening
+from agentkit_client._server_loop.compiler.web_tools import server_settings
 from agentkit_client._server_loop.compiler.worker import Job, Record, is_module_level
 from agentkit_client.results import ToolCall
 from agentkit_client.wire import ToolConfig
@@ -71,13 +72,14 @@ def _function(builder: Builder, tool: Tool[..., Any]) -> ToolConfig:
 
 
 def _server_tool(builder: Builder, tool: ServerTool) -> ToolConfig:
+    settings = server_settings(tool)
     return ToolConfig(
         name=tool.name,
         description=literal(tool.description or tool.name),
         input_schema=literal(tool.schema),
         tool_type=tool.kind,
         approval_required=tool.approval_required,
-        config=_called_agent(builder, tool.agent) if tool.agent else tool.settings,
+        config=_called_agent(builder, tool.agent) if tool.agent else settings,
     )
 
 

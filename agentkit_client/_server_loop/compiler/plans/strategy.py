@@ -9,9 +9,7 @@ from agentkit_client import _codec
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.escaping import inert, literal
 from agentkit_client._definition.plan import PlannerDocument
-from agentkit_client._definition.server_tools import wire_headers
 from agentkit_client._definition.structure import tools_of
-from agentkit_client._definition.web_tools import checked_url
 from agentkit_client._server_loop.compiler.approvals.check import add_check
 from agentkit_client._server_loop.compiler.builder import Builder, pipeline
 from agentkit_client._server_loop.compiler.plans import values as plan_values
@@ -20,6 +18,7 @@ from agentkit_client._server_loop.compiler.plans.steps import wire_plan
 from agentkit_client._server_loop.compiler.plans.values import APPROVAL_TOOL
 from agentkit_client._server_loop.compiler.rule_worker import NO_PREVIOUS_OUTPUT, SHARED, RuleWorker
 from agentkit_client._server_loop.compiler.tools import tool_configs
+from agentkit_client._server_loop.compiler.web_tools import document_settings
 from agentkit_client._server_loop.compiler.worker import Job, Record
 from agentkit_client.errors import DefinitionError
 from agentkit_client.results import Decision
@@ -96,13 +95,7 @@ def _with_plain_schema(tool: ToolConfig) -> ToolConfig:
 def _note(team: Agent[Any], item: str | PlannerDocument) -> dict[str, Any]:
     if isinstance(item, str):
         return {"text": literal(item)}
-    owner = f"the planner_context of agent {team.name!r}"
-    return {
-        "url": checked_url(item.url, owner),
-        "headers": wire_headers(item.headers, owner),
-        "required": item.required,
-        "maxBytes": item.max_bytes,
-    }
+    return document_settings(item, f"the planner_context of agent {team.name!r}")
 
 
 class PlanChecker(RuleWorker, frozen=True):
