@@ -5,7 +5,6 @@ These spellings end up in deployed definitions, so they can never change.
 
 import hashlib
 import re
-import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -69,8 +68,8 @@ def conversation_prefix(conversation_id: str) -> str:
     """How the idempotency key of each turn begins. The id may be any text, so it is hashed."""
     if not isinstance(conversation_id, str) or not conversation_id.strip():
         raise DefinitionError(f"a conversation's id must be some text, not {conversation_id!r}")
-    text = unicodedata.normalize("NFC", conversation_id.strip())
-    return f"conv{hashlib.sha256(text.encode(errors='surrogatepass')).hexdigest()[:32]}t"
+    text = conversation_id.encode(errors="surrogatepass")
+    return f"conv{hashlib.sha256(text).hexdigest()[:32]}t"
 
 
 def digest(text: str) -> str:

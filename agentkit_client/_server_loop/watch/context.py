@@ -6,15 +6,15 @@ from typing import Protocol
 
 from agentkit_client._conductor.client import AgentClient
 from agentkit_client._conductor.engine_api import EngineApi
+from agentkit_client._conductor.rate_budget import QUIET_SHARE, RateBudget
 from agentkit_client._run import metrics
 from agentkit_client._run.limits import Limits, stream_cap
 from agentkit_client._run.supervisor import Supervisor
-from agentkit_client._server_loop.watch.budget import RateBudget, StreamSlots
+from agentkit_client._server_loop.watch.budget import StreamSlots
 from agentkit_client._server_loop.watch.scanner import Scanned, Scanner
 from agentkit_client._server_loop.workers.orphans import Orphans
 from agentkit_client.errors import AgentError
 
-_QUIET_SHARE = 0.05  # of the checks, for runs that the scanner looks after
 _READ_SHARE = 0.4  # of the connections. Starts take half, and leases need the rest
 _DISTRUST_FOR = 300.0
 
@@ -47,7 +47,7 @@ class WatchContext:
         self.limits = limits
         self.streams = StreamSlots(stream_cap(limits))
         self.budget = RateBudget(limits.checks_per_second)
-        self.quiet_budget = RateBudget(limits.checks_per_second * _QUIET_SHARE)
+        self.quiet_budget = RateBudget(limits.checks_per_second * QUIET_SHARE)
         connections = engine.transport.options.max_connections
         self.reads = asyncio.Semaphore(max(1, int(connections * _READ_SHARE)))
         self._watchers: dict[str, Watching] = {}

@@ -8,16 +8,15 @@ import itertools
 import logging
 import time
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from datetime import datetime
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Protocol
 
 import anyio
 
-from agentkit_client._conductor.engine_api import IDS_PER_SEARCH, SEARCH_PAGE, EngineApi
+from agentkit_client._conductor.engine_api import IDS_PER_SEARCH, EngineApi
+from agentkit_client._conductor.task_tail import TaskTail
 from agentkit_client._transport import retry
 from agentkit_client.errors import AgentError
-from agentkit_client.wire._tasks import TaskHit
 
 logger = logging.getLogger("agentkit_client.watch")
 
@@ -26,7 +25,7 @@ _HURRIED_INTERVAL = 0.2
 _HURRY_FOR = 300.0  # after a scan has known something before the streams
 _AFTER_REFUSAL = 60.0
 _PATIENCE = 5.0  # with failures, before runs must look after themselves again
-_OVERLAP = 3.0  # for a write that is indexed late, and for nodes whose clocks differ
+_PAUSES = "taskType = 'HUMAN'"
 _UNDER_WAY = (
     "taskType IN (HUMAN,DO_WHILE) AND status = 'IN_PROGRESS'"  # a pause, or a model's turns
 )
@@ -56,8 +55,10 @@ class Scanner:
         self.open_pauses = 0
         self._engine = engine
         self._on_unreliable = on_unreliable
-        self._opened = _PauseTail(engine, is_open=True)
-        self._closed = _PauseTail(engine, is_open=False)
+        self._opened = TaskTail(
+            engine, f"{_PAUSES} AND status = 'IN_PROGRESS'", is_open=True, probe=_UNDER_WAY
+        )
+        self._closed = TaskTail(engine, _PAUSES, is_open=False)
         self._failing: set[Callable[[], Awaitable[None]]] = set()
         self._hurry_until = 0.0
 
@@ -124,7 +125,7 @@ class Scanner:
         else:
             self._closed.skip()
 
-    async def _pass_on(self, tail: "_PauseTail") -> bool:
+    async def _pass_on(self, tail: TaskTail) -> bool:
         """Tell each run of the changes in it and in its descendants. True if any was news."""
         hits = await tail.read()
         parents = await self._parents(
@@ -150,63 +151,3 @@ class Scanner:
                 if parent and parent not in self._runs and parent not in parents:
                     execution_ids.add(parent)
         return parents
-
-
-class _PauseTail:
-    """The pauses that have opened, or closed, on the whole server since the last look.
-
-    Closing a task sets its end time and leaves its update time. Both are by the server's clock,
-    which is at least the newest time seen plus the time that has passed here since.
-    """
-
-    def __init__(self, engine: EngineApi, *, is_open: bool) -> None:
-        self.is_open = is_open
-        self.has_seen_any = False
-        self._engine = engine
-        self._field = "updateTime" if is_open else "endTime"
-        self._query = "taskType = 'HUMAN'" + (" AND status = 'IN_PROGRESS'" if is_open else "")
-        self._clock_offset: float | None = None
-        self._read_until = time.monotonic()
-        self._known: set[str] = set()
-        self._uncommitted = self._read_until, self._known
-
-    def skip(self) -> None:
-        """Nobody cares for what has happened so far."""
-        self._read_until, self._clock_offset = time.monotonic(), None
-
-    async def read(self) -> list[TaskHit]:
-        """What is new. The next read brings it again, unless `commit` comes first."""
-        began = time.monotonic()
-        if self._clock_offset is None:
-            query = _UNDER_WAY if self.is_open else self._query
-            newest = await self._engine.search_tasks(query, newest_by=self._field, size=1)
-            self._set_clock(newest)
-        hits = []
-        if self._clock_offset is not None:
-            hits = await self._since(self._read_until + self._clock_offset - _OVERLAP)
-            self._set_clock(hits)
-        self._uncommitted = began, {hit.task_id for hit in hits}
-        return [hit for hit in hits if hit.task_id not in self._known]
-
-    def commit(self) -> None:
-        self._read_until, self._known = self._uncommitted
-
-    async def _since(self, moment: float) -> list[TaskHit]:
-        query = f"{self._query} AND {self._field} > {round(moment * 1000)}"
-        hits: list[TaskHit] = []
-        while True:
-            page = await self._engine.search_tasks(query, newest_by=self._field, start=len(hits))
-            # A server that does not know the field drops the condition.
-            hits += (recent := [hit for hit in page if self._time_of(hit) >= moment - 1])
-            if len(recent) < SEARCH_PAGE:
-                return hits
-
-    def _set_clock(self, hits: Iterable[TaskHit]) -> None:
-        if newest := max(map(self._time_of, hits), default=0.0):
-            offset = newest - time.monotonic()
-            self._clock_offset = max(offset, self._clock_offset or offset)
-            self.has_seen_any = True
-
-    def _time_of(self, hit: TaskHit) -> float:
-        moment: datetime | None = hit.update_time if self.is_open else hit.end_time
-        return moment.timestamp() if moment else 0.0

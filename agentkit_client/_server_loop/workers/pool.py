@@ -8,10 +8,10 @@ from functools import partial
 import anyio
 
 from agentkit_client._conductor.engine_api import EngineApi
+from agentkit_client._conductor.idle_queues import IdleQueues
 from agentkit_client._run.supervisor import Supervisor
 from agentkit_client._server_loop.compiler.blueprint import name_clash
 from agentkit_client._server_loop.compiler.worker import Worker
-from agentkit_client._server_loop.workers.idle_queues import IdleQueues
 from agentkit_client._server_loop.workers.runner import Runner
 from agentkit_client._transport import retry
 from agentkit_client.errors import AgentAPIError, AgentAuthError, AgentError, RuntimeClosedError
