@@ -29,16 +29,19 @@ def find_answer(reply: object, output_type: Any) -> Any:
     Raises:
         msgspec.ValidationError: Nothing fits, or more than one thing does.
     """
-    candidates = _candidates(reply) if isinstance(reply, str) else [reply]
+    reader = _codec.Reader(output_type)
+    candidates, text = _candidates(reply) if isinstance(reply, str) else ([reply], None)
     fitting, problems = [], []
-    for data in candidates:
+    # The text itself may be the answer: a bare word that is a Literal, or the `str` of a union.
+    for data in candidates if text is None else [*candidates, text]:
+        if data in fitting or (data is text and fitting):
+            continue
         try:
-            _codec.from_json(data, output_type)
+            reader.read(data)
         except msgspec.ValidationError as error:
-            problems.append((len(_codec.to_text(data)), str(error)))
+            problems.append((0 if data is text else len(str(data)), str(error)))
         else:
-            if data not in fitting:
-                fitting.append(data)
+            fitting.append(data)
     if len(fitting) > 1:
         raise msgspec.ValidationError(
             f"the reply holds {len(fitting)} different values that fit, where one was asked for"
@@ -48,10 +51,11 @@ def find_answer(reply: object, output_type: Any) -> Any:
     return fitting[0]
 
 
-def _candidates(reply: str) -> list[Any]:
+def _candidates(reply: str) -> tuple[list[Any], str]:
+    """The JSON values in a reply, and its text without the thinking."""
     reply = reply.removeprefix("\ufeff")
     if whole := _decoded(reply):
-        return whole
+        return whole, reply.strip()
     position, start, found = 0, 0, []
     while landmark := _LANDMARK.search(reply, position):
         if landmark.lastgroup == "json":
@@ -63,10 +67,9 @@ def _candidates(reply: str) -> list[Any]:
         else:
             position = landmark.end()
             start = start if reply[start : landmark.start()].strip() else position
-    # A number, or a bare word that is a Literal or an enum.
     rest = reply[start:].strip()
     fenced = _FENCED.fullmatch(rest)
-    return found or _decoded(fenced[1] if fenced else rest) or [rest]
+    return found or _decoded(fenced[1] if fenced else rest), rest
 
 
 def _end_of_json(reply: str, start: int) -> int:
@@ -82,6 +85,6 @@ def _end_of_json(reply: str, start: int) -> int:
 
 
 def _decoded(text: str) -> list[Any]:
-    with contextlib.suppress(msgspec.DecodeError, UnicodeError, RecursionError):
-        return [msgspec.json.decode(text)]
+    with contextlib.suppress(ValueError):
+        return [_codec.parse_json(text)]
     return []

@@ -9,6 +9,7 @@ from agentkit_client import _codec
 from agentkit_client._bridges import raw_dialects as dialects
 from agentkit_client._bridges.raw_dialects import Json
 from agentkit_client._definition.tool import Tool
+from agentkit_client._server_loop.compiler.declarations import wire_schema
 from agentkit_client.errors import DefinitionError
 
 Framework: TypeAlias = Literal[
@@ -84,7 +85,7 @@ def _complete_tools(config: Json, served: list[Tool[..., Any]]) -> set[str]:
             if function := functions.get(dialects.name_of(entry)):
                 entry.setdefault("description", function.description)
                 if not entry.keys() & {"inputSchema", "schema"}:
-                    entry.setdefault("parameters", function.signature.schema)
+                    entry.setdefault("parameters", wire_schema(function.signature.schema))
     return approvals
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any, Generic, Self, TypeAlias, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, TypeVar, Unpack
 
 from agentkit_client._definition import names, refusals
 from agentkit_client._definition.budget import Budget
@@ -18,6 +18,11 @@ from agentkit_client._definition.structure import Definition, refusal, summary_o
 from agentkit_client._definition.termination import Termination
 from agentkit_client._definition.tool import Tool
 from agentkit_client.results import OutputT
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
+else:
+    TypeForm = type  # which takes a union too, and which only type checkers read
 
 NextT = TypeVar("NextT")
 PromptFunction: TypeAlias = (
@@ -65,7 +70,7 @@ class Agent(Definition, Generic[OutputT]):
         fallback: Takes over if the plan is invalid or fails.
         guardrails: Checks on the prompt and the answer.
         callbacks: Functions that are told of each step.
-        output_type: A msgspec, dataclass or pydantic type for `result.output`.
+        output_type: The type of `result.output`: any that a tool's parameter may have.
         output_retries: How often the model is shown why its answer does not fit `output_type`,
             and asked again.
         budget: The most tokens, model calls and tool calls for this agent and all within it.
@@ -109,7 +114,8 @@ class Agent(Definition, Generic[OutputT]):
     fallback: "Agent[Any] | None" = None
     guardrails: Sequence[Guardrail | Check] = ()
     callbacks: Callbacks | None = None
-    output_type: type[OutputT] | None = None
+    # Beside `| None`, mypy would infer only the first class of a union.
+    output_type: TypeForm[OutputT] = None  # type: ignore[assignment]
     output_retries: int = 0
     budget: Budget | None = None
     max_turns: int | None = None

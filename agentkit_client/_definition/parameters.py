@@ -9,10 +9,11 @@ import sys
 import traceback
 import typing
 from collections.abc import Callable, Mapping
-from types import SimpleNamespace, UnionType
+from types import SimpleNamespace
 from typing import Annotated, Any, get_args, get_origin
 
-from agentkit_client import _codec
+from agentkit_client._codec.adapting import UNIONS, aliased, is_alias
+from agentkit_client._codec.records import own_docstring
 from agentkit_client._definition.context import ToolContext
 
 _CONTEXT_AS_TEXT = re.compile(r"(Optional\[|Annotated\[)?([\w.]+\.)?ToolContext\b")
@@ -33,7 +34,7 @@ def docstring_of(function: Callable[..., Any]) -> str:
         return inspect.getdoc(function) or ""
     kind = type(function)
     own = (vars(base)["__call__"].__doc__ for base in kind.__mro__ if "__call__" in vars(base))
-    return inspect.cleandoc(next(filter(None, own), "") or _codec.own_docstring(kind))
+    return inspect.cleandoc(next(filter(None, own), "") or own_docstring(kind))
 
 
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:
@@ -73,29 +74,11 @@ class Annotations:
             )
 
 
-def is_alias(annotation: Any) -> bool:
-    """Whether it was made by a `type` statement, whose class is in `typing` only since 3.12."""
-    return type(get_origin(annotation) or annotation).__name__ == "TypeAliasType"
-
-
-def aliased(alias: Any) -> Any:
-    variables = zip(alias.__type_params__, get_args(alias), strict=False)
-    return filled_in(alias.__value__, dict(variables))
-
-
-def filled_in(hint: Any, variables: Mapping[Any, Any]) -> Any:
-    """With the arguments of a generic in place of its type variables."""
-    if isinstance(hint, typing.TypeVar):
-        return variables.get(hint, hint)
-    free = () if isinstance(hint, type) else getattr(hint, "__parameters__", ())
-    return hint[tuple(variables.get(each, each) for each in free)] if free else hint
-
-
 def _is_context(annotation: Any) -> bool:
     if is_alias(annotation):
         return _is_context(aliased(annotation))
     origin = get_origin(annotation)
-    if origin in (Annotated, typing.Union, UnionType):
+    if origin in (Annotated, *UNIONS):
         return any(map(_is_context, get_args(annotation)))
     return annotation is ToolContext or origin is ToolContext
 

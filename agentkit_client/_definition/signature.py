@@ -4,24 +4,23 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
+from decimal import Decimal
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import msgspec
 
 from agentkit_client import _codec
+from agentkit_client._codec import pydantic_types, repairs
+from agentkit_client._codec.adapting import metadata_of, notes_of
+from agentkit_client._codec.writing import LongFloat
 from agentkit_client._definition import docstrings
 from agentkit_client._definition.context import ToolContext
-from agentkit_client._definition.escaping import wire_parameter
-from agentkit_client._definition.metadata import is_pydantic_field
 from agentkit_client._definition.parameters import Annotations, docstring_of, signature_of
-from agentkit_client._definition.repairs import as_meant
-from agentkit_client._definition.stand_ins import adapted
 from agentkit_client.errors import DefinitionError
 
 R = TypeVar("R")
 Schema = dict[str, Any]
 
-_NO_SCHEMA = (TypeError, NameError, RecursionError)
 _EMPTY = inspect.Parameter.empty
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
@@ -30,15 +29,8 @@ class ArgumentError(ValueError):
     """A call does not fit the tool's signature; the message is meant for the model."""
 
 
-class Declaration(NamedTuple):
-    """What a model is told of a tool."""
-
-    description: str
-    schema: Schema
-
-
 class _Parameter(NamedTuple):
-    annotation: Any
+    reader: _codec.Reader
     schema: Schema
     required: bool
     field: Any  # the pydantic `Field` that holds its default, if one does
@@ -55,8 +47,8 @@ class Signature:
         self.description = docstring.description
         self.contexts: list[str] = []
         self.defaults: dict[str, Any] = {}
+        self.written: dict[str, tuple[Any, Any]] = {}  # each annotation, and its default
         self._parameters: dict[str, _Parameter] = {}
-        self._written: dict[str, tuple[Any, Any]] = {}
         # What a partial has bound, such as a tenant, is not the model's to change.
         bound = function.keywords if isinstance(function, functools.partial) else {}
         for name, parameter in signature.parameters.items():
@@ -64,42 +56,26 @@ class Signature:
                 where = f"tool {tool_name!r}: {name!r}"
                 self._add(parameter, annotations, docstring.parameters.get(name), where)
         self.names = list(self._parameters)
-        self._own = _object({name: (p.schema, p.required) for name, p in self._parameters.items()})
-        self.output_schema: Schema | None = None
-        with contextlib.suppress(*_NO_SCHEMA):  # what is returned may still be JSON
-            returned = annotations.evaluate(signature.return_annotation)
-            self.output_schema = _codec.schema_of(returned) or None
-
-    @property
-    def schema(self) -> Schema:
-        return _on_the_wire(self._own)
-
-    @property
-    def first_schema(self) -> Schema:
-        """As release 0.1.0 made it. For a tool which that refused, today's."""
-        try:
-            parameters = {
-                name: (_with_default(_codec.schema_of(kind), given), given is _EMPTY)
-                for name, (kind, given) in self._written.items()
-            }
-        except _NO_SCHEMA:
-            return self.schema
-        return _on_the_wire(_object(parameters))
+        self.schema = object_of({n: (p.schema, p.required) for n, p in self._parameters.items()})
+        self.returns: Any = Any
+        with contextlib.suppress(TypeError, NameError):
+            self.returns = annotations.evaluate(signature.return_annotation)
 
     def values(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Validated keyword arguments. Raises `ArgumentError` with every mismatch."""
-        values, arguments = {}, as_meant(dict(arguments), self._own)
+        values = {}
         problems = [f"{name!r} is unknown" for name in arguments if name not in self._parameters]
-        for name, (annotation, _, required, field) in self._parameters.items():
+        for name, (reader, _, required, field) in self._parameters.items():
             if name in arguments:
                 try:
-                    values[name] = _codec.from_json(arguments[name], annotation)
+                    values[name] = reader.read(arguments[name])
                 except msgspec.ValidationError as error:
-                    problems.append(f"{wire_parameter(name)!r}: {error}")
-            elif field:
-                values[name] = field.get_default(call_default_factory=True)
+                    if required or arguments[name] is not None:  # `null` asks for the default
+                        problems.append(f"{name!r}: {error}")
             elif required:
-                problems.append(f"{wire_parameter(name)!r} is missing")
+                problems.append(f"{name!r} is missing")
+            if field and name not in values:
+                values[name] = field.get_default(call_default_factory=True)
         if problems:
             raise ArgumentError("; ".join(problems))
         return values
@@ -122,10 +98,10 @@ class Signature:
             return
         try:
             written = annotations.evaluate(parameter.annotation)
-            is_field = is_pydantic_field(parameter.default)
+            is_field = pydantic_types.is_field(parameter.default)
             whole = Annotated[written, parameter.default] if is_field else written
-            annotation = adapted(whole, annotations.scope)
-            schema = _codec.schema_of(annotation)
+            reader = _codec.Reader(whole, annotations.scope)
+            schema = dict(reader.schema)
         except NameError as error:
             raise DefinitionError(
                 f"{where} has a type that cannot be found: {error}. A parameter's type must exist "
@@ -139,42 +115,38 @@ class Signature:
         field = None if has_default else _field_with_default(whole)
         if has_default:
             self.defaults[parameter.name] = parameter.default
-        schema = _with_default(schema, field.default if field else parameter.default)
+        schema = with_default(schema, field.default if field else parameter.default)
         required = not (has_default or field)
-        self._parameters[parameter.name] = _Parameter(annotation, schema, required, field)
-        self._written[parameter.name] = written, parameter.default
+        self._parameters[parameter.name] = _Parameter(reader, schema, required, field)
+        self.written[parameter.name] = written, parameter.default
 
 
 class SchemaSignature:
     """A ready JSON Schema, for a function that takes its arguments as one dict."""
 
     description = None
-    output_schema = None
+    returns = Any
     contexts = ()
 
     def __init__(self, schema: Mapping[str, Any], *, with_context: bool) -> None:
         if not isinstance(schema, Mapping) or schema.get("type", "object") != "object":
             raise DefinitionError("a tool's schema must be a JSON Schema of type 'object'")
-        self._given = {"type": "object", "properties": {}, **schema}
+        self.schema: Schema = {"type": "object", "properties": {}, **schema}
+        self.schema.setdefault("required", [])
         self._with_context = with_context
-        self.names = list(self._given["properties"])
+        self.names = list(self.schema["properties"])
         self.defaults = {
             name: each["default"]
-            for name, each in self._given["properties"].items()
+            for name, each in self.schema["properties"].items()
             if isinstance(each, dict) and "default" in each
         }
 
-    @property
-    def schema(self) -> Schema:
-        return _on_the_wire(self._given)
-
-    first_schema = schema
-
     def values(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Raises `ArgumentError` if a required one is missing."""
-        if missing := [name for name in self._given.get("required", ()) if name not in arguments]:
-            raise ArgumentError("; ".join(f"{wire_parameter(n)!r} is missing" for n in missing))
-        return as_meant(dict(arguments), self._given)
+        if missing := [name for name in self.schema["required"] if name not in arguments]:
+            raise ArgumentError("; ".join(f"{n!r} is missing" for n in missing))
+        values = repairs.without_forbidden_nulls(dict(arguments), self.schema)
+        return dict(repairs.rewritten(values, self.schema, _as_float))
 
     def bind(
         self, function: Callable[..., R], arguments: Mapping[str, Any], context: ToolContext
@@ -225,31 +197,27 @@ def _read(function: Callable[..., Any], owner: str) -> inspect.Signature:
         raise DefinitionError(f"{owner}: its signature cannot be read: {error}") from error
 
 
-def _metadata(annotation: Any) -> tuple[Any, ...]:
-    return get_args(annotation)[1:] if get_origin(annotation) is Annotated else ()
+def _as_float(value: Any, _: object) -> Any:
+    return LongFloat(value) if isinstance(value, Decimal) else value
 
 
 def _describes_itself(annotation: Any) -> bool:
     """Such a description wins over the docstring's. One that a class brings along does not."""
-    return any(
-        isinstance(item, str)
-        or getattr(item, "description", None)
-        or hasattr(item, "documentation")
-        for item in _metadata(annotation)
-    )
+    items = metadata_of(annotation)
+    return any("description" in notes_of(i) or getattr(i, "description", None) for i in items)
 
 
 def _field_with_default(annotation: Any) -> Any:
-    fields = filter(is_pydantic_field, reversed(_metadata(annotation)))
+    fields = filter(pydantic_types.is_field, reversed(metadata_of(annotation)))
     return next((field for field in fields if not field.is_required()), None)
 
 
-def _with_default(schema: Schema, default: object) -> Schema:
+def with_default(schema: Schema, default: object) -> Schema:
     is_plain = isinstance(default, str | int | float)
     return schema | {"default": _codec.to_json(default)} if is_plain else schema
 
 
-def _object(parameters: Mapping[str, tuple[Schema, bool]]) -> Schema:
+def object_of(parameters: Mapping[str, tuple[Schema, bool]]) -> Schema:
     """From each parameter's schema, and whether it is required."""
     properties, required, definitions = {}, [], {}
     for name, (schema, is_required) in parameters.items():
@@ -259,9 +227,3 @@ def _object(parameters: Mapping[str, tuple[Schema, bool]]) -> Schema:
             required.append(name)
     whole = {"type": "object", "properties": properties, "required": required}
     return whole | {"$defs": definitions} if definitions else whole
-
-
-def _on_the_wire(schema: Schema) -> Schema:
-    properties = {wire_parameter(name): each for name, each in schema["properties"].items()}
-    required = [wire_parameter(name) for name in schema.get("required", ())]
-    return schema | {"properties": properties, "required": required}

@@ -22,7 +22,7 @@ from agentkit_client._definition import names
 from agentkit_client._definition.context import ToolContext
 from agentkit_client._definition.guardrails import Check, Guardrail, as_guardrails
 from agentkit_client._definition.parameters import annotated_part, docstring_of, signature_of
-from agentkit_client._definition.signature import Declaration, Rule, SchemaSignature, Signature
+from agentkit_client._definition.signature import Rule, SchemaSignature, Signature
 from agentkit_client.errors import DefinitionError
 
 P = ParamSpec("P")
@@ -108,12 +108,6 @@ class Tool(Generic[P, R]):
         if _awaits_instance(self.function):
             raise DefinitionError(f"tool {self.name!r} is a method: take it from an instance")
         return Signature(self.function, self.name)
-
-    @property
-    def name_basis(self) -> Declaration:
-        """The tool as release 0.1.0 declared it. Names that are stored on servers hash this."""
-        docstring = inspect.getdoc(annotated_part(self.function)) or self.name
-        return Declaration(self.options.get("description", docstring), self.signature.first_schema)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)

@@ -15,12 +15,13 @@ from uuid import UUID
 import msgspec
 
 from agentkit_client import _codec
+from agentkit_client._codec.repairs import of_item, of_key, types_of
 
 _TYPES: dict[str, type | tuple[type, ...]] = {
     "null": type(None),
     "boolean": bool,
     "integer": int,
-    "number": (int, float),
+    "number": (int, float, Decimal),
     "string": str,
     "array": list,
     "object": dict,
@@ -59,10 +60,8 @@ class _Checker:
         elif isinstance(value, dict):
             yield from self._check_object(value, schema, path and f"{path}.")
         elif isinstance(value, list):
-            leading = schema.get("prefixItems", ())
             for index, item in enumerate(value):
-                own = leading[index] if index < len(leading) else schema.get("items")
-                yield from self.check(item, own, f"{path}[{index}]")
+                yield from self.check(item, of_item(schema, index), f"{path}[{index}]")
 
     def _check_object(
         self, value: dict[str, Any], schema: Mapping[str, Any], prefix: str
@@ -71,12 +70,11 @@ class _Checker:
             if key not in value:
                 yield f"{prefix + key!r} is missing"
         for key, item in value.items():
-            own = schema.get("properties", {}).get(key, schema.get("additionalProperties"))
-            yield from self.check(item, own, prefix + key)
+            yield from self.check(item, of_key(schema, key), prefix + key)
 
 
 def _unmet(value: Any, schema: Mapping[str, Any]) -> Iterator[str]:
-    kinds = [kind] if isinstance(kind := schema.get("type", []), str) else kind
+    kinds = ["string", "number"] if schema.get("format") == "decimal" else types_of(schema)
     if kinds and not any(_is_of(value, each) for each in kinds):
         yield f"of type {' or '.join(kinds)}"
     allowed = [schema["const"]] if "const" in schema else schema.get("enum")
@@ -102,7 +100,7 @@ def _unmet_by_text(text: str, schema: Mapping[str, Any]) -> Iterator[str]:
         if not re.search(schema.get("pattern", ""), text):
             yield f"text that matches {schema['pattern']}"
     try:
-        _codec.from_json(text, _FORMATS.get(schema.get("format", ""), str))
+        msgspec.convert(text, _FORMATS.get(schema.get("format", ""), str))
     except msgspec.ValidationError:
         yield f"a valid {schema['format']}"
 

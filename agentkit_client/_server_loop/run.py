@@ -13,6 +13,7 @@ from agentkit_client._run.answers import as_one_verdict, unfit_edit
 from agentkit_client._run.feed import Feed
 from agentkit_client._server_loop.answering import deliver
 from agentkit_client._server_loop.compiler.approvals.reading import is_gate
+from agentkit_client._server_loop.compiler.declarations import as_written
 from agentkit_client._server_loop.compiler.tools import ToolWorker
 from agentkit_client._server_loop.compiler.worker import Worker
 from agentkit_client._server_loop.deltas import DeltaStreams
@@ -124,7 +125,7 @@ class ConductorRun:
             edited, worker = answer["verdicts"][call.id].get("args"), self.workers.get(call.name)
             if edited is not None and isinstance(worker, ToolWorker):
                 try:
-                    worker.tool.validate(edited)
+                    worker.tool.validate(as_written(worker.tool, edited))
                 except ValueError as error:
                     raise unfit_edit(call, error) from error
         return answer

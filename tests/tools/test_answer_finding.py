@@ -42,6 +42,9 @@ def test_the_object_is_found(reply):
         ("None: [].", list[int], []),
         ("<think>6 * 7</think>\n```\n42\n```", int, 42),
         ("<thinking>no?</thinking> yes\n", Literal["yes", "no"], "yes"),
+        ("2", Literal["1", "2"], "2"),
+        ("No city is named in [1].", City | str, "No city is named in [1]."),
+        (f"It is {OSLO}.", City | str, {"name": "Oslo"}),
     ],
 )
 def test_other_shapes_are_found(reply, output_type, expected):

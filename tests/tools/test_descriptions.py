@@ -9,6 +9,7 @@ import pytest
 from pydantic import Field
 
 from agentkit_client import ToolContext, tool
+from agentkit_client._server_loop.compiler.declarations import name_basis
 
 GOOGLE = """Find flights.
 
@@ -164,7 +165,7 @@ def test_stored_names_rest_on_what_the_first_release_declared():
             page: Which.
         """
 
-    assert tool(search).name_basis == (
+    assert name_basis(tool(search)) == (
         "Find.\n\nArgs:\n    page: Which.",
         {
             "type": "object",

@@ -121,7 +121,6 @@ def result(made, **arguments):
     ("annotation", "sent", "expected"),
     [
         (Path, "a/b.txt", Path("a/b.txt")),
-        (Path, [1], Path("[1]")),  # the server parsed the text
         (dict[str, list[Folder]], {"k": ["a"]}, {"k": [Path("a")]}),
         (tuple[Path, ...], ["a"], (Path("a"),)),
         (Iterable[int], [1], [1]),

@@ -11,6 +11,7 @@ from agentkit_client._definition.structure import refusal
 from agentkit_client._server_loop.compiler.approvals.check import add_check
 from agentkit_client._server_loop.compiler.builder import Builder
 from agentkit_client._server_loop.compiler.callbacks import Instructor, Observer
+from agentkit_client._server_loop.compiler.declarations import first_schema
 from agentkit_client._server_loop.compiler.guardrails import (
     PromptGuard,
     answer_stages,
@@ -55,7 +56,7 @@ def model_settings(builder: Builder, agent: Agent[Any]) -> AgentConfig:
         instructions={"_worker_ref": builder.serve(Instructor(agent.name, instructions))}
         if callable(instructions)
         else literal(instructions),
-        output_type=_output_type(agent),
+        output_type=_output_type(builder, agent),
         max_tokens=agent.max_tokens,
         temperature=agent.temperature,
         reasoning_effort=literal(agent.reasoning_effort),
@@ -78,13 +79,15 @@ def _callbacks(builder: Builder, agent: Agent[Any]) -> list[dict[str, Any]]:
     return [{"position": key, "taskName": builder.serve(each)} for key, each in workers.items()]
 
 
-def _output_type(agent: Agent[Any]) -> dict[str, Any] | None:
+def _output_type(builder: Builder, agent: Agent[Any]) -> dict[str, Any] | None:
     if agent.output_type in (None, str):
         return None
     try:
         schema = _codec.schema_of(agent.output_type)
     except (TypeError, NameError) as error:
         raise refusal(agent, f"its output_type has no JSON form: {error}") from error
+    if builder.for_name:
+        schema = first_schema(agent.output_type) or schema
     return {"schema": literal(schema), "className": schema.get("title", "Output")}
 
 

@@ -9,6 +9,7 @@ from agentkit_client import _codec
 from agentkit_client._answer import find_answer
 from agentkit_client._definition import names
 from agentkit_client._definition.agent import Agent
+from agentkit_client._server_loop.compiler.declarations import first_schema
 from agentkit_client._server_loop.compiler.rule_worker import Rule
 from agentkit_client._server_loop.compiler.rulings import Ruling, Verdict
 
@@ -39,5 +40,7 @@ class OutputCheck(Rule, frozen=True):
 def output_check(agent: Agent[Any]) -> OutputCheck | None:
     if not agent.output_retries:
         return None
-    schema = _codec.to_text(_codec.schema_of(agent.output_type))
-    return OutputCheck(agent.output_retries, names.digest(schema), agent.output_type)
+    schema = first_schema(agent.output_type) or _codec.schema_of(agent.output_type)
+    return OutputCheck(
+        agent.output_retries, names.digest(_codec.to_text(schema)), agent.output_type
+    )

@@ -20,6 +20,12 @@ from agentkit_client._definition.structure import (
 )
 from agentkit_client._definition.tool import Tool
 from agentkit_client._server_loop.compiler.builder import Builder
+from agentkit_client._server_loop.compiler.declarations import (
+    as_written,
+    first_schema,
+    name_basis,
+    wire_schema,
+)
 from agentkit_client._server_loop.compiler.guardrails import CallGuard, stage
 from agentkit_client._server_loop.compiler.plans import values as plan_values
 from agentkit_client._server_loop.compiler.rule_worker import is_portable
@@ -58,12 +64,16 @@ def guarded_tool_configs(builder: Builder, agent: Agent[Any]) -> list[ToolConfig
 def _function(builder: Builder, tool: Tool[..., Any]) -> ToolConfig:
     # A tool's list would replace its agent's, so each tool gets both.
     credentials = list(dict.fromkeys([*tool.credentials, *builder.credentials]))
-    declared = tool.name_basis if builder.for_name else (tool.description, tool.signature.schema)
+    declared = (
+        name_basis(tool)
+        if builder.for_name
+        else (tool.description, wire_schema(tool.signature.schema))
+    )
     return ToolConfig(
         name=builder.serve(ToolWorker(tool)),
         description=literal(declared[0]),
         input_schema=literal(declared[1]),
-        output_schema=literal(tool.signature.output_schema),
+        output_schema=literal(first_schema(tool.signature.returns) or None),
         tool_type="worker",
         approval_required=tool.approval_required,
         stateful=builder.stateful,
@@ -179,7 +189,9 @@ class ToolWorker:
         if approved_by:
             context = dataclasses.replace(context, approved_by=approved_by)
         # Always wrapped, so that a returned {"result": ...} is not mistaken for the wrapper.
-        returned = await self._call(job, self.tool.prepare(arguments, context))
+        returned = await self._call(
+            job, self.tool.prepare(as_written(self.tool, arguments), context)
+        )
         output = {"result": _codec.sendable(returned)}
         after = {key: _codec.sendable(value) for key, value in context.state.items()}
         if updates := {k: v for k, v in after.items() if k not in state or state[k] != v}:

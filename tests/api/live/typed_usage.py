@@ -51,6 +51,7 @@ async def tools_keep_their_signatures() -> None:
 async def results_have_the_output_type(runtime: AgentRuntime) -> None:
     writer = Agent(name="writer", model="openai/gpt-4o", tools=[add, refund, Shop().price])
     judge = Agent(name="judge", model="openai/gpt-4o", output_type=Verdict)
+    assert_type(Agent(name="either", output_type=Verdict | int), Agent[Verdict | int])
 
     handle = await runtime.start(judge, "go")
     assert_type(handle, AgentHandle[Verdict])

@@ -15,6 +15,7 @@ from agentkit_client._definition.strategy import Strategy
 from agentkit_client._definition.structure import tools_of
 from agentkit_client._definition.tool import ApprovalRule, Tool
 from agentkit_client._server_loop.compiler.builder import Builder
+from agentkit_client._server_loop.compiler.declarations import as_written, wire_schema
 from agentkit_client._server_loop.compiler.rule_worker import is_portable
 from agentkit_client._server_loop.compiler.rulings import Ruling, stored
 from agentkit_client._server_loop.compiler.screening import Screening
@@ -39,7 +40,9 @@ def add_check(builder: Builder, agent: Agent[Any], config: AgentConfig) -> str |
     if settings["timeouts"]:  # the server's own loop ignores a rule too, but by always asking
         builder.needs_amendment("approval_timeout")
     if in_plan:  # whose tools are declared with less
-        settings["schemas"] = {tool.name: literal(tool.signature.schema) for tool in tools}
+        settings["schemas"] = {
+            tool.name: literal(wire_schema(tool.signature.schema)) for tool in tools
+        }
     leave_settings(config, approvals=settings)
     return worker
 
@@ -99,6 +102,7 @@ class ApprovalCheck:
 async def _finding(
     tool: Tool[..., Any], arguments: dict[str, Any], context: ToolContext, job: Job
 ) -> dict[str, Any]:
+    arguments = as_written(tool, arguments)
     try:
         tool.validate(arguments)
     except ValueError as error:

@@ -1,14 +1,12 @@
 """Classes with typed fields: dataclasses, structs, attrs classes, named tuples and typed dicts."""
 
 import dataclasses
+import inspect
 import typing
 from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Any, NotRequired, Required, get_args, get_origin
 
 import msgspec
-
-from agentkit_client import _codec
-from agentkit_client._definition.parameters import filled_in
 
 _MARKS = ("__dataclass_fields__", "__struct_fields__", "__attrs_attrs__", "_field_defaults")
 _REQUIRED = msgspec.NODEFAULT
@@ -16,6 +14,24 @@ _REQUIRED = msgspec.NODEFAULT
 
 def is_record(kind: Any) -> bool:
     return isinstance(kind, type) and any(hasattr(kind, m) for m in (*_MARKS, "__required_keys__"))
+
+
+def hints(kind: type, names: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    return typing.get_type_hints(kind, None, names, include_extras=True)
+
+
+def own_docstring(kind: type) -> str:
+    """Without the signature that `dataclass` writes where there is none."""
+    text = kind.__doc__ or ""
+    return "" if text.startswith(f"{kind.__name__}(") else inspect.cleandoc(text)
+
+
+def filled_in(hint: Any, variables: Mapping[Any, Any]) -> Any:
+    """With the arguments of a generic in place of its type variables."""
+    if isinstance(hint, typing.TypeVar):
+        return variables.get(hint, hint)
+    free = () if isinstance(hint, type) else getattr(hint, "__parameters__", ())
+    return hint[tuple(variables.get(each, each) for each in free)] if free else hint
 
 
 def twin_of(
@@ -28,21 +44,21 @@ def twin_of(
     """
     kind = get_origin(annotation) or annotation
     names = {**scope, kind.__name__: kind} if "<locals>" in kind.__qualname__ else None
-    hints = typing.get_type_hints(kind, None, names, include_extras=True)
+    written = hints(kind, names)
     variables = dict(zip(getattr(kind, "__parameters__", ()), get_args(annotation), strict=False))
     fields, keywords = [], {}
-    for name, key, keyword, default in _fields_of(kind, hints):
+    for name, key, keyword, default in _fields_of(kind, written):
         # A default that a schema cannot show is left to the real class.
         is_plain = default is _REQUIRED or isinstance(default, str | int | float)
         field = msgspec.field(name=key, default=default if is_plain else msgspec.UNSET)
-        hint = filled_in(_unmarked(hints.get(name, Any))[0], variables)
+        hint = filled_in(_unmarked(written.get(name, Any))[0], variables)
         fields.append((name, adapt(hint), field))
         keywords[name] = keyword
     options: dict[str, Any] = {"array_like": issubclass(kind, tuple)}
     if issubclass(kind, msgspec.Struct):
         copied = ("tag", "tag_field", "array_like", "forbid_unknown_fields")
         options = {option: getattr(kind.__struct_config__, option) for option in copied}
-    namespace = {"__doc__": _codec.own_docstring(kind)}
+    namespace = {"__doc__": own_docstring(kind)}
     twin = msgspec.defstruct(kind.__name__, fields, namespace=namespace, kw_only=True, **options)
 
     def build(parsed: msgspec.Struct) -> Any:

@@ -1,0 +1,78 @@
+"""JSON data as its writer meant it, going by its schema."""
+
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from typing import Any
+
+Schema = dict[str, Any]
+
+
+def with_exact_decimals(data: Any, schema: Schema) -> Any:
+    """A long number that is meant for a `Decimal` becomes text, which no parser rounds."""
+
+    def change(value: Any, options: list[Schema]) -> Any:
+        is_meant = isinstance(value, Decimal) and any(o.get("format") == "decimal" for o in options)
+        return str(value) if is_meant else value
+
+    return rewritten(data, schema, change)
+
+
+def without_forbidden_nulls(data: Any, schema: Schema) -> Any:
+    """Models write `null` for a field that they mean to leave out."""
+
+    def change(value: Any, options: list[Schema]) -> Any:
+        if not isinstance(value, dict):
+            return value
+        optional = {
+            key
+            for option in options
+            for key, own in option.get("properties", {}).items()
+            if key not in option.get("required", ())
+            and not any(map(_allows_null, _options([own], schema)))
+        }
+        return {key: item for key, item in value.items() if item is not None or key not in optional}
+
+    return rewritten(data, schema, change)
+
+
+def rewritten(data: Any, root: Schema, change: Callable[[Any, list[Schema]], Any]) -> Any:
+    """With `change` applied at every depth, given each value and the schemas that it may fit."""
+
+    def walk(value: Any, schemas: list[Any]) -> Any:
+        options = list(_options(schemas, root))
+        value = change(value, options)
+        if isinstance(value, dict):
+            return {k: walk(v, [of_key(o, k) for o in options]) for k, v in value.items()}
+        if isinstance(value, list):
+            return [walk(v, [of_item(o, i) for o in options]) for i, v in enumerate(value)]
+        return value
+
+    return walk(data, [root])
+
+
+def types_of(schema: Schema) -> list[str]:
+    return [kind] if isinstance(kind := schema.get("type", []), str) else kind
+
+
+def _options(schemas: list[Any], root: Schema) -> Iterator[Schema]:
+    for given in schemas:
+        if isinstance(given, dict):
+            schema = root.get("$defs", {}).get(str(given.get("$ref")).split("/")[-1], given)
+            alternatives = schema.get("anyOf") or schema.get("oneOf")
+            yield schema
+            yield from _options(alternatives or [], root)
+
+
+def of_key(schema: Schema, key: str) -> Any:
+    return schema.get("properties", {}).get(key, schema.get("additionalProperties"))
+
+
+def of_item(schema: Schema, index: int) -> Any:
+    leading = schema.get("prefixItems", ())
+    return leading[index] if index < len(leading) else schema.get("items")
+
+
+def _allows_null(schema: Schema) -> bool:
+    if "anyOf" in schema or "oneOf" in schema:
+        return False  # its alternatives have the say
+    return "null" in (types_of(schema) or ["null"]) and None in schema.get("enum", [None])

@@ -1,0 +1,118 @@
+"""Classes that take the place of types which msgspec cannot read, and msgspec's hooks for them."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from agentkit_client._codec.writing import encode
+
+Schema = dict[str, Any]
+
+
+def stand_in(schema: Callable[[], Schema], load: Callable[[Any], Any]) -> type:
+    return _StandIn("StandIn", (), {"schema": schema, "load": load})
+
+
+def load(data: object, kind: Any, *, strict: bool = False) -> Any:
+    return msgspec.json.decode(encode(data), type=kind, strict=strict, dec_hook=_load)
+
+
+def describe(kind: Any) -> Schema:
+    return flattened(msgspec.json.schema(kind, schema_hook=_describe))
+
+
+def flattened(schema: Schema) -> Schema:
+    """With each definition in the place of its references, unless it holds itself."""
+    definitions = schema.pop("$defs", {})
+    recursive: Schema = {}
+
+    def expand(node: Any, within: tuple[str, ...]) -> Any:
+        if isinstance(node, list):
+            return [expand(item, within) for item in node]
+        if not isinstance(node, dict):
+            return node
+        if isinstance(node.get("$defs"), dict):  # a nested recursive model: lift them to the top
+            recursive.update(node.pop("$defs"))
+        name = str(node.get("$ref")).removeprefix("#/$defs/")
+        if name not in definitions:
+            return {key: expand(value, within) for key, value in node.items()}
+        if name in within:
+            recursive.update(definitions)
+            return node
+        siblings = {key: value for key, value in node.items() if key != "$ref"}
+        return expand(definitions[name], (*within, name)) | siblings
+
+    flat: Schema = expand(schema, ())
+    return flat | {"$defs": recursive} if recursive else flat
+
+
+class Named:
+    """A class or an alias. What it stands for is set later, so that this may refer to it."""
+
+    annotation: Any
+    build: Callable[[Any], Any]
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._entries = 0
+
+    def schema(self) -> Schema:
+        reference: Schema = {"$ref": f"#/$defs/{self._name}"}
+        self._entries += 1
+        if self._entries > 1:
+            return reference
+        schema = describe(self.annotation)
+        holds_itself, self._entries = self._entries > 1, 0
+        if not holds_itself:
+            return schema
+        definitions = schema.pop("$defs", {})
+        return reference | {"$defs": definitions | {self._name: schema}}
+
+    def load(self, value: object) -> Any:
+        return self.build(load(value, self.annotation))
+
+
+@dataclasses.dataclass
+class Alternatives:
+    """A union that no tag tells apart. The option that loses the least of a value gets it."""
+
+    options: list[Any]
+    ranks: list[int]
+
+    def schema(self) -> Schema:
+        return {"anyOf": [describe(option) for option in self.options]}
+
+    def load(self, value: object) -> Any:
+        keys = set(value) if isinstance(value, dict) else set()
+        order = sorted(self._described, key=lambda o: len(keys - set(o[1].get("properties", keys))))
+        for strict in (True, False):
+            problems = []
+            for option, schema in order:
+                try:
+                    return load(value, option, strict=strict)
+                except msgspec.ValidationError as error:
+                    problems.append(": ".join(filter(None, [schema.get("title"), str(error)])))
+        raise ValueError(f"it fits none of its types ({'; '.join(problems)})")
+
+    @functools.cached_property
+    def _described(self) -> list[tuple[Any, Schema]]:
+        ranked = sorted(zip(self.ranks, self.options, strict=True), key=lambda pair: pair[0])
+        return [(option, describe(option)) for _, option in ranked]
+
+
+class _StandIn(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        return True  # msgspec checks that a hook returns what it was asked for
+
+
+def _load(kind: Any, value: object) -> Any:
+    return kind.load(value)
+
+
+def _describe(kind: Any) -> Any:
+    if not isinstance(kind, _StandIn):
+        raise TypeError(f"{kind.__name__} has no JSON form")
+    return flattened(vars(kind)["schema"]())
