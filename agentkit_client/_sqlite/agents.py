@@ -55,7 +55,8 @@ def deployed(db: Connection, namespace: str, name: str, version: int | None) -> 
 
 def _find(db: Connection, namespace: str, name: str, version: int | None) -> Deployed | None:
     row = db.execute(
-        """SELECT version, created_at, heading, data FROM versions JOIN definitions ON n = definition
+        """SELECT version, created_at, heading, data FROM versions
+        JOIN definitions ON n = definition
         WHERE namespace = ? AND agent = ? AND version = coalesce(?, version)
         ORDER BY version DESC LIMIT 1""",
         (namespace, name, version),

@@ -11,7 +11,7 @@ from agentkit_client._sqlite import phases, presence, schedules
 from agentkit_client._sqlite.worker import Worker
 from agentkit_client.errors import AgentConnectionError
 
-_ROUND_SECONDS = 0.25
+_ROUND_SECONDS = 0.5
 
 
 class Clock:
@@ -23,7 +23,10 @@ class Clock:
 
     async def keep_time(self) -> None:
         while True:
-            await anyio.sleep(await self.tick())
+            self._worker.alarm.clear()
+            wait = await self.tick()
+            with anyio.move_on_after(wait):
+                await self._worker.alarm.wait()
 
     async def tick(self) -> float:
         """Do what is due, and give the seconds until the next round. Only work takes the lock."""

@@ -1,5 +1,6 @@
 """A worker's hold on one run. Every write checks the lease's token, so every write is a fence."""
 
+import asyncio
 import logging
 import os
 import time
@@ -39,6 +40,7 @@ class Holder(Protocol):
 
     database: Database
     namespace: str
+    alarm: asyncio.Event
 
     def show(self, lease: "FileLease", render: Callable[[], bytes]) -> None: ...
 
@@ -96,6 +98,8 @@ class FileLease:
                 phases.set_aside(db, self._n, "resting", rest.until)
 
         await self._leave(entries, lie_down)
+        if rest.until is not None:
+            self._holder.alarm.set()
 
     async def end(self, entries: Sequence[bytes], ending: Ending) -> None:
         await self._leave(entries, lambda db: phases.end(db, self._n, ending.status, ending.reason))
@@ -114,6 +118,7 @@ class FileLease:
                 await self._database.write(give_back, durable=False)
         finally:
             self._holder.forget(self)  # which queues the run later, if that write has failed
+            self._holder.alarm.set()
 
     async def _leave(self, entries: Sequence[bytes], move: Job[None]) -> None:
         self._is_leaving = True

@@ -3,15 +3,17 @@
 import asyncio
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from agentkit_client._engine.store import Queue, Stop
 from agentkit_client._sqlite.database import Database
 
-_POLL_SECONDS = 0.025
+_BUSY_SECONDS = 0.02  # between looks while runs are changing
+_IDLE_SECONDS = 0.06
 _CHANGES = """
     SELECT changes.n, run_id, changes.worker, agent, label FROM changes
     LEFT JOIN runs ON runs.id = run_id AND namespace = ? AND phase = 'queued'
@@ -73,25 +75,30 @@ class News:
 
         return stop
 
-    def tell(self, run_id: str, *, only_closely: bool = False) -> None:
+    def _tell(self, run_id: str, *, only_closely: bool = False) -> None:
         for watcher in tuple(self._watchers.get(run_id, ())):
             if watcher.closely or not only_closely:
                 watcher.on_change()
 
     def _poll(self, loop: asyncio.AbstractEventLoop, seen: int) -> None:
+        busy_until = 0.0
         with closing(self._database.connect()) as db:
             while not self._closed and not loop.is_closed():
-                self._database.changed.wait(_POLL_SECONDS)
+                is_busy = time.monotonic() < busy_until
+                self._database.changed.wait(_BUSY_SECONDS if is_busy else _IDLE_SECONDS)
                 self._database.changed.clear()
-                with suppress(sqlite3.Error):  # a lasting one is reported by whoever reads next
-                    if rows := db.execute(_CHANGES, (self._namespace, seen)).fetchall():
-                        changes = [_Change(*row) for row in rows]
-                        news = [change for change in changes if change.worker != self._worker]
-                        if changes[0].n > seen + 1:
-                            loop.call_soon_threadsafe(self._tell_everybody)
-                        elif news:
-                            loop.call_soon_threadsafe(self._spread, news)
-                        seen = changes[-1].n
+                if changes := self._changes_after(db, seen):
+                    if changes[0].n > seen + 1:
+                        loop.call_soon_threadsafe(self._tell_everybody)
+                    elif news := [change for change in changes if change.worker != self._worker]:
+                        loop.call_soon_threadsafe(self._spread, news)
+                    seen, busy_until = changes[-1].n, time.monotonic() + 1
+
+    def _changes_after(self, db: sqlite3.Connection, seen: int) -> list[_Change]:
+        try:
+            return list(map(_Change._make, db.execute(_CHANGES, (self._namespace, seen))))
+        except sqlite3.Error:  # one that lasts is reported to whoever reads next
+            return []
 
     def _spread(self, changes: Sequence[_Change]) -> None:
         for change in changes:
@@ -99,10 +106,10 @@ class News:
                 self._on_queued(Queue(change.queued_agent, change.queued_label))
         moved = {change.run_id for change in changes if change.worker is None}
         for run_id in {change.run_id for change in changes}:
-            self.tell(run_id, only_closely=run_id not in moved)
+            self._tell(run_id, only_closely=run_id not in moved)
 
     def _tell_everybody(self) -> None:
         """The log is short, and has dropped changes that this process had not read."""
         self._on_queued(None)
         for run_id in tuple(self._watchers):
-            self.tell(run_id)
+            self._tell(run_id)

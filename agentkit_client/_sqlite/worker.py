@@ -16,17 +16,22 @@ from agentkit_client._sqlite.presence import Presence
 from agentkit_client.errors import AgentConnectionError
 
 _CLAIMS_AT_ONCE = 32  # a backlog is shared with the other processes
-_PREVIEW_SECONDS = 0.03
+_PREVIEW_SECONDS = 0.02
 _RETRY_SECONDS = 0.25
 
 
 class Worker:
-    """One store object's part in running the file's runs."""
+    """One store object's part in running the file's runs.
+
+    Attributes:
+        alarm: Set when a run has been put aside until some time, which may be soon.
+    """
 
     def __init__(self, database: Database, namespace: str, max_runs: int) -> None:
         self.database = database
         self.namespace = namespace
         self.presence = Presence()
+        self.alarm = asyncio.Event()
         self.served: dict[Queue, Callable[[Lease], None]] = {}
         self._max_runs = max_runs
         self._promising: dict[Queue, None] = {}  # those that may hold a run, in turn
