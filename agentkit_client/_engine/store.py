@@ -330,7 +330,7 @@ class Store(Protocol):
         """
 
     async def next_turn(self, agent: str, conversation_id: str) -> int:
-        """The number for a new turn, which is above that of every turn that is stored."""
+        """The number for a new turn: 1, or above that of every turn that is stored."""
 
     def conversations(self, agent: str, prefix: str) -> AsyncGenerator[str, None]:
         """The ids of the agent's conversations that begin with `prefix`, latest first."""

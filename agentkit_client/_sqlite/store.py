@@ -148,7 +148,7 @@ class SqliteStore:
 
     async def next_turn(self, agent: str, conversation_id: str) -> int:
         latest = await self.turns(agent, conversation_id, before=None, limit=1)
-        return latest[0][0] + 1 if latest else 0
+        return latest[0][0] + 1 if latest else 1
 
     def conversations(self, agent: str, prefix: str) -> AsyncGenerator[str, None]:
         return self._listings.conversations(agent, prefix)

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.every_store
 async def test_runs_are_listed_newest_first_and_filtered(here, connect):
     failed = await here.hold()
     await failed.end([], FAILED)
-    turn, plain = await here.start_turn("chat", 0), await here.start(label="trial")
+    turn, plain = await here.start_turn("chat", 1), await here.start(label="trial")
     await (await connect(agent=f"{here.agent}_longer")).start()
 
     await eventually(here.run_ids, [plain, turn, failed.run.id])
@@ -82,44 +82,44 @@ async def test_the_inbox_has_the_open_pauses_oldest_first(here, there):
 
 async def test_turns_are_there_at_once_and_one_run_has_each_number(here, there):
     ids = []
-    for number in range(4):
+    for number in range(1, 5):
         assert await there.store.next_turn(here.agent, "chat") == number
         ids.append(await here.start_turn("chat", number))
 
-    assert (await there.start_turn("chat", 3), there.joined) == (ids[3], True)
+    assert (await there.start_turn("chat", 4), there.joined) == (ids[3], True)
     turns = there.store.turns
-    assert await turns(here.agent, "chat", before=None, limit=2) == [(3, ids[3]), (2, ids[2])]
-    assert await turns(here.agent, "chat", before=2, limit=9) == [(1, ids[1]), (0, ids[0])]
+    assert await turns(here.agent, "chat", before=None, limit=2) == [(4, ids[3]), (3, ids[2])]
+    assert await turns(here.agent, "chat", before=3, limit=9) == [(2, ids[1]), (1, ids[0])]
     assert await turns(unique("other"), "chat", before=None, limit=9) == []
 
 
 async def test_a_deleted_turn_is_left_out_and_hides_no_other(here, there):
-    ids = [await here.start_turn("chat", number) for number in range(4)]
-    for number in (0, 2):
-        await here.store.cancel(ids[number], None)
-        await here.store.delete(ids[number])
+    ids = [await here.start_turn("chat", number) for number in range(1, 5)]
+    for run_id in ids[::2]:
+        await here.store.cancel(run_id, None)
+        await here.store.delete(run_id)
 
     turns = await there.store.turns(here.agent, "chat", before=None, limit=9)
 
-    assert turns == [(3, ids[3]), (1, ids[1])]
-    assert await there.store.next_turn(here.agent, "chat") == 4
+    assert turns == [(4, ids[3]), (2, ids[1])]
+    assert await there.store.next_turn(here.agent, "chat") == 5
 
 
 async def test_different_ids_never_share_a_conversation(here):
     chats = ["ada", "ada ", "Ada", "ada\0", "\u00e9", "e\u0301", "a'*%_"]
 
-    ids = [await here.start_turn(chat, 0) for chat in chats]
+    ids = [await here.start_turn(chat, 1) for chat in chats]
 
     assert len(set(ids)) == len(chats)
     for chat, run_id in zip(chats, ids, strict=True):
-        assert await here.store.turns(here.agent, chat, before=None, limit=9) == [(0, run_id)]
+        assert await here.store.turns(here.agent, chat, before=None, limit=9) == [(1, run_id)]
 
 
 async def test_conversations_are_listed_by_prefix_latest_first(here):
     def listed(prefix):
         return lambda: collect(here.store.conversations(here.agent, prefix))
 
-    for chat, number in [("u7/a", 0), ("u7/😀", 0), ("u70/a", 0), ("U7/b", 0), ("u7/a", 1)]:
+    for chat, number in [("u7/a", 1), ("u7/😀", 1), ("u70/a", 1), ("U7/b", 1), ("u7/a", 2)]:
         await here.start_turn(chat, number)
 
     await eventually(listed(""), ["u7/a", "U7/b", "u70/a", "u7/😀"])
@@ -138,7 +138,7 @@ async def test_namespaces_share_nothing(connect, namespace):
     lease = await ours.hold(key="same")
     asked = pause(lease.run.id, ours.agent)
     await lease.rest([], Rest(mail_seen=0, pauses=[asked]))
-    await ours.start_turn("chat", 0)
+    await ours.start_turn("chat", 1)
     await eventually(ours.inbox, [asked])
 
     own = await theirs.start(key="same")
@@ -146,7 +146,7 @@ async def test_namespaces_share_nothing(connect, namespace):
     assert (await theirs.lease()).run.id == own != lease.run.id
     await eventually(theirs.run_ids, [own])
     assert asked not in await collect(theirs.store.pauses(None))
-    assert await theirs.store.next_turn(ours.agent, "chat") == 0
+    assert await theirs.store.next_turn(ours.agent, "chat") == 1
     assert await collect(theirs.store.conversations(ours.agent, "")) == []
     assert name not in [each.name for each in await theirs.store.schedules.all()]
     with pytest.raises(AgentNotFoundError):
