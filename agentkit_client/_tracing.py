@@ -1,17 +1,18 @@
-"""OpenTelemetry spans for runs, pauses and tools, under the GenAI conventions.
+"""OpenTelemetry spans for runs, pauses, tools and model calls, under the GenAI conventions.
 
 Nothing is imported here unless the application has imported OpenTelemetry itself, as any that
 exports spans must have.
 """
 
 import contextlib
+import functools
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from agentkit_client import _codec
-from agentkit_client.results import AgentResult, Pause, Status
+from agentkit_client.results import AgentResult, Pause, Status, TokenUsage
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
@@ -112,15 +113,70 @@ def tool_span(
     span = _start(f"execute_tool {name}", attributes, run.span if run else None)
     _add_content(span, "gen_ai.tool.call.arguments", arguments)
     output: dict[str, Any] = {}
+    with _current(span):
+        yield output
+        _add_content(span, "gen_ai.tool.call.result", output.get("result"))
+
+
+class ChatTrace:
+    """The span of one model call with its retries, and the metric of its tokens."""
+
+    def __init__(self, span: "Span", model: dict[str, str]) -> None:
+        self._span = span
+        self._model = model
+
+    def on_reply(self, text: str, finish_reason: str, usage: TokenUsage) -> None:
+        self._span.set_attributes(
+            {
+                "gen_ai.response.finish_reasons": [finish_reason.lower()],
+                "gen_ai.usage.input_tokens": usage.prompt_tokens,
+                "gen_ai.usage.output_tokens": usage.completion_tokens,
+                "gen_ai.usage.cache_read.input_tokens": usage.cached_tokens,
+                "gen_ai.usage.reasoning.output_tokens": usage.reasoning_tokens,
+            }
+        )
+        answer = _message("assistant", text) | {"finish_reason": finish_reason.lower()}
+        _add_content(self._span, "gen_ai.output.messages", [answer])
+        for kind, count in (("input", usage.prompt_tokens), ("output", usage.completion_tokens)):
+            _token_usage().record(count, self._model | {"gen_ai.token.type": kind})
+
+
+@contextlib.contextmanager
+def chat_span(provider: str, name: str, settings: Mapping[str, Any]) -> Iterator[ChatTrace | None]:
+    """The current span while a model is asked, or `None` if nothing is traced."""
+    if not is_on():
+        yield None
+        return
+    model = {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": provider,
+        "gen_ai.request.model": name,
+    }
+    span = _start(f"chat {name}", model, None, kind="CLIENT")
+    span.set_attributes({f"gen_ai.request.{k}": v for k, v in settings.items() if v is not None})
+    with _current(span):
+        yield ChatTrace(span, model)
+
+
+@functools.cache
+def _token_usage() -> Any:
+    from opentelemetry.metrics import get_meter  # noqa: PLC0415
+
+    return get_meter("agentkit_client").create_histogram(
+        "gen_ai.client.token.usage", "{token}", "Tokens that a model read or wrote in one call"
+    )
+
+
+@contextlib.contextmanager
+def _current(span: "Span") -> Iterator[None]:
     # An exception's message may hold content, so only its type is recorded.
     quiet = {"record_exception": False, "set_status_on_exception": False}
     with _api().use_span(span, end_on_exit=True, **quiet):
         try:
-            yield output
+            yield
         except Exception as error:
             _mark_failed(span, type(error).__name__)
             raise
-        _add_content(span, "gen_ai.tool.call.result", output.get("result"))
 
 
 def _api() -> Any:

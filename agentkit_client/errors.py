@@ -7,6 +7,7 @@ AgentError
 │   ├── AgentAuthError
 │   └── AgentBusyError
 ├── AgentConnectionError     no whole answer arrived
+├── ModelError               a model gave no reply
 ├── MessageTooLargeError
 ├── SSEUnavailableError
 ├── AgentTimeoutError        also a TimeoutError
@@ -73,6 +74,35 @@ class AgentConnectionError(AgentError):
     def __init__(self, message: str, *, maybe_applied: bool) -> None:
         super().__init__(message)
         self.maybe_applied = maybe_applied
+
+
+class ModelError(AgentError):
+    """A model gave no reply. The message has the provider's own words, and never a key.
+
+    Attributes:
+        status: The provider's HTTP status, if it gave one.
+        is_transient: Whether the same request may succeed later.
+        is_context_full: Whether the request was too long for the model.
+        retry_after: The seconds that the provider asked us to wait, if it did.
+        attempts: How many times a model was asked, counting those of a `Fallback` together.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        status: int | None = None,
+        is_transient: bool = False,
+        is_context_full: bool = False,
+        retry_after: float | None = None,
+        attempts: int = 1,
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.is_transient = is_transient
+        self.is_context_full = is_context_full
+        self.retry_after = retry_after
+        self.attempts = attempts
 
 
 class MessageTooLargeError(AgentError):

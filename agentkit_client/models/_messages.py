@@ -13,6 +13,8 @@ import msgspec
 from agentkit_client._redacted import Redacted
 from agentkit_client.results import TokenUsage
 
+Json: TypeAlias = dict[str, Any]
+
 
 class File(Redacted, msgspec.Struct, frozen=True, omit_defaults=True):
     """An image or a document for a model. A tool may return one, and `media=` takes them."""
@@ -39,6 +41,7 @@ class Reply(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         finish_reason: `STOP`, `TOOL_CALLS`, `MAX_TOKENS`, `CONTENT_FILTER`, `EMPTY`, or the
             provider's own word in capitals. Only with `TOOL_CALLS` are there any `calls`.
         model: `provider/name`.
+        cache_write_tokens: The part of the prompt that was put in a cache, at a higher price.
         cost: In US dollars, if the model's prices are known.
         native: What the provider sent and wants back, beyond the other fields.
     """
@@ -49,6 +52,7 @@ class Reply(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     finish_reason: str = "STOP"
     model: str = ""
     usage: TokenUsage = TokenUsage()
+    cache_write_tokens: int = 0
     cost: Decimal | None = None
     native: Any = None
 

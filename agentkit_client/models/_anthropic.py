@@ -1,0 +1,176 @@
+"""Anthropic's Messages format."""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from agentkit_client import _codec
+from agentkit_client.models import _providers, _schemas
+from agentkit_client.models._anthropic_reader import FORMAT, MessageReader
+from agentkit_client.models._media import Attachment, parts_of
+from agentkit_client.models._messages import (
+    Call,
+    File,
+    Json,
+    Reply,
+    Request,
+    Settings,
+    SystemMessage,
+    ToolResult,
+    UserMessage,
+)
+from agentkit_client.models._transcript import PARAGRAPH, Parts, as_sent_to, native_of, object_text
+from agentkit_client.models._wire import WireModel
+
+_MAX_TOKENS = 16_384  # the format demands a limit
+_MOST_UNIONS = 16  # in a schema that Anthropic enforces
+_THINKING = ("thinking", "redacted_thinking")
+
+
+class Anthropic(WireModel):
+    """A model in Anthropic's Messages format.
+
+    The prompt is cached. `extra={"cache_control": None}` turns that off, and
+    `extra={"cache_control": {"ttl": "1h"}}` keeps it for longer.
+    """
+
+    _usual_provider = "anthropic"
+    _route = "/messages"
+    _reader = MessageReader
+
+    def _key_headers(self, key: str) -> dict[str, str]:
+        return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+
+    def _body(self, request: Request) -> Json:
+        settings, messages = request.settings, self._messages(request)
+        said = (each.text for each in request.messages if isinstance(each, SystemMessage))
+        system = PARAGRAPH.join(filter(str.strip, [request.instructions, *said]))
+        thinking, effort = self._thinking(settings)
+        budget = thinking.get("budget_tokens", 0)
+        if budget and _began_without_thinking(messages):
+            thinking = {}  # as after another provider's calls; it cannot begin in mid-turn
+        output = {"effort": effort, "format": self._answer_format(request)}
+        tools = [
+            {
+                "name": tool.name,
+                "description": tool.description,
+                "input_schema": _schemas.for_tool(tool.parameters),
+            }
+            for tool in request.tools
+        ]
+        return {
+            "model": self._id,
+            "system": [_part(system) | self._breakpoint()] if system else None,
+            "messages": messages,
+            "tools": tools or None,
+            "max_tokens": settings.max_tokens or self._usual_limit() + budget,
+            "temperature": settings.temperature,
+            "thinking": thinking or None,
+            "output_config": {key: value for key, value in output.items() if value} or None,
+            "cache_control": {"type": "ephemeral"},
+            "stream": True,
+        }
+
+    def _breakpoint(self) -> Json:
+        """Caches the tools and instructions apart, so that runs with other prompts share them."""
+        wanted = self._extra.get("cache_control", {})
+        return {} if wanted is None else {"cache_control": {"type": "ephemeral", **wanted}}
+
+    def _usual_limit(self) -> int:
+        limits = _providers.CLAUDE_SHORT_REPLIES.items()
+        return next((limit for family, limit in limits if self._id.startswith(family)), _MAX_TOKENS)
+
+    def _thinking(self, settings: Settings) -> tuple[Json, str | None]:
+        """The `thinking` and the effort. A model that takes only one gets the other's like."""
+        budget, effort = settings.thinking_budget_tokens, settings.reasoning_effort
+        if effort == "none":
+            return {"type": "disabled"}, None
+        if _providers.CLAUDE_WITHOUT_ADAPTIVE_THINKING.match(self._id):
+            if effort and not budget:
+                budget = _providers.BUDGET_OF_EFFORT.get(effort, _MAX_TOKENS)
+                budget = min(budget, max((settings.max_tokens or 2 * budget) // 2, 1024))
+            effort = None
+        elif _providers.CLAUDE_WITHOUT_BUDGETS.match(self._id):
+            budget, effort = None, effort or _providers.effort_of(budget)
+        effort = "low" if effort == "minimal" else effort
+        if budget:
+            return {"type": "enabled", "budget_tokens": budget}, effort
+        return {"type": "adaptive"} if effort else {}, effort
+
+    def _answer_format(self, request: Request) -> Json | None:
+        schema = (wanted := self._schema_for(request)) and _schemas.for_answer(wanted)
+        if not schema or _providers.CLAUDE_WITHOUT_SCHEMAS.match(self._id):
+            return None
+        is_simple = _codec.to_text(schema).count('"anyOf"') <= _MOST_UNIONS
+        return {"type": "json_schema", "schema": schema} if is_simple else None
+
+    def _messages(self, request: Request) -> list[Json]:
+        """Neighbours with one role are one message, as the results of parallel calls must be."""
+        messages: list[Json] = []
+        for message in as_sent_to(self._provider_name, self._provider.call_id, request.messages):
+            match message:
+                case UserMessage(text, media):
+                    role, blocks = "user", self._content(text, media) or [_part("(empty)")]
+                case ToolResult(call, text, files, is_error):
+                    content = self._content(text, files) if files else text
+                    result = {"tool_use_id": call.id, "content": content, "is_error": is_error}
+                    role, blocks = "user", [{"type": "tool_result", **result}]
+                case Reply() if message.calls or message.text.strip():
+                    role, blocks = "assistant", [b for b in _blocks(message) if not _is_blank(b)]
+                case _:
+                    continue
+            if messages and messages[-1]["role"] == role:
+                messages[-1]["content"] += blocks
+            else:
+                messages.append({"role": role, "content": blocks})
+        return messages
+
+    def _content(self, text: str, media: Sequence[File | str]) -> list[Json]:
+        blocks = map(_part, parts_of(text, media, self._media_types))
+        return [block for block in blocks if not _is_blank(block)]
+
+
+def _blocks(reply: Reply) -> Iterator[Json]:
+    parts = {"text": Parts(reply.text), "thinking": Parts(reply.thinking, PARAGRAPH)}
+    calls = iter(reply.calls)
+    for block in native_of(reply, FORMAT) or ():
+        if (kind := block["type"]) in parts:
+            yield block | {kind: parts[kind].take(block[kind])}
+        elif kind == "tool_use":
+            if call := next(calls, None):
+                yield block | _tool_use(call)
+        elif "partial_json" in block:
+            rest = {key: value for key, value in block.items() if key != "partial_json"}
+            yield rest | {"input": msgspec.Raw(object_text(Call("", "", block["partial_json"])))}
+        else:
+            yield block
+    yield _part(parts["text"].rest())
+    yield from map(_tool_use, calls)
+
+
+def _tool_use(call: Call) -> Json:
+    arguments = msgspec.Raw(object_text(call))
+    return {"type": "tool_use", "id": call.id, "name": call.name, "input": arguments}
+
+
+def _is_blank(block: Json) -> bool:
+    return block["type"] == "text" and not block["text"].strip()
+
+
+def _began_without_thinking(messages: Sequence[Json]) -> bool:
+    """Whether the request continues a turn of calls whose first reply has no thinking."""
+    first = None
+    for message in reversed(messages):
+        if message["role"] == "assistant":
+            first = message["content"][0]
+        elif message["content"][0]["type"] != "tool_result":
+            break
+    return first is not None and first["type"] not in _THINKING
+
+
+def _part(part: str | Attachment) -> Json:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    inline = {"type": "base64", "media_type": part.media_type, "data": part.base64}
+    source = {"type": "url", "url": part.link} if part.link else inline
+    return {"type": "image" if part.is_image else "document", "source": source}

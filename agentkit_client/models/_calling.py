@@ -1,0 +1,209 @@
+"""Asking a model: retries, fallback, the time limit, cost and the span."""
+
+import logging
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import anyio
+import msgspec
+
+from agentkit_client import _codec, _tracing
+from agentkit_client.errors import AgentError, DefinitionError, ModelError
+from agentkit_client.models import _prices, _providers
+from agentkit_client.models._anthropic import Anthropic
+from agentkit_client.models._chat import OpenAIChat
+from agentkit_client.models._connections import Connections
+from agentkit_client.models._messages import Reply, Request
+from agentkit_client.models._model import Listener, Model, ModelContext, Retries
+from agentkit_client.models._responses import OpenAI
+from agentkit_client.models._transcript import ended
+from agentkit_client.models._wire import WireModel
+
+__all__ = [
+    "Connections",
+    "Fallback",
+    "Listener",
+    "as_model",
+    "ask",
+    "is_model",
+    "model_named",
+    "secret_names",
+]
+
+logger = logging.getLogger("agentkit_client.models")
+
+_TIMEOUT = 660.0
+_RETRIES = Retries()
+_FORMATS: dict[str, type[WireModel]] = {
+    "responses": OpenAI,
+    "chat": OpenAIChat,
+    "messages": Anthropic,
+}
+
+
+class Fallback:
+    """Asks each model in turn until one replies. Every call begins with the first.
+
+    A model is given up once its own retries are spent. The next one is shown the calls and
+    results so far.
+
+    Args:
+        models: Each is a `provider/name` or a model.
+    """
+
+    def __init__(self, *models: Model | str | Any) -> None:
+        if not models:
+            raise DefinitionError("Fallback needs at least one model")
+        try:
+            self.models = tuple(map(as_model, models))
+        except ModelError as error:
+            raise DefinitionError(str(error)) from None
+        self.name = self.models[0].name
+
+    def __repr__(self) -> str:
+        return f"Fallback({', '.join(repr(model.name) for model in self.models)})"
+
+    async def reply(self, request: Request, context: ModelContext) -> Reply:
+        """The first reply that any of the models gives."""
+        errors: list[ModelError] = []
+        for model in self.models:
+            if errors:
+                logger.warning("falling back to %s: %s", model.name, errors[-1])
+                await context.listener.on_retry(errors[-1])
+            try:
+                return await _ask(model, request, context)
+            except ModelError as error:
+                errors.append(error)
+        raise ModelError(
+            "; ".join(map(str, errors)),
+            status=errors[-1].status,
+            is_context_full=any(error.is_context_full for error in errors),
+            attempts=sum(error.attempts for error in errors),
+        )
+
+
+async def ask(
+    model: Model | str,
+    request: Request,
+    *,
+    connections: Connections,
+    secrets: Mapping[str, str],
+    listener: Listener,
+    base_url: str | None = None,
+) -> Reply:
+    """One whole reply, or a `ModelError`.
+
+    The provider's key is sent to `base_url`, so it must not come from a stored definition alone.
+    """
+    context = ModelContext(connections, secrets, listener, base_url)
+    return await _ask(as_model(model), request, context)
+
+
+def is_model(given: object) -> bool:
+    """Whether `given` is a model object, of ours or of pydantic-ai."""
+    return not isinstance(given, type) and (_is_pydantic_ai(given) or isinstance(given, Model))
+
+
+def as_model(given: Any) -> Model:
+    if isinstance(given, str):
+        return _named(given)
+    if _is_pydantic_ai(given):
+        from agentkit_client.models._pydantic_ai import PydanticAIModel  # noqa: PLC0415
+
+        return PydanticAIModel(given)
+    if not is_model(given):
+        raise DefinitionError(f"a model is 'provider/name' or a Model, not {type(given).__name__}")
+    model: Model = given
+    return model
+
+
+def secret_names(model: Model | str) -> list[str]:
+    """The store's secrets that the model, or any member of a `Fallback`, may use."""
+    if isinstance(model, Fallback):
+        return list(dict.fromkeys(name for each in model.models for name in secret_names(each)))
+    name = model if isinstance(model, str) else as_model(model).name
+    row = _providers.PROVIDERS.get(_providers.split(name)[0])
+    return [row.key, row.address] if row else []
+
+
+def model_named(name: str, secrets: Mapping[str, str], base_url: str | None = None) -> Model:
+    """The model of a `provider/name`, with its key and address settled now."""
+    return _named(name).settled(secrets, base_url)
+
+
+def _named(name: str) -> WireModel:
+    provider, model = _providers.split(name)
+    if not model or provider not in _providers.PROVIDERS:
+        raise ModelError(
+            f"{name!r} is not 'provider/name' with one of {', '.join(_providers.PROVIDERS)}. For "
+            "another provider, give OpenAIChat(name, base_url=...) or a pydantic-ai model",
+            attempts=0,
+        )
+    return _FORMATS[_providers.PROVIDERS[provider].format](model, provider=provider)
+
+
+def _is_pydantic_ai(given: object) -> bool:
+    return isinstance(given, getattr(sys.modules.get("pydantic_ai.models"), "Model", ()))
+
+
+async def _ask(model: Model, request: Request, context: ModelContext) -> Reply:
+    if isinstance(model, Fallback):
+        return await model.reply(request, context)
+    provider, name = _providers.split(model.name)
+    row, settings = _providers.PROVIDERS.get(provider), request.settings
+    asked = {"max_tokens": settings.max_tokens, "temperature": settings.temperature}
+    with _tracing.chat_span((row and row.traced_as) or provider, name, asked) as trace:
+        reply = _storable(ended(await _with_retries(model, request, context)))
+        reply = msgspec.structs.replace(reply, model=reply.model or model.name)
+        if trace:
+            trace.on_reply(reply.text, reply.finish_reason, reply.usage)
+    if reply.cost is None:
+        return msgspec.structs.replace(reply, cost=await _prices.cost_of(reply))
+    return reply
+
+
+async def _with_retries(model: Model, request: Request, context: ModelContext) -> Reply:
+    retries: Retries = getattr(model, "retries", _RETRIES)
+    attempts = 0
+    while True:
+        try:
+            return await _attempt(model, request, context)
+        except ModelError as error:
+            attempts += error.attempts
+            count = f" after {attempts} attempts" if attempts > 1 else ""
+            failure = ModelError(
+                _codec.sendable(f"{model.name} failed{count}: {error}"),
+                status=error.status,
+                is_transient=error.is_transient,
+                is_context_full=error.is_context_full,
+                retry_after=error.retry_after,
+                attempts=attempts,
+            )
+            if (wait := retries.wait_after(failure)) is None:
+                raise failure from error.__cause__
+        logger.info("%s; asking again in %.1f s", failure, wait)
+        await context.listener.on_retry(failure)
+        await anyio.sleep(wait)
+
+
+async def _attempt(model: Model, request: Request, context: ModelContext) -> Reply:
+    timeout = request.settings.timeout or _TIMEOUT
+    with anyio.move_on_after(timeout):
+        try:
+            return await model.reply(request, context)
+        except ModelError:
+            raise
+        except Exception as error:
+            kind = "" if isinstance(error, AgentError) else f"{type(error).__name__}: "
+            raise ModelError(f"{kind}{error}") from error
+    raise ModelError(f"no whole reply came within {timeout:g} s", is_transient=True)
+
+
+def _storable(reply: Reply) -> Reply:
+    """With no lone surrogate, which JSON in UTF-8 cannot hold."""
+    try:
+        msgspec.json.encode(reply)
+    except UnicodeEncodeError:
+        return msgspec.convert(_codec.sendable(reply), Reply)
+    return reply

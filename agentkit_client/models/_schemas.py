@@ -1,0 +1,88 @@
+"""JSON Schemas in the forms that providers take."""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+from agentkit_client import _codec
+from agentkit_client.models._messages import Json
+
+_ONE_SCHEMA = ("items", "additionalProperties", "not")
+_LISTS_OF_SCHEMAS = ("anyOf", "oneOf", "allOf", "prefixItems", "items")
+_SCHEMAS_BY_NAME = ("properties", "$defs", "definitions")
+_SAYS_WHAT_IT_IS = {"type", "anyOf", "enum", "const"}
+_ENFORCED = {*_SAYS_WHAT_IT_IS, "description", "properties", "items"}
+_NOT_ENFORCEABLE = {"$ref", "allOf", "oneOf", "not", "prefixItems", "patternProperties"}
+
+
+class _NotEnforceableError(Exception):
+    pass
+
+
+def for_tool(schema: Json, unknown_keywords: Collection[str] = ()) -> Json:
+    """An object at the top, and `items` in every array. A tuple's order moves to its text."""
+
+    def adapt(node: Json) -> Json:
+        is_old_tuple = isinstance(node.get("items"), list)
+        if members := node.pop("items" if is_old_tuple else "prefixItems", None):
+            order = f"The items, in order: {_codec.to_text(members)}"
+            node["description"] = f"{node.get('description', '')} {order}".strip()
+            members = [*members, node["items"]] if node.get("items") else members
+            kinds = [each for at, each in enumerate(members) if each not in members[:at]]
+            node["items"] = kinds[0] if len(kinds) == 1 else {"anyOf": kinds}
+        kind = node.get("type")
+        is_array = "array" in kind if isinstance(kind, list) else kind == "array"
+        if is_array and not isinstance(node.get("items"), dict):
+            node["items"] = {}
+        return {key: value for key, value in node.items() if key not in unknown_keywords}
+
+    return {"type": "object", "properties": {}} | _rewritten(_with_own_top(schema), adapt)
+
+
+def for_answer(schema: Json) -> Json | None:
+    """The form that a provider can enforce, or `None` if that would rule out a right answer.
+
+    Every field is required in it, and limits such as `minimum` are left to our own check.
+    """
+
+    def close(node: Json) -> Json:
+        kind = node.get("type")
+        kinds = kind if isinstance(kind, list) else [kind]
+        if (
+            node.keys() & _NOT_ENFORCEABLE
+            or not node.keys() & _SAYS_WHAT_IT_IS
+            or ("array" in kinds and not isinstance(node.get("items"), dict))
+            or ("object" in kinds and (node.get("additionalProperties") or "properties" not in node))
+        ):
+            raise _NotEnforceableError
+        kept = {key: value for key, value in node.items() if key in _ENFORCED}
+        if all(isinstance(each, str) for each in node.get("enum", [None])):
+            kept.setdefault("type", "string")
+        if "object" in kinds:
+            kept |= {"required": list(node["properties"]), "additionalProperties": False}
+        return kept
+
+    try:
+        return _rewritten(schema, close) if schema.get("type") == "object" else None
+    except _NotEnforceableError:
+        return None
+
+
+def _with_own_top(schema: Json) -> Json:
+    """A recursive type's schema begins with a reference, where providers want the object."""
+    top = schema.get("$defs", {}).get(schema.get("$ref", "").rpartition("/")[2])
+    return top | {key: value for key, value in schema.items() if key != "$ref"} if top else schema
+
+
+def _rewritten(schema: Any, change: Callable[[Json], Json]) -> Any:
+    """A copy with `change` applied to each schema in it, from the inside out."""
+    if not isinstance(schema, dict):
+        return schema
+    node = dict(schema)
+    for key, value in schema.items():
+        if key in _LISTS_OF_SCHEMAS and isinstance(value, list):
+            node[key] = [_rewritten(each, change) for each in value]
+        elif key in _ONE_SCHEMA:
+            node[key] = _rewritten(value, change)
+        elif key in _SCHEMAS_BY_NAME and isinstance(value, dict):
+            node[key] = {name: _rewritten(each, change) for name, each in value.items()}
+    return change(node)
