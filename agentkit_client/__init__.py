@@ -62,6 +62,7 @@ from agentkit_client.errors import (
     AgentTimeoutError,
     DefinitionError,
     MessageTooLargeError,
+    ModelError,
     NotWaitingError,
     OutputError,
     RuntimeClosedError,
@@ -83,6 +84,7 @@ from agentkit_client.events import (
     ToolResultEvent,
     WaitingEvent,
 )
+from agentkit_client.models import File
 from agentkit_client.results import (
     AgentResult,
     Approve,
@@ -139,6 +141,7 @@ __all__ = [
     "DoneEvent",
     "ErrorEvent",
     "Event",
+    "File",
     "GapEvent",
     "Generate",
     "Guardrail",
@@ -152,6 +155,7 @@ __all__ = [
     "MaxMessageTermination",
     "Message",
     "MessageTooLargeError",
+    "ModelError",
     "ModelUsage",
     "NotWaitingError",
     "OnCondition",

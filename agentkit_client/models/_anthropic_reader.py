@@ -67,7 +67,9 @@ class MessageReader(Reader):
                 block[kind] = len(texts[kind][-1])
             elif kind == "tool_use":
                 whole = _codec.to_text(block.pop("input", None) or {})
-                calls.append(Call(block.pop("id", None) or "", block.pop("name"), arguments or whole))
+                calls.append(
+                    Call(block.pop("id", None) or "", block.pop("name"), arguments or whole)
+                )
             elif arguments:  # of a tool that the provider runs itself
                 block["partial_json"] = arguments
             native.append(block)

@@ -69,7 +69,9 @@ class ChatReader(Reader):
                 self._reason = reason
 
     def on_whole(self, body: Json) -> None:
-        choices = [each | {"delta": _numbered(each["message"])} for each in body.get("choices") or ()]
+        choices = [
+            each | {"delta": _numbered(each["message"])} for each in body.get("choices") or ()
+        ]
         self.on_event(body | {"choices": choices})
         self.has_ended = True
 

@@ -121,7 +121,12 @@ PROVIDERS = {
         },
     ),
     "grok": _row(
-        "GROK", "https://api.x.ai", key="XAI_API_KEY", version="/v1", prices="x-ai", traced_as="x_ai"
+        "GROK",
+        "https://api.x.ai",
+        key="XAI_API_KEY",
+        version="/v1",
+        prices="x-ai",
+        traced_as="x_ai",
     ),
     "groq": _row("GROQ", "https://api.groq.com/openai/v1", prices="groq", schemas="never"),
     "deepseek": _row(

@@ -176,7 +176,9 @@ def _items(reply: Reply, *, is_stored: bool) -> Iterator[Json]:
 
 
 def _is_only_a_reference(item: Json) -> bool:
-    return item["type"] == "reasoning" and not (item.get("encrypted_content") or item.get("content"))
+    return item["type"] == "reasoning" and not (
+        item.get("encrypted_content") or item.get("content")
+    )
 
 
 def _measured(part: Json, texts: list[str]) -> Json:

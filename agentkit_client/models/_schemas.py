@@ -51,7 +51,9 @@ def for_answer(schema: Json) -> Json | None:
             node.keys() & _NOT_ENFORCEABLE
             or not node.keys() & _SAYS_WHAT_IT_IS
             or ("array" in kinds and not isinstance(node.get("items"), dict))
-            or ("object" in kinds and (node.get("additionalProperties") or "properties" not in node))
+            or (
+                "object" in kinds and (node.get("additionalProperties") or "properties" not in node)
+            )
         ):
             raise _NotEnforceableError
         kept = {key: value for key, value in node.items() if key in _ENFORCED}
