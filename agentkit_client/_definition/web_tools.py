@@ -33,6 +33,7 @@ class Service(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     prefix: str = ""
     max_tools: int | None = None
     max_bytes: int = MAX_BYTES
+    allow_slashes: bool = False
 
     @classmethod
     def of(cls, tool: ServerTool) -> Self:
@@ -56,6 +57,7 @@ def http_tool(
     parameters: Any = None,
     headers: Headers | None = None,
     max_bytes: int = MAX_BYTES,
+    allow_slashes: bool = False,
     **options: Unpack[ToolOptions],
 ) -> ServerTool:
     """A tool that is one HTTP request. It takes the options of `@tool`, and needs a `name`.
@@ -65,12 +67,15 @@ def http_tool(
         parameters: A struct, dataclass or pydantic type, or a JSON Schema. Arguments that are not
             in the URL go in the query of a GET or DELETE, and otherwise in a JSON body.
         max_bytes: The most of a reply that is read. The model is told if there was more.
+        allow_slashes: Let an argument in the path hold a slash, which is sent as `%2F`.
     """
     if "name" not in options:
         raise DefinitionError("http_tool needs a name for the model to call it by")
     owner = f"tool {options['name']!r}"
     method = method.strip().upper()
-    service = Service.checked(owner, url, headers, method=method, max_bytes=max_bytes)
+    service = Service.checked(
+        owner, url, headers, method=method, max_bytes=max_bytes, allow_slashes=allow_slashes
+    )
     schema = _schema(parameters, PLACEHOLDER.findall(service.url), owner)
     return ServerTool.of("http", options, schema=schema, settings=_codec.to_json(service))
 
@@ -85,6 +90,7 @@ def openapi_tools(
     per_tool: Mapping[str, ToolOptions] | None = None,
     max_tools: int | None = None,
     max_bytes: int = MAX_BYTES,
+    allow_slashes: bool = False,
     **rules: Unpack[ToolRules],
 ) -> ServerTool:
     """A tool for each operation of the OpenAPI 3 document at `url`, in JSON or YAML.
@@ -98,10 +104,16 @@ def openapi_tools(
         per_tool: Options of `@tool` for the operations that each key names, as in `only`.
         max_tools: More tools than this are an error. On the server, a model picks among them.
         max_bytes: The most of a reply that is read. The model is told if there was more.
+        allow_slashes: Let an argument in the path hold a slash, which is sent as `%2F`.
         **rules: Options of `@tool` for all of them, such as `approval_required` or `timeout`.
     """
     base_url = base_url and checked_url(base_url, "the base_url of the api tools")
-    settings = {"base_url": base_url, "max_tools": max_tools, "max_bytes": max_bytes}
+    settings = {
+        "base_url": base_url,
+        "max_tools": max_tools,
+        "max_bytes": max_bytes,
+        "allow_slashes": allow_slashes,
+    }
     return _toolset("api", url, headers, only, prefix, per_tool, rules, settings)
 
 

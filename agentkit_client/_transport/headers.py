@@ -13,7 +13,7 @@ from agentkit_client.errors import DefinitionError
 PROXY_LOGIN = "Proxy-Authorization"
 
 _NAMES_A_SECRET = re.compile("auth|cookie|key|password|secret|token", re.IGNORECASE)
-_SHORTEST_SECRET = 6  # a shorter one would match inside ordinary words
+SHORTEST_SECRET = 6  # a shorter one would match inside ordinary words
 
 
 def standing_headers(url: URL, options: HttpOptions) -> CIMultiDict[str]:
@@ -41,7 +41,7 @@ def secrets_in(headers: Mapping[str, str]) -> list[str]:
 
 def redact(text: str, secrets: Iterable[str]) -> str:
     for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
+        if len(secret) >= SHORTEST_SECRET:
             text = text.replace(secret, "***")
     return text
 

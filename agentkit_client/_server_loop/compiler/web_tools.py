@@ -11,7 +11,7 @@ from agentkit_client._definition.web_tools import PLACEHOLDER, WITHOUT_BODY, Ser
 from agentkit_client.errors import DefinitionError
 
 _DEFAULT_MAX_TOOLS = 32
-_ONLY_IN_A_WORKER = ("base_url", "only", "prefix", "max_bytes")
+_ONLY_IN_A_WORKER = ("base_url", "only", "prefix", "max_bytes", "allow_slashes")
 
 
 def server_settings(tool: ServerTool) -> dict[str, Any]:
