@@ -1,4 +1,4 @@
-"""Checks edited arguments against a tool's JSON Schema, in a process that may not have the tool.
+"""Checks arguments against a tool's JSON Schema, where there is no Python type to check them.
 
 It knows the keywords that tools' schemas are made of, and lets any other pass.
 """
@@ -43,7 +43,7 @@ def mismatches(arguments: dict[str, Any], schema: Mapping[str, Any]) -> list[str
 
 class _Checker:
     def __init__(self, root: Mapping[str, Any]) -> None:
-        self._definitions = {**root.get("definitions", {}), **root.get("$defs", {})}
+        self._root = root
 
     def check(self, value: Any, schema: Any, path: str) -> Iterator[str]:
         if schema is False:
@@ -51,7 +51,9 @@ class _Checker:
         if not isinstance(schema, Mapping):
             return
         if "$ref" in schema:
-            yield from self.check(value, self._definitions.get(schema["$ref"].split("/")[-1]), path)
+            yield from self.check(value, self._at(schema["$ref"]), path)
+        for part in schema.get("allOf", ()):
+            yield from self.check(value, part, path)
         if options := schema.get("anyOf") or schema.get("oneOf"):
             found = [list(self.check(value, option, path)) for option in options]
             yield from found[0] if all(found) else ()
@@ -62,6 +64,13 @@ class _Checker:
         elif isinstance(value, list):
             for index, item in enumerate(value):
                 yield from self.check(item, of_item(schema, index), f"{path}[{index}]")
+
+    def _at(self, reference: str) -> Any:
+        node: Any = self._root
+        with contextlib.suppress(LookupError, TypeError, ValueError):
+            for key in reference.split("/")[1:]:
+                node = node[int(key) if isinstance(node, list) else key]
+            return node if reference.startswith("#") else None
 
     def _check_object(
         self, value: dict[str, Any], schema: Mapping[str, Any], prefix: str

@@ -24,9 +24,10 @@ _YAML_SCALARS = {
 
 
 class Document:
-    """Raises `ValueError` for text that is not OpenAPI 3."""
+    """Raises `ValueError` for a file that is not OpenAPI 3."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, data: bytes) -> None:
+        text = data.decode("utf-8-sig", "replace")
         try:
             root = _codec.parse_json(text)
         except ValueError:

@@ -18,8 +18,8 @@ _METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
 _GAP = re.compile(r"\{([^{}]+)\}")
 _ARGUMENT_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")  # what every provider takes
 # OpenAPI says to ignore the first three. The others would let a model reshape the request.
-_NOT_PARAMETERS = ("accept", "content-type", "authorization")
-_NOT_PARAMETERS += ("host", "content-length", "transfer-encoding", "connection", "cookie")
+_NOT_PARAMETERS = {"accept", "content-type", "authorization"}
+_NOT_PARAMETERS |= {"host", "content-length", "transfer-encoding", "connection", "cookie"}
 
 
 @dataclass

@@ -155,7 +155,7 @@ class WebTools:
         try:
             if reply.is_cut:
                 raise ValueError(f"it is larger than {_LARGEST_DOCUMENT} bytes")
-            document = await anyio.to_thread.run_sync(Document, reply.text)
+            document = await anyio.to_thread.run_sync(Document, reply.data)
             return offers_of(document, service, self._endpoint(credentials, service.max_bytes))
         except ValueError as error:
             raise DefinitionError(f"cannot use the document at {reader.host}: {error}") from error
