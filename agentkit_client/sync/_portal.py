@@ -1,4 +1,4 @@
-"""An event loop on a thread of its own, and waiting for it from other threads."""
+"""Calling into an event loop from other threads, and waiting for it."""
 
 import asyncio
 import atexit
@@ -9,17 +9,18 @@ import os
 import queue
 import sys
 import threading
+import weakref
 from collections.abc import AsyncIterator, Callable, Generator
 from functools import partial
 from typing import Any
 
-from anyio.from_thread import BlockingPortal, start_blocking_portal
-
 from agentkit_client.errors import RuntimeClosedError
+from agentkit_client.sync._loop_thread import LoopThread
 
 _END = object()
 _GRACE_AFTER_CTRL_C = 1.0  # seconds for running tools, in place of `shutdown_grace`
 _WAKE_EVERY = 0.25  # seconds; on Windows, Ctrl-C does not interrupt a wait
+_AWAITED_AT_EXIT: weakref.WeakSet[LoopThread] = weakref.WeakSet()
 
 
 class Caller:
@@ -51,47 +52,45 @@ class Caller:
         while (item := await self.run(next, iterator, _END)) is not _END:
             yield item
 
-    def wait_for(self, future: concurrent.futures.Future[Any]) -> Any:
+    def wait_for(self, future: concurrent.futures.Future[Any], thread: LoopThread) -> Any:
         future.add_done_callback(lambda _: self._requests.put(lambda: None))
-        try:
-            while not future.done():
-                try:
-                    request = self._requests.get(timeout=_WAKE_EVERY)
-                except queue.Empty:
-                    continue
-                request()
-        except BaseException:
-            with contextlib.suppress(RuntimeError):  # the loop has stopped
-                future.cancel()
-            raise
-        if future.cancelled():
+        while not future.done() and thread.is_alive():
+            try:
+                request = self._requests.get(timeout=_WAKE_EVERY)
+            except queue.Empty:
+                continue
+            request()
+        if future.cancelled() or not future.done():
             raise RuntimeClosedError("the runtime closed during this call")
         return future.result()
 
 
 class Portal:
-    """Keeps one async context manager open, from `with` or from its first use."""
+    """Keeps one async context manager open, from `with` or from its first use.
+
+    It is closed at the latest when nothing refers to the portal, or when the program ends.
+    """
 
     def __init__(self, resource: contextlib.AbstractAsyncContextManager[Any]) -> None:
         self._resource = resource
         self._lock = threading.Lock()
-        self._thread = contextlib.ExitStack()
-        self._loop: BlockingPortal | None = None
-        self._opened_in: int | None = None  # a process id
-        self._entered: Any = None
+        self._thread: LoopThread | None = None
+        self._is_closed = False
 
     def __enter__(self) -> Any:
-        with self._lock:
-            if self._loop is None:
-                self._open()
-        return self._entered
+        return self._open_thread().entered.result()
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.close(error)
 
     def call(self, function: Callable[[], Any], caller: Caller) -> Any:
         """Call `function` on the loop, await what it returns if need be, and wait for that."""
-        return caller.wait_for(self._open_loop().start_task_soon(_outcome_of, function))
+        thread = self._open_thread()
+        future = _submit(function, thread)
+        try:
+            return caller.wait_for(future, thread)
+        finally:
+            future.cancel()
 
     def iterate(self, items: AsyncIterator[Any], caller: Caller) -> Generator[Any, None, None]:
         while (item := self.call(partial(anext, items, _END), caller)) is not _END:
@@ -99,56 +98,64 @@ class Portal:
                 yield item
             except GeneratorExit:
                 # Not waited for: the garbage collector may get here on any thread.
-                if inspect.isasyncgen(items) and (loop := self._loop):
-                    with contextlib.suppress(RuntimeError):
-                        loop.start_task_soon(items.aclose)
+                if inspect.isasyncgen(items) and self._thread and not self._is_closed:
+                    _submit(items.aclose, self._thread)
                 raise
 
     def close(self, cause: BaseException | None = None) -> None:
-        if self._opened_in != os.getpid():
-            return
-        with self._lock:
-            loop, self._loop = self._loop, None
-            if loop is not None:
-                atexit.unregister(self._close_at_exit)
-                grace = _GRACE_AFTER_CTRL_C if isinstance(cause, KeyboardInterrupt) else None
-                # A second Ctrl-C leaves the thread, which is a daemon, to finish alone.
-                Caller().wait_for(loop.start_task_soon(self._leave, grace))
-                loop.call(loop.stop, True)  # ends the calls that other threads still wait for
-                self._thread.close()
+        if self._thread and not self._is_closed:
+            self._is_closed = True
+            _close(self._thread, cause)
 
-    def _open(self) -> None:
-        with contextlib.ExitStack() as thread:
-            loop = thread.enter_context(start_blocking_portal())
-            self._entered = Caller().wait_for(loop.start_task_soon(self._resource.__aenter__))
-            self._thread = thread.pop_all()
-        self._loop, self._opened_in = loop, os.getpid()
-        atexit.register(self._close_at_exit)
-
-    def _open_loop(self) -> BlockingPortal:
-        if self._opened_in is None:
-            self.__enter__()
-        if (loop := self._loop) is None:
+    def _open_thread(self) -> LoopThread:
+        if self._thread is None:
+            with self._lock:
+                self._thread = self._thread or self._start()
+        if self._is_closed:
             raise RuntimeClosedError("the runtime is closed")
-        if self._opened_in != os.getpid():
+        if self._thread.process != os.getpid():
             raise RuntimeClosedError(
                 "the runtime was opened before this process was forked, and its thread stayed "
                 "with the parent: first use it after the fork"
             )
-        return loop
+        if self._thread is threading.current_thread():
+            raise RuntimeError("an async tool cannot block on its own runtime: make it a plain def")
+        return self._thread
 
-    async def _leave(self, grace: float | None) -> None:
-        leaving = asyncio.ensure_future(self._resource.__aexit__(None, None, None))
+    def _start(self) -> LoopThread:
+        thread = LoopThread(self._resource)
         try:
-            await asyncio.wait([leaving], timeout=grace)
-        finally:
-            leaving.cancel()  # a runtime then stops waiting for its tools, and still cleans up
-        await asyncio.wait([leaving])
-        if not leaving.cancelled():
-            leaving.result()
+            thread.start()
+            Caller().wait_for(thread.entered, thread)
+        except BaseException:
+            thread.stop(grace=0)
+            raise
+        _AWAITED_AT_EXIT.add(thread)
+        weakref.finalize(self, thread.stop).atexit = False
+        return thread
 
-    def _close_at_exit(self) -> None:
-        self.close(getattr(sys, "last_value", None))
+
+def _submit(function: Callable[[], Any], thread: LoopThread) -> concurrent.futures.Future[Any]:
+    outcome = _outcome_of(function)
+    try:
+        return asyncio.run_coroutine_threadsafe(outcome, thread.loop)
+    except RuntimeError:  # the loop is closed, which is what a waiting caller then finds
+        outcome.close()
+        return concurrent.futures.Future()
+
+
+def _close(thread: LoopThread, cause: BaseException | None) -> None:
+    _AWAITED_AT_EXIT.discard(thread)  # a second Ctrl-C leaves it to finish alone
+    thread.stop(_GRACE_AFTER_CTRL_C if isinstance(cause, KeyboardInterrupt) else None)
+    if thread.process == os.getpid() and thread is not threading.current_thread():
+        Caller().wait_for(thread.left, thread)
+        thread.join()
+
+
+@atexit.register
+def _close_all() -> None:
+    for thread in list(_AWAITED_AT_EXIT):
+        _close(thread, getattr(sys, "last_value", None))
 
 
 async def _outcome_of(function: Callable[[], Any]) -> Any:
