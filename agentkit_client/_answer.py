@@ -31,7 +31,8 @@ def find_answer(reply: object, output_type: Any) -> Any:
     """
     reader = _codec.Reader(output_type)
     candidates, text = _candidates(reply) if isinstance(reply, str) else ([reply], None)
-    fitting, problems = [], []
+    fitting: list[Any] = []
+    problems = []
     # The text itself may be the answer: a bare word that is a Literal, or the `str` of a union.
     for data in candidates if text is None else [*candidates, text]:
         if data in fitting or (data is text and fitting):

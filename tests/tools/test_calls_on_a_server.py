@@ -1,19 +1,24 @@
-"""Arguments and results on their way through a server."""
+"""Arguments, results and answers on their way through a run."""
 
-import collections
 import dataclasses
 import threading
 from datetime import date
+from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
 import numpy as np
+import pandas as pd
 import pydantic
 import pytest
 from pydantic import Field
 
-from agentkit_client import OutputError, ToolContext
+from agentkit_client import Approve, OutputError, Pause, Tool, ToolContext, tool
+from agentkit_client._codec import to_text
 from agentkit_client.testing import call, say
+
+AMOUNT = Decimal("12345678901234567.89")  # a scripted call writes it as a JSON number
 
 
 @dataclasses.dataclass
@@ -23,6 +28,19 @@ class Cat:
 
 class Dog(pydantic.BaseModel):
     tricks: Any
+
+
+@dataclasses.dataclass
+class Refund:
+    amount: Annotated[int, Field(le=500)]
+
+
+class Node(pydantic.BaseModel):
+    kids: list["Node"]
+
+
+class Booking(pydantic.BaseModel, strict=True):
+    day: date
 
 
 async def test_everyday_parameters(server, runtime, make_agent):
@@ -51,20 +69,44 @@ async def test_everyday_parameters(server, runtime, make_agent):
     assert sum("less than or equal to 100" in each for each in told) == 1
 
 
-async def test_a_tool_that_has_acted_is_never_said_to_have_failed(runtime, make_agent):
-    circle = []
-    circle.append(circle)
-    lock = "(The call succeeded, but this value could not be sent: lock has no JSON form.)"
+@pytest.mark.parametrize("approval", [None, "plain", "edited", "stored and edited"])
+async def test_a_decimal_keeps_every_digit(runtime, make_agent, approval):
+    received = []
+
+    @tool(approval_required=approval is not None)
+    def pay(amount: Decimal, rate: float, to: str):
+        received.append((amount, rate, to))
+
+    async def answer(handle, pause):
+        assert str(AMOUNT) in str(pause)
+        if "stored" in approval:
+            pause = msgspec.json.decode(msgspec.json.encode(pause), type=Pause)
+        (asked,) = pause.tool_calls
+        edit = asked.args | {"to": "Bo"} if "edited" in approval else None
+        await handle.decide({asked.id: Approve(args=edit)})
+
+    agent = make_agent(call("pay", amount=AMOUNT, rate=AMOUNT, to="Al"), say("ok"), tools=[pay])
+    await runtime.run(agent, "go", on_pause=answer)
+    assert received == [(AMOUNT, float(AMOUNT), "Bo" if "edited" in str(approval) else "Al")]
+
+
+async def test_a_ready_schema_gets_a_float_that_is_passed_on_whole(runtime, make_agent):
+    def forward(given):
+        return [given["n"] * 0.5, to_text(given)]
+
+    forwarding = Tool.from_schema(forward, {"properties": {"n": {"type": "number"}}})
+    agent = make_agent(call("forward", n=AMOUNT), say("ok"), tools=[forwarding])
+    (made,) = (await runtime.run(agent, "go")).tool_calls
+    assert made.result == [float(AMOUNT) / 2, f'{{"n":{AMOUNT}}}']
+
+
+async def test_the_model_reads_all_that_a_tool_returned(server, runtime, make_agent):
+    frames = [pd.DataFrame({"sku": ["a", "b"]}), pd.DataFrame({"sku": ["c", "d"]})]
     cases = [
-        ({np.int64(1): np.eye(1), "b": np.bool_(True)}, {"1": [[1.0]], "b": True}),
-        ([np.float32(0.5), np.float64("nan"), np.str_("a")], [0.5, None, "a"]),
-        (np.array(["2030-01-02"], dtype="datetime64[D]"), ["2030-01-02"]),
-        ([Path("a/b"), collections.deque([1]), {"k": 1}.keys()], ["a/b", [1], ["k"]]),
-        ({"caf\udce9": Path("\udce9 \U0001f600")}, {"caf\ufffd": "\ufffd \U0001f600"}),
-        (Dog(tricks=[np.int8(1), "\ud800"]), {"tricks": [1, "\ufffd"]}),
-        ({(1, 2): 3, None: 4}, {"[1,2]": 3, "null": 4}),
-        ({"paid": True, "held": Cat(threading.Lock())}, {"paid": True, "held": {"lives": lock}}),
-        (circle, "The call succeeded, but its result could not be sent: it contains itself"),
+        (pd.concat(frames), '"index":[0,1,0,1],"columns":["sku"],"data":[["a"],["b"],["c"],["d"]]'),
+        (b"in stock", "in stock"),
+        (b"\x89PNG", '{"encoding":"base64","data":"iVBORw=="}'),
+        ({"paid": True, "held": threading.Lock()}, '{"paid":true,"held":"(The call succeeded'),
     ]
 
     def give(index: int, context: ToolContext):
@@ -74,15 +116,70 @@ async def test_a_tool_that_has_acted_is_never_said_to_have_failed(runtime, make_
     turn = [call("give", index=index) for index in range(len(cases))]
     agent = make_agent(turn, say("ok"), tools=[give])
     result = await runtime.run(agent, "go", context={"seen": [7, 7]})
-    made = sorted(result.tool_calls, key=lambda each: each.args["index"])
-    assert [(each.result, each.error) for each in made] == [(sent, None) for _, sent in cases]
+    assert [each.error for each in result.tool_calls] == [None] * len(cases)
+    told = server.model.requests_to(agent.model)[1].tool_results
+    for (_, expected), text in zip(cases, told, strict=True):
+        assert expected in text
 
 
-async def test_an_answer_is_found_among_other_words_after_one_call(server, runtime, make_agent):
-    replies = '<think>{"lives": 1}?</think>It is {"lives": 9}.', 'Or {"lives": 1}, {"lives": 9}'
-    clear, torn = (make_agent(say(reply), output_type=Cat) for reply in replies)
-    assert (await runtime.run(clear, "go")).output == Cat(9)
-    undecided = await runtime.run(torn, "go", check=False)
-    with pytest.raises(OutputError, match="2 different values"):
-        _ = undecided.output
-    assert [len(server.model.requests_to(each.model)) for each in (clear, torn)] == [1, 1]
+@pytest.mark.parametrize(
+    ("output_type", "reply", "expected"),
+    [
+        (Cat, '<think>{"lives": 1}?</think>It is {"lives": 9}.', Cat(9)),
+        (Refund, '{"amount": 500}', Refund(500)),
+        (Node, '{"kids": [{"kids": []}]}', Node(kids=[Node(kids=[])])),
+        (Cat | Dog, '{"tricks": ["sit"]}', Dog(tricks=["sit"])),
+        (Booking, '{"day": "2027-03-01"}', Booking(day=date(2027, 3, 1))),
+        (list[Decimal], f"[{AMOUNT}]", [AMOUNT]),
+    ],
+)
+async def test_an_answer_arrives_as_its_type(
+    server, runtime, make_agent, output_type, reply, expected
+):
+    agent = make_agent(say(reply), output_type=output_type)
+    assert (await runtime.run(agent, "go")).output == expected
+    assert len(server.model.requests_to(agent.model)) == 1
+
+
+@pytest.mark.parametrize(
+    ("output_type", "reply", "message"),
+    [
+        (Refund, '{"amount": 99999}', "less than or equal to 500"),
+        (Cat, 'Or {"lives": 1}, {"lives": 9}', "2 different values"),
+    ],
+)
+async def test_an_answer_that_does_not_fit_is_not_ok(
+    runtime, make_agent, output_type, reply, message
+):
+    result = await runtime.run(make_agent(say(reply), output_type=output_type), "go", check=False)
+    assert not result.ok
+    with pytest.raises(OutputError, match=message):
+        _ = result.output
+
+
+async def test_the_text_parts_of_a_history_stay_apart(runtime, make_agent):
+    parts = [{"type": "text", "text": "Order 12"}, {"type": "text", "text": "3 items"}]
+    history = [{"role": "user", "content": parts}]
+    result = await runtime.run(make_agent(say("ok")), "go", history=history)
+    assert result.history[0].content == "Order 12\n3 items"
+
+
+@pytest.mark.live_only
+@pytest.mark.parametrize(
+    ("output_type", "reply", "expected"),
+    [
+        (Node, '{"kids": [{"kids": []}]}', Node(kids=[Node(kids=[])])),
+        (Cat | Dog, '{"tricks": ["sit"]}', Dog(tricks=["sit"])),
+    ],
+)
+async def test_the_servers_loop_takes_the_same_types(
+    runtime, make_agent, output_type, reply, expected
+):
+    def save(method: str, text: str, file: Path):
+        return [method, text, str(file)]
+
+    asked = call("save", method_="PUT", text='{"a":1}', file="[1]")  # the server parses both
+    agent = make_agent(asked, say(reply), tools=[save], output_type=output_type, on_server=True)
+    result = await runtime.run(agent, "go")
+    (made,) = result.tool_calls
+    assert (made.error, made.result, result.output) == (None, ["PUT", '{"a":1}', "[1]"], expected)

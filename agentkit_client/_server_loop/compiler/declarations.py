@@ -33,6 +33,18 @@ def as_written(tool: Tool[..., Any], arguments: Mapping[str, Any]) -> dict[str, 
     return dict(rewritten(dict(arguments), tool.signature.schema, change))
 
 
+def without_references(schema: Schema) -> Schema:
+    """The server follows an answer's references without end, so they become descriptions."""
+
+    def cut(node: Schema) -> Schema:
+        node.pop("$defs", None)
+        if isinstance(reference := node.get("$ref"), str):
+            return {"description": f"Another {reference.split('/')[-1]}, of the same form"}
+        return node
+
+    return dict(json.loads(json.dumps(schema), object_hook=cut))
+
+
 def name_basis(tool: Tool[..., Any]) -> tuple[str, Schema]:
     """Its description and schema as 0.1.0 made them, or 0.2.0 for a tool which that refused."""
     docstring = inspect.getdoc(annotated_part(tool.function)) or tool.name

@@ -11,7 +11,7 @@ from agentkit_client._definition.structure import refusal
 from agentkit_client._server_loop.compiler.approvals.check import add_check
 from agentkit_client._server_loop.compiler.builder import Builder
 from agentkit_client._server_loop.compiler.callbacks import Instructor, Observer
-from agentkit_client._server_loop.compiler.declarations import first_schema
+from agentkit_client._server_loop.compiler.declarations import first_schema, without_references
 from agentkit_client._server_loop.compiler.guardrails import (
     PromptGuard,
     answer_stages,
@@ -88,7 +88,10 @@ def _output_type(builder: Builder, agent: Agent[Any]) -> dict[str, Any] | None:
         raise refusal(agent, f"its output_type has no JSON form: {error}") from error
     if builder.for_name:
         schema = first_schema(agent.output_type) or schema
-    return {"schema": literal(schema), "className": schema.get("title", "Output")}
+    return {
+        "schema": literal(without_references(schema)),
+        "className": schema.get("title", "Output"),
+    }
 
 
 def _enforce_timeout(config: AgentConfig) -> None:
