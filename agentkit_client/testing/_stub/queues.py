@@ -1,13 +1,13 @@
 """The stub's task queues, with the habits of the real ones that a worker must allow for."""
 
 import asyncio
-import itertools
-from collections import Counter, defaultdict, deque
+from collections import OrderedDict, defaultdict, deque
 from dataclasses import dataclass, field
 
-from agentkit_client.testing._stub.state import Json, Refusal, Task, now
+from agentkit_client.testing._stub.state import Json, Task, now
 
-_Key = tuple[str, str | None]  # a task's name and its domain
+# What the real server registers for an agent's tool.
+_USUAL_DEFINITION: Json = {"retryCount": 2, "responseTimeoutSeconds": 3600}
 
 
 @dataclass(eq=False)
@@ -18,73 +18,82 @@ class _Poll:
     full: asyncio.Event = field(default_factory=asyncio.Event)
 
 
+@dataclass(eq=False)
+class _Queue:
+    """What is in `later` waits for a delay or a lease to run out."""
+
+    ready: OrderedDict[Task, None] = field(default_factory=OrderedDict)
+    later: dict[Task, None] = field(default_factory=dict)
+    polls: deque[_Poll] = field(default_factory=deque)
+
+
 class Queues:
-    """Offers tasks to polls. A poll that its client has abandoned still claims."""
+    """Offers tasks to polls. A poll that its client has abandoned still claims.
+
+    Attributes:
+        definitions: The task definitions that clients have stored, by name.
+        last_polls: When each name was last polled in each domain.
+    """
 
     def __init__(self) -> None:
-        self.tasks: dict[str, Task] = {}
-        self.last_polls: dict[_Key, int] = {}
-        self._ready: defaultdict[_Key, deque[Task]] = defaultdict(deque)
-        self._polls: defaultdict[_Key, deque[_Poll]] = defaultdict(deque)
-        self._leases: dict[Task, asyncio.TimerHandle] = {}
+        self.definitions: dict[str, Json] = {}
+        self.last_polls: dict[tuple[str, str | None], int] = {}
+        self._queues: defaultdict[str, _Queue] = defaultdict(_Queue)
 
-    def offer(self, task: Task) -> None:
-        self.tasks[task.id] = task
-        self._leases.pop(task, None)
-        task.updated = now()
-        key = task.type, task.run.domain
-        self._ready[key].append(task)
-        self._match(key)
+    def definition(self, task: Task) -> Json:
+        return task.step.get("taskDefinition") or self.definitions.get(task.name, _USUAL_DEFINITION)
 
-    async def poll(self, key: _Key, worker_id: str, count: int, wait: float) -> list[Task]:
+    def offer(self, task: Task, delay: float = 0) -> None:
+        task.let_go()
+        queue = self._queues[_queue_name(task.name, task.run.domains.get(task.name))]
+        task.status, task.updated, task.delay = "SCHEDULED", now(), delay
+        task.line = queue.later if delay else queue.ready
+        task.line[task] = None
+        if delay:
+            task.timer = asyncio.get_running_loop().call_later(delay, self.offer, task)
+        else:
+            self._match(queue)
+
+    async def poll(
+        self, name: str, domain: str | None, worker_id: str, count: int, wait: float
+    ) -> list[Task]:
         """Waits until it has `count` tasks, or `wait` seconds have passed."""
-        poll, self.last_polls[key] = _Poll(worker_id, count), now()
-        self._polls[key].append(poll)
-        self._match(key)
+        queue, poll = self._queues[_queue_name(name, domain)], _Poll(worker_id, count)
+        self.last_polls[name, domain] = now()
+        queue.polls.append(poll)
+        self._match(queue)
         if not poll.full.is_set():
-            asyncio.get_running_loop().call_later(wait, self._close, key, poll)
+            asyncio.get_running_loop().call_later(wait, _close, queue, poll)
             await poll.full.wait()
         return poll.claimed
 
-    def update(self, update: Json) -> None:
-        task = self.task(update["taskId"])
-        if not task.is_open:
-            return
-        if lease := self._leases.pop(task, None):
-            lease.cancel()
-        task.worker_id = update.get("workerId") or task.worker_id
-        status, output = update["status"], update.get("outputData") or {}
-        if status == "IN_PROGRESS":
-            task.status, task.output = "SCHEDULED", output
-            delay = update.get("callbackAfterSeconds") or 0
-            self._leases[task] = asyncio.get_running_loop().call_later(delay, self.offer, task)
-        else:
-            task.end(status, output, update.get("reasonForIncompletion"))
-
-    def sizes(self) -> Counter[str]:
+    def sizes(self) -> dict[str, int]:
         """How many tasks wait, for a poll or for a lease to run out, by `name` or `domain:name`."""
-        held = {*itertools.chain(*self._ready.values()), *self._leases}
-        waiting = (task for task in held if task.status == "SCHEDULED")
-        return Counter(":".join(filter(None, [task.run.domain, task.type])) for task in waiting)
+        return {name: len(each.ready) + len(each.later) for name, each in self._queues.items()}
 
-    def task(self, task_id: str) -> Task:
-        if task_id not in self.tasks:
-            raise Refusal(404, f"No such task found by id: {task_id}")
-        return self.tasks[task_id]
+    def _match(self, queue: _Queue) -> None:
+        while queue.ready and queue.polls:
+            (task, _), poll = queue.ready.popitem(last=False), queue.polls[0]
+            task.status, task.worker_id = "IN_PROGRESS", poll.worker_id
+            task.queue_wait, task.updated = now() - task.updated, now()
+            task.poll_count += 1
+            patience = self.definition(task).get("responseTimeoutSeconds", 3600)
+            task.timer = asyncio.get_running_loop().call_later(patience, _time_out, task)
+            poll.claimed.append(task)
+            if len(poll.claimed) == poll.count:
+                _close(queue, poll)
 
-    def _match(self, key: _Key) -> None:
-        ready, polls = self._ready[key], self._polls[key]
-        while ready and polls:
-            task, poll = ready.popleft(), polls[0]
-            if task.status == "SCHEDULED" and task not in self._leases:
-                task.status, task.worker_id = "IN_PROGRESS", poll.worker_id
-                task.queue_wait, task.updated = now() - task.updated, now()
-                task.poll_count += 1
-                poll.claimed.append(task)
-                if len(poll.claimed) == poll.count:
-                    self._close(key, poll)
 
-    def _close(self, key: _Key, poll: _Poll) -> None:
-        if not poll.full.is_set():
-            self._polls[key].remove(poll)
-            poll.full.set()
+def _queue_name(name: str, domain: str | None) -> str:
+    return f"{domain}:{name}" if domain else name
+
+
+def _close(queue: _Queue, poll: _Poll) -> None:
+    if not poll.full.is_set():
+        queue.polls.remove(poll)
+        poll.full.set()
+
+
+def _time_out(task: Task) -> None:
+    task.end("TIMED_OUT", reason="Its worker did not respond in time")
+    task.run.decide()

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import inspect
 import math
 import random
 from collections import Counter
@@ -18,15 +19,14 @@ from aiohttp.typedefs import Handler
 
 from agentkit_client.errors import DefinitionError, RuntimeClosedError
 from agentkit_client.testing import _loopback
+from agentkit_client.testing._providers import provider_settings
 from agentkit_client.testing._script import Step
 from agentkit_client.testing._scripted_model import ScriptedModel, as_model
-from agentkit_client.testing._stub import routes, scheduler
 from agentkit_client.testing._stub.engine import Engine
-from agentkit_client.testing._stub.relaying import RelayedModel
+from agentkit_client.testing._stub.routes import ROUTES, schedules
+from agentkit_client.testing._stub.routes.base import Asked
 from agentkit_client.testing._stub.state import Refusal
 from agentkit_client.testing.faults import Fault
-
-ROUTES = routes.ROUTES | scheduler.ROUTES
 
 
 @dataclass
@@ -40,15 +40,13 @@ class _Injected:
 class StubServer:
     """Conductor's agent API on 127.0.0.1, ready in a millisecond. Use it in `async with`.
 
-    It runs agents and teams as the real server does, with a scripted model and your own tools,
-    guardrails and rules. It refuses what would need an outgoing request, such as an HTTP tool.
+    It stores runs as the real server does, so the real engine runs on it, with a scripted model for
+    every `provider/name`. Of the server's own loop, it has a lone agent with function tools.
 
     Args:
         model: A script, or a `ScriptedModel` that holds several.
         port: A free one by default.
         secrets: What tools that ask for `credentials` are given.
-        padded: Whether records are filled up to about the size of the real server's.
-        relay: Start a model relay beside the stub, so that runs can have `delta` events.
 
     Attributes:
         model: The scripted model, with the `requests` that it was sent.
@@ -61,17 +59,13 @@ class StubServer:
         *,
         port: int = 0,
         secrets: Mapping[str, str] | None = None,
-        padded: bool = True,
-        relay: bool = False,
     ) -> None:
         self.model = as_model(model)
         self.hits: Counter[str] = Counter()
         self._port = port
-        self._wants_relay = relay
         self._resources = contextlib.AsyncExitStack()
-        self._engine = Engine(self.model, dict(secrets or {}))
-        self._routes = routes.Routes(self._engine, padded=padded)
-        self._scheduler = scheduler.SchedulerRoutes(self._engine)
+        self._engine = Engine(self.model)
+        self._secrets = dict(secrets or {})
         self._injected: list[_Injected] = []
         self._runner: web.AppRunner | None = None
         self._waiters: list[Future[None]] = []
@@ -84,16 +78,9 @@ class StubServer:
         return f"http://{_loopback.HOST}:{self._runner.addresses[0][1]}/api"
 
     @property
-    def relay_url(self) -> str:
-        """The address to give to `AgentRuntime(relay=...)`."""
-        if self._engine.relay is None:
-            raise AttributeError("this StubServer has started no relay: give it relay=True")
-        return self._engine.relay.url
-
-    @property
     def open_streams(self) -> int:
         """How many event streams are connected."""
-        return self._routes.open_streams
+        return self._engine.open_streams
 
     def inject(self, route: str, fault: Fault, *, times: int | None = 1, rate: float = 1.0) -> None:
         """Let `fault` handle requests to a route. Of several that apply, the first one does.
@@ -119,12 +106,11 @@ class StubServer:
         The stub starts no scheduled run by itself.
         """
         # The caller's loop may be on another thread.
-        firing = asyncio.run_coroutine_threadsafe(self._scheduler.fire(name), self._loop)
+        firing = asyncio.run_coroutine_threadsafe(schedules.fire(self._engine, name), self._loop)
         try:
-            run = await asyncio.wrap_future(firing)
+            return await asyncio.wrap_future(firing)
         except Refusal as refusal:
             raise DefinitionError(str(refusal)) from None
-        return run.id if run else None
 
     async def until(self, condition: Callable[[], object]) -> None:
         """Wait until `condition` holds; it is tried whenever a request begins or ends."""
@@ -138,20 +124,20 @@ class StubServer:
     async def __aenter__(self) -> Self:
         self._loop = asyncio.get_running_loop()
         app = web.Application(client_max_size=2**30)
-        for name, (method, path) in ROUTES.items():
+        for name, (method, path, _) in ROUTES.items():
             app.router.add_route(method, f"/api{path}", partial(self._handle, name))
-        self._runner = await _loopback.listen(app, self._port)
-        if self._wants_relay:
-            starting = RelayedModel.started(self.model, self.url)
-            self._engine.relay = await self._resources.enter_async_context(starting)
+        async with contextlib.AsyncExitStack() as resources:
+            await resources.enter_async_context(self.model)
+            self._engine.secrets = provider_settings(self.model.url) | self._secrets
+            resources.push_async_callback(self._engine.close)
+            self._runner = await _loopback.listen(app, self._port)
+            resources.push_async_callback(self._runner.cleanup)
+            self._resources = resources.pop_all()
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
-        runner, self._runner = self._runner, None
+        self._runner = None
         with anyio.CancelScope(shield=True):
-            if runner is not None:
-                await runner.cleanup()
-            await self._engine.close()
             await self._resources.aclose()
 
     async def _handle(self, route: str, request: web.Request) -> web.StreamResponse:
@@ -172,8 +158,10 @@ class StubServer:
     async def _answer(self, route: str, request: web.Request) -> web.StreamResponse:
         status = 200
         try:
-            owner = self._scheduler if route in scheduler.ROUTES else self._routes
-            reply = await getattr(owner, route)(request)
+            *_, function = ROUTES[route]
+            reply = function(Asked(self._engine, request, await request.read()))
+            if inspect.isawaitable(reply):
+                reply = await reply
         except Refusal as refusal:
             status, reply = refusal.status, {"status": refusal.status, "message": str(refusal)}
         if isinstance(reply, web.StreamResponse):

@@ -1,21 +1,25 @@
-"""What the stub keeps of a run: its tasks, its stream and whether it has ended."""
+"""What the stub keeps: runs, their tasks, and the order in which they began and ended."""
 
 import asyncio
+import bisect
 import time
 import uuid
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from typing import Any, Generic, TypeVar
 
-import msgspec
-
-from agentkit_client.testing._script import Delegate, Script
+from agentkit_client.testing._stub.stream import Stream
 
 Json = dict[str, Any]
+T = TypeVar("T")
 
-_REPLAYED = 200  # as many events as the real server keeps
+
+def now() -> int:
+    return int(time.time() * 1000)
+
+
+def new_id() -> str:
+    return str(uuid.uuid4())
 
 
 class Refusal(Exception):  # noqa: N818 (it is an answer, not a fault)
@@ -26,188 +30,186 @@ class Refusal(Exception):  # noqa: N818 (it is an answer, not a fault)
         self.status = status
 
 
+class Table(Generic[T]):
+    """Runs or tasks by id. A search for recent ones looks at none of the others."""
+
+    def __init__(self, kind: str) -> None:
+        self.by_id: dict[str, T] = {}
+        self._kind = kind
+        self._times: dict[str, list[tuple[int, str]]] = {"startTime": [], "endTime": []}
+
+    def __getitem__(self, key: str) -> T:
+        if key not in self.by_id:
+            raise Refusal(404, f"No such {self._kind} found by id: {key}")
+        return self.by_id[key]
+
+    def stamp(self, moment: str, key: str) -> int:
+        """Note that this is its `startTime` or `endTime`."""
+        self._times[moment].append((at := now(), key))
+        return at
+
+    def since(self, moment: str, after: int) -> Iterator[T]:
+        times = self._times[moment]
+        recent = times[bisect.bisect_left(times, (after, "")) :]
+        return self.among(dict.fromkeys(key for _, key in recent))
+
+    def among(self, keys: Iterable[str]) -> Iterator[T]:
+        return (self.by_id[key] for key in keys if key in self.by_id)
+
+
 @dataclass(eq=False, slots=True)
+class Records:
+    runs: "Table[Run]" = field(default_factory=lambda: Table("workflow"))
+    tasks: "Table[Task]" = field(default_factory=lambda: Table("task"))
+
+
+@dataclass(eq=False, kw_only=True, slots=True)
 class Task:
-    """One try at a step of a run. While it is open, it has an `outcome` to wait for.
+    """One try at a `step` of a run's definition.
 
     Attributes:
-        child: The run that a SUB_WORKFLOW task started.
-        delegates: The `delegate` steps in a model's reply, which no real record has.
         updated: When it was last offered or claimed. As on the real server, its end does not count.
+        line: The part of a queue in which it waits.
+        timer: Offers it again, or times its claim out.
     """
 
     run: "Run"
-    type: str
-    reference: str
-    status: str = "COMPLETED"
-    input: Json = field(default_factory=dict)
+    step: Json
+    input: Json
+    iteration: int = 0
+    retry_count: int = 0
+    id: str = field(default_factory=new_id)
+    status: str = "IN_PROGRESS"
     output: Json = field(default_factory=dict)
-    id: str = field(default_factory=lambda: str(uuid.uuid4()))
     reason: str | None = None
-    is_optional: bool = False
-    is_workers: bool = False
     was_retried: bool = False
     worker_id: str | None = None
-    child: "Run | None" = None
-    delegates: Sequence[Delegate] = ()
-    metadata: Json = field(default_factory=dict)
-    secrets: dict[str, str] = field(default_factory=dict)
-    started: int = field(default_factory=lambda: now())
-    updated: int = field(default_factory=lambda: now())
+    started: int = 0
+    updated: int = 0
     ended: int = 0
     queue_wait: int = 0
     poll_count: int = 0
-    outcome: asyncio.Future[None] | None = None
+    delay: float = 0
+    line: "dict[Task, None] | None" = None
+    timer: asyncio.TimerHandle | None = None
+
+    @property
+    def name(self) -> str:
+        return str(self.step["name"])
+
+    @property
+    def type(self) -> str:
+        return self.name if self.step["type"] == "SIMPLE" else str(self.step["type"])
+
+    @property
+    def reference(self) -> str:
+        suffix = f"__{self.iteration}" if self.iteration else ""
+        return f"{self.step['taskReferenceName']}{suffix}"
 
     @property
     def is_open(self) -> bool:
         return self.status in ("SCHEDULED", "IN_PROGRESS")
 
-    def open(self, status: str = "IN_PROGRESS") -> None:
-        self.status, self.outcome = status, asyncio.get_running_loop().create_future()
+    def let_go(self) -> None:
+        """Leave its queue, and stop its timer."""
+        if self.timer:
+            self.timer.cancel()
+        if self.line:
+            self.line.pop(self, None)
+        self.timer = self.line = None
 
-    def end(self, status: str, output: Json, reason: str | None = None) -> None:
+    def end(self, status: str, output: Json | None = None, reason: str | None = None) -> None:
         if self.is_open:
-            self.status, self.output, self.reason, self.ended = status, output, reason, now()
-            if self.outcome and not self.outcome.done():
-                self.outcome.set_result(None)
-
-
-class Stream:
-    """A run's events as SSE frames: a short replay, then live to each listener."""
-
-    def __init__(self) -> None:
-        self.listeners: set[Listener] = set()
-        self._recent: deque[tuple[int, bytes]] = deque(maxlen=_REPLAYED)
-        self._last_id = 0
-
-    def send(self, event: Json) -> None:
-        self._last_id += 1
-        data = msgspec.json.encode({**event, "id": self._last_id, "timestamp": now()})
-        frame = b"id:%d\nevent:%s\ndata:%s\n\n" % (self._last_id, event["type"].encode(), data)
-        self._recent.append((self._last_id, frame))
-        for listener in self.listeners:
-            listener.put_nowait(frame)
-
-    def replay(self, after: int) -> bytes:
-        return b"".join(frame for event_id, frame in self._recent if event_id > after)
-
-
-Listener = asyncio.Queue[bytes]
+            self.status, self.reason = status, reason
+            self.output = self.output if output is None else output
+            self.ended = self.run.records.tasks.stamp("endTime", self.id)
+            self.let_go()
 
 
 @dataclass(eq=False, kw_only=True, slots=True)
 class Run:
-    """One execution.
+    """One execution of a `workflow` definition.
 
     Attributes:
-        caller: The parent's task that waits for this run.
-        workflow: What a client stored for it, if it was started from that.
-        is_scripted: Whether `delegate` steps say which members run, in place of the strategy.
-        script: What its model does, if a `delegate` step started it.
+        domains: The domain of each worker's name.
         messages: What was sent to it, until a task takes it.
-        running: Set unless it is paused or has ended.
-        player: Takes it through its steps. After a failure, it waits for a retry.
+        flow: Its steps. Each `next` goes on until a task must be waited for.
     """
 
+    records: Records
     id: str
-    config: Json
+    workflow: Json
     input: Json
-    domain: str | None = None
+    domains: dict[str, str]
     correlation_id: str | None = None
-    caller: Task | None = None
-    workflow: Json | None = None
-    version: int = 1
-    is_amended: bool = False
-    is_scripted: bool = False
-    script: Script | None = None
     status: str = "RUNNING"
     output: Json = field(default_factory=dict)
     reason: str | None = None
     variables: Json = field(default_factory=dict)
-    spent: dict[str, int] = field(default_factory=dict)
     tasks: list[Task] = field(default_factory=list)
     messages: list[Json] = field(default_factory=list)
     stream: Stream = field(default_factory=Stream)
-    started: int = field(default_factory=lambda: now())
+    started: int = 0
+    retried: int = 0
     ended: int | None = None
-    running: asyncio.Event = field(default_factory=asyncio.Event)
-    player: asyncio.Task[None] | None = None
-    _timer: asyncio.TimerHandle | None = None
+    flow: Iterator[None] | None = None
+    _deadline: asyncio.TimerHandle | None = None
 
     @property
     def name(self) -> str:
-        return str(self.config["name"])
+        return str(self.workflow["name"])
 
     @property
-    def root(self) -> "Run":
-        return self.caller.run.root if self.caller else self
+    def classifier(self) -> str:
+        return classifier(self.workflow)
 
-    @property
-    def pending(self) -> Task | None:
-        return next((task for task in self.tasks if task.type == "HUMAN" and task.is_open), None)
+    def waiting_in(self, *types: str) -> Task | None:
+        return next((task for task in self.tasks if task.is_open and task.type in types), None)
 
-    def walk(self) -> "Iterator[Run]":
-        yield self
-        for task in self.tasks:
-            if task.child:
-                yield from task.child.walk()
-
-    def add(self, kind: str, reference: str, **fields: Any) -> Task:
-        self.tasks.append(task := Task(self, kind, reference, **fields))
+    def add(self, step: Json, inputs: Json, iteration: int = 0, retry_count: int = 0) -> Task:
+        task = Task(run=self, step=step, input=inputs, iteration=iteration, retry_count=retry_count)
+        task.started = task.updated = self.records.tasks.stamp("startTime", task.id)
+        self.records.tasks.by_id[task.id] = task
+        self.tasks.append(task)
         return task
 
+    def drop(self, tasks: Iterable[Task]) -> None:
+        for task in list(tasks):
+            self.tasks.remove(task)
+            del self.records.tasks.by_id[task.id]
+
     def emit(self, kind: str, **fields: Any) -> None:
-        """As on the real server, an event reaches the parent's stream and no higher one."""
-        event = {**fields, "type": kind, "executionId": self.id}
-        self.stream.send(event)
-        if self.caller:
-            self.caller.run.stream.send(event)
+        self.stream.send({**fields, "type": kind, "executionId": self.id, "timestamp": now()})
 
-    def deliver_messages(self) -> None:
-        for task in self.tasks:
-            if self.messages and task.type == "PULL_WORKFLOW_MESSAGES" and task.is_open:
-                size = task.input["batchSize"]
-                batch, self.messages = self.messages[:size], self.messages[size:]
-                task.end("COMPLETED", {"messages": batch, "count": len(batch)})
+    def decide(self) -> None:
+        """Take every step that can be taken now."""
+        if self.status == "RUNNING" and self.flow:
+            next(self.flow, None)
 
-    def begin(self) -> None:
-        """Set it running, for the first time or after it has ended."""
+    def go(self) -> None:
+        """Set it running, with all the time that its definition allows."""
         self.status, self.output, self.reason, self.ended = "RUNNING", {}, None, None
-        self.running.set()
-        if seconds := self.config.get("timeoutSeconds"):
-            expire = partial(self.end, "TIMED_OUT", reason="Workflow timed out")
-            self._timer = asyncio.get_running_loop().call_later(seconds, expire)
+        if seconds := self.workflow.get("timeoutSeconds"):
+            expiry = "TIMED_OUT", f"Workflow timed out after {seconds} seconds"
+            self._deadline = asyncio.get_running_loop().call_later(seconds, self.end, *expiry)
+        self.decide()
 
-    def retry(self) -> None:
-        """Its own members start afresh. The teams above it go on, with their stopped members."""
-        self.begin()
-        if (caller := self.caller) and caller.run.ended and not caller.is_optional:
-            for task in caller.run.tasks:
-                if task.child and task.status in ("FAILED", "CANCELED") and not task.was_retried:
-                    task.open()
-                    if task.child.ended:
-                        task.child.begin()
-            caller.run.retry()
+    def halt(self, status: str) -> None:
+        self.status = status
+        if self._deadline:
+            self._deadline.cancel()
 
-    def end(self, status: str, *, output: Json | None = None, reason: str | None = None) -> None:
-        if self.ended:
-            return
-        self.status, self.output, self.reason, self.ended = status, output or {}, reason, now()
-        self.running.clear()
-        if self._timer:
-            self._timer.cancel()
+    def end(self, status: str, reason: str | None = None) -> None:
+        self.halt(status)
+        self.reason, self.ended = reason, self.records.runs.stamp("endTime", self.id)
         for task in self.tasks:
-            task.end("CANCELED", {})
-            if task.child:
-                task.child.end("TERMINATED", reason="Its parent has ended")
-        if status != "COMPLETED":
-            self.emit("error", content=reason, toolName="workflow")
-        elif not self.caller:
+            task.end("CANCELED")
+        if status == "COMPLETED":
+            self.flow = None
             self.emit("done", output=self.output)
-        if self.caller:
-            self.caller.end("COMPLETED" if status == "COMPLETED" else "FAILED", self.output, reason)
+        else:
+            self.emit("error", content=reason, toolName="workflow")
 
 
-def now() -> int:
-    return int(time.time() * 1000)
+def classifier(workflow: Json) -> str:
+    return str((workflow.get("metadata") or {}).get("classifier", "workflow"))

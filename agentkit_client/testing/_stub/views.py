@@ -1,33 +1,25 @@
-"""The stub's replies, in the shapes and at about the sizes of the real server's."""
+"""The stub's replies, in the shapes of the real server's."""
 
-from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 
-from agentkit_client.testing._stub import definitions, skeleton
 from agentkit_client.testing._stub.state import Json, Run, Task
 
-# The real server runs steps of its own around each turn.
-_STEPS_PER_TURN = 6
-_TASK_BYTES = 2_000
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 def pending_tool(pause: Task) -> Json:
+    asked = pause.input
     calls = [
-        {"name": call["name"], "args": call["inputParameters"]}
-        for call in pause.input.get("tool_calls") or ()
+        {"name": call["name"], "args": call.get("inputParameters")}
+        for call in asked.get("tool_calls") or ()
     ]
-    return {
-        "taskRefName": pause.reference,
-        "tool_name": None,
-        "parameters": pause.input.get("parameters"),
-        **({"toolCalls": calls} if calls else {}),
-        **{key: value for key, value in pause.input.items() if key.startswith("response_")},
-    }
+    forms = {key: asked.get(key) for key in ("response_schema", "response_ui_schema")}
+    named = {key: asked.get(key) for key in ("tool_name", "parameters")}
+    return {"taskRefName": pause.reference} | named | _given({"toolCalls": calls or None} | forms)
 
 
 def status(run: Run) -> Json:
-    pending = run.pending
+    pending = run.waiting_in("HUMAN", "PULL_WORKFLOW_MESSAGES")
     view = {
         "executionId": run.id,
         "status": run.status,
@@ -40,138 +32,119 @@ def status(run: Run) -> Json:
         "output": run.output if run.ended else None,
         "reasonForIncompletion": run.reason,
     }
-    return {key: value for key, value in view.items() if value is not None}
+    return _given(view)
 
 
-def execution(run: Run, *, padded: bool) -> Json:
-    return {
-        "executionId": run.id,
-        "agentName": run.name,
-        **_common(run),
-        "tokenUsage": _usage([run]),
-        "tasks": [
-            _task_record(task) for task in (_with_engine_steps(run) if padded else run.tasks)
-        ],
-    }
+def execution(run: Run) -> Json:
+    view = {"executionId": run.id, "agentName": run.name, "version": run.workflow["version"]}
+    return view | _common(run) | {"tokenUsage": usage(run), "tasks": [*map(_outcome, run.tasks)]}
 
 
-def workflow(run: Run, *, tasks: bool, padded: bool) -> Json:
-    workers = definitions.required_workers(run.root.config)
-    padding = {"padding": " " * _TASK_BYTES} if padded else {}
-    steps = _with_engine_steps(run) if padded else run.tasks
-    return {
+def workflow(run: Run, *, tasks: bool) -> Json:
+    view = {
         "workflowId": run.id,
         "workflowName": run.name,
-        **_common(run),
-        "parentWorkflowId": run.caller and run.caller.run.id,
-        "parentWorkflowTaskId": run.caller and run.caller.id,
+        "workflowVersion": run.workflow["version"],
+        "correlationId": run.correlation_id,
+        "createTime": run.started,
+        "lastRetriedTime": run.retried,
         "variables": run.variables,
         "reasonForIncompletion": run.reason,
-        "taskToDomain": dict.fromkeys(workers, run.domain) if run.domain else {},
-        "workflowDefinition": run.workflow or skeleton.workflow(run.config, padded=padded),
-        "aggregateTokenUsage": _usage(run.walk()),
-        "tasks": [task(each) | padding for each in steps] if tasks else [],
+        "taskToDomain": run.domains,
+        "workflowDefinition": run.workflow,
+        "tasks": [*map(task, run.tasks)] if tasks else [],
     }
+    return _given(view | _common(run))
 
 
 def task(step: Task) -> Json:
-    return _task_record(step) | {
+    view = {
         "taskId": step.id,
-        "taskDefName": step.type,
+        "taskDefName": step.name,
         "workflowInstanceId": step.run.id,
+        "workflowType": step.run.name,
+        "correlationId": step.run.correlation_id,
+        "domain": step.run.domains.get(step.name),
+        "iteration": step.iteration,
+        "retryCount": step.retry_count,
+        "retried": step.was_retried,
+        "scheduledTime": step.started,
         "startTime": step.started,
+        "updateTime": step.updated,
         "endTime": step.ended,
         "queueWaitTime": step.queue_wait,
         "pollCount": step.poll_count,
+        "callbackAfterSeconds": step.delay,
         "workerId": step.worker_id,
         "reasonForIncompletion": step.reason,
         "inputData": step.input,
-        "retried": step.was_retried,
-        "workflowTask": _template(step),
+        "workflowTask": step.step,
     }
+    return _outcome(step) | _given(view)
 
 
 def summary(run: Run) -> Json:
-    return {
-        "executionId": run.id,
-        "agentName": run.name,
-        "version": run.version,
-        "status": run.status,
-        "startTime": _time(run.started),
-        "endTime": run.ended and _time(run.ended),
-    }
+    return {"executionId": run.id, "agentName": run.name} | _listed(run)
 
 
 def run_hit(run: Run) -> Json:
-    return {
-        "workflowId": run.id,
-        "workflowType": run.name,
-        "status": run.status,
-        "classifier": "workflow" if run.config.get("strategy") == "plan" else "agent",
-        "correlationId": run.correlation_id,
-        "parentWorkflowId": run.caller.run.id if run.caller else "",
-        "startTime": _time(run.started),
-        "endTime": run.ended and _time(run.ended),
-    }
+    view = {"workflowId": run.id, "workflowType": run.name, "classifier": run.classifier}
+    reason = {"reasonForIncompletion": run.reason}
+    return _given(view | {"correlationId": run.correlation_id} | reason | _listed(run))
 
 
 def task_hit(step: Task) -> Json:
     return {
         "taskId": step.id,
         "taskType": step.type,
+        "taskDefName": step.name,
         "workflowId": step.run.id,
         "workflowType": step.run.name,
         "status": step.status,
+        "input": _java_text(step.input),
+        "scheduledTime": _time(step.started),
         "startTime": _time(step.started),
         "updateTime": _time(step.updated),
         "endTime": _time(step.ended),
     }
 
 
-def _template(step: Task) -> Json:
-    kind = "SIMPLE" if step.is_workers else step.type
-    fields = {"optional": step.is_optional, "metadata": step.metadata}
-    return {"type": kind, "inputParameters": step.input, **fields}
+def usage(run: Run) -> Json:
+    outputs = [step.output for step in run.tasks if "tokenUsed" in step.output]
+    return {
+        "promptTokens": sum(each["promptTokens"] for each in outputs),
+        "completionTokens": sum(each["completionTokens"] for each in outputs),
+        "totalTokens": sum(each["tokenUsed"] for each in outputs),
+    }
+
+
+def _common(run: Run) -> Json:
+    times = {"startTime": run.started, "endTime": run.ended or 0}
+    return times | {"status": run.status, "input": run.input, "output": run.output}
+
+
+def _listed(run: Run) -> Json:
+    times = {"startTime": _time(run.started), "endTime": run.ended and _time(run.ended)}
+    return times | {"version": run.workflow["version"], "status": run.status}
+
+
+def _outcome(step: Task) -> Json:
+    named = {"taskType": step.type, "referenceTaskName": step.reference}
+    return named | {"status": step.status, "outputData": step.output}
+
+
+def _java_text(value: object) -> str:
+    """The search index holds an input as Java prints it, which is not JSON."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}={_java_text(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_java_text, value))}]"
+    return "null" if value is None else str(value)
 
 
 def _time(milliseconds: int) -> datetime:
     return _EPOCH + timedelta(milliseconds=milliseconds)
 
 
-def _common(run: Run) -> Json:
-    return {
-        "version": run.version,
-        "status": run.status,
-        "startTime": run.started,
-        "endTime": run.ended,
-        "input": run.input,
-        "output": run.output,
-    }
-
-
-def _task_record(step: Task) -> Json:
-    record = {
-        "taskType": step.type,
-        "referenceTaskName": step.reference,
-        "status": step.status,
-        "outputData": step.output,
-    }
-    return record | {"subWorkflowId": step.child.id} if step.child else record
-
-
-def _with_engine_steps(run: Run) -> Iterator[Task]:
-    for step in run.tasks:
-        if step.type == "LLM_CHAT_COMPLETE" and run.config.get("tools"):
-            for index in range(_STEPS_PER_TURN):
-                output = {"result": " " * 150}
-                yield Task(run, "INLINE", f"step{index}_{step.reference}", output=output, id="")
-        yield step
-
-
-def _usage(runs: Iterable[Run]) -> Json:
-    outputs = [step.output for run in runs for step in run.tasks if "tokenUsed" in step.output]
-    return {
-        "promptTokens": sum(each["promptTokens"] for each in outputs),
-        "completionTokens": sum(each["completionTokens"] for each in outputs),
-        "totalTokens": sum(each["tokenUsed"] for each in outputs),
-    }
+def _given(fields: Json) -> Json:
+    return {key: value for key, value in fields.items() if value is not None}

@@ -1,1 +1,0 @@
-"""What an amended workflow does. Each module follows the scripts in `_compiler/` that it names."""
