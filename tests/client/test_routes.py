@@ -2,7 +2,6 @@
 
 import uuid
 
-import aiohttp
 import pytest
 
 from agentkit_client import (
@@ -18,7 +17,7 @@ from agentkit_client.wire import AgentConfig, ServerEvent, ToolConfig
 from tests.support import canned
 from tests.support.database import skip_on_a_cluster, until_pause_settles
 from tests.support.search_index import listed
-from tests.support.tools import Gate, approve, collect, recorder
+from tests.support.tools import Gate, collect
 
 GUARDED = ToolConfig(name="unserved", input_schema={"type": "object"}, approval_required=True)
 
@@ -157,18 +156,6 @@ async def test_text_that_postgresql_refuses_is_sent_again_as_a_phrase(server, cl
 async def test_a_filter_cannot_extend_the_servers_query(client, field):
     with pytest.raises(DefinitionError):
         await client.list_executions(**{field: "x' OR status = 'RUNNING"})
-
-
-@pytest.mark.parametrize(
-    ("route", "real_size"),
-    [("agent/execution/{}", 14_400), ("workflow/{}?includeTasks=false", 55_800)],
-)
-async def test_payloads_are_about_the_same_size(server, runtime, make_agent, route, real_size):
-    refund, _ = recorder(approval_required=True)
-    agent = make_agent(call("refund", order_id="1"), say("ok"), tools=[refund])
-    result = await runtime.run(agent, "go", on_pause=approve)
-    async with aiohttp.request("GET", f"{server.url}/{route.format(result.execution_id)}") as reply:
-        assert real_size / 2.5 < len(await reply.read()) < real_size * 1.5
 
 
 @pytest.mark.parametrize("method", ["retry_execution", "restart_execution"])

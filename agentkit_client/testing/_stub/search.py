@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Mapping
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
-from agentkit_client.testing._stub.state import Json, Refusal, Run, Table, Task
+from agentkit_client.testing._stub.state import Json, Refusal, Table
 
-T = TypeVar("T", Run, Task)
+T = TypeVar("T")
 
 _CLAUSE = re.compile(r"\s*(\w+)\s*(=|>|<|IN\b)\s*(.+?)\s*")
 _BOTH = {"status": "status", "startTime": "started", "endTime": "ended"}
@@ -33,7 +33,7 @@ class Search(Generic[T]):
     def __init__(
         self, table: Table[T], fields: Mapping[str, str], parameters: Mapping[str, str]
     ) -> None:
-        self._table: Table[T] = table
+        self._table = table
         self._id_field = next(name for name, path in fields.items() if path == "id")
         self._fields = {name: attrgetter(path) for name, path in fields.items()}
         self._parameters = parameters

@@ -44,7 +44,7 @@ def start(asked: Asked) -> Json:
 
 
 @routes.add("POST", "/agent/compile")
-def compile(asked: Asked) -> Json:  # noqa: A001 (it is the route's name)
+def compile(asked: Asked) -> Json:
     workflow = _compiled(asked.body)
     return _summary(workflow) | {"workflowDef": workflow}
 

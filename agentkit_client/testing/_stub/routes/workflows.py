@@ -55,7 +55,10 @@ def workflow(asked: Asked) -> Json:
 @routes.add("GET", "/workflow/{id}/status")
 def summary(asked: Asked) -> Json:
     run = asked.run
-    extras = {"includeVariables": {"variables": run.variables}, "includeOutput": {"output": run.output}}
+    extras = {
+        "includeVariables": {"variables": run.variables},
+        "includeOutput": {"output": run.output},
+    }
     view: Json = {"workflowId": run.id, "status": run.status}
     for option, fields in extras.items():
         if asked.query.get(option, "").lower() == "true":
