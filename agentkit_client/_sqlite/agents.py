@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from agentkit_client._engine.store import Definition, Deployed
+from agentkit_client._sqlite.erasable import padded, unpadded
 from agentkit_client.errors import AgentNotFoundError
 
 
@@ -17,12 +18,12 @@ def keep(db: Connection, definition: Definition) -> int:
     found = db.execute("SELECT n FROM definitions WHERE heading = ?", (heading,)).fetchone()
     if found:
         return int(found[0])
-    added = db.execute("INSERT INTO definitions VALUES (NULL, ?, ?)", (heading, definition.data))
-    return added.lastrowid or 0
+    row = (heading, padded(definition.data))
+    return db.execute("INSERT INTO definitions VALUES (NULL, ?, ?)", row).lastrowid or 0
 
 
 def decoded(heading: bytes, data: bytes) -> Definition:
-    return replace(msgspec.json.decode(heading, type=Definition), data=data)
+    return replace(msgspec.json.decode(heading, type=Definition), data=unpadded(data))
 
 
 def drop_if_unused(db: Connection, definition: int) -> None:

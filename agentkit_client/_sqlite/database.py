@@ -13,17 +13,18 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from agentkit_client._sqlite import location, schema
+from agentkit_client._sqlite.erasable import PAGE_BYTES
 from agentkit_client.errors import DefinitionError, RuntimeClosedError
 
 T = TypeVar("T")
 Job: TypeAlias = Callable[[sqlite3.Connection], T]
 
 _SETTINGS = (
+    f"page_size = {PAGE_BYTES}",
     "journal_mode = WAL",
     "fullfsync = ON",  # on macOS, a plain fsync leaves the data in the drive's cache
     "foreign_keys = ON",
     "secure_delete = ON",
-    "wal_autocheckpoint = 256",
     "journal_size_limit = 2000000",
 )
 

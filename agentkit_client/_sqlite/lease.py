@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from sqlite3 import Connection
 from typing import NamedTuple, Protocol, TypeVar
@@ -15,6 +15,7 @@ import msgspec
 from agentkit_client._engine.store import Ending, LeaseLostError, Letter, Rest, RunRecord
 from agentkit_client._sqlite import phases, runs
 from agentkit_client._sqlite.database import Database, Job
+from agentkit_client._sqlite.erasable import padded
 from agentkit_client.errors import AgentConnectionError, AgentError
 from agentkit_client.results import Pause, Status
 
@@ -50,7 +51,7 @@ class Holder(Protocol):
 class FileLease:
     def __init__(self, holder: Holder, claim: Claim) -> None:
         self._n, self.token, self.run, self.entries = claim
-        self.secrets = {
+        self.secrets: Mapping[str, str] = {
             name: value
             for name in self.run.definition.secrets
             if (value := os.environ.get(f"CONDUCTOR_SECRET_{name}")) is not None
@@ -81,7 +82,7 @@ class FileLease:
 
     def store_preview(self, db: Connection, preview: bytes) -> None:
         if self._is_held(db):
-            db.execute("REPLACE INTO previews VALUES (?, ?)", (self._n, preview))
+            db.execute("REPLACE INTO previews VALUES (?, ?)", (self._n, padded(preview)))
             self._note_work(db)
 
     def notice_loss(self) -> None:
@@ -126,7 +127,7 @@ class FileLease:
         self._holder.forget(self)
 
     async def _write(self, entries: Sequence[bytes], then: Job[None], urgent: bool = True) -> None:
-        rows = [(self._n, position, body) for position, body in enumerate(entries, self._length)]
+        rows = [(self._n, at, padded(body)) for at, body in enumerate(entries, self._length)]
 
         def write(db: Connection) -> bool:
             if held := self._is_held(db):
@@ -176,6 +177,6 @@ class FileLease:
                     pause.agent_name,
                     pause.created_at.timestamp() if pause.created_at else time.time(),
                     pause.expires_at and pause.expires_at.timestamp(),
-                    msgspec.json.encode(pause),
+                    padded(msgspec.json.encode(pause)),
                 ),
             )

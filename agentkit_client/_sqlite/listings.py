@@ -13,6 +13,7 @@ import msgspec
 
 from agentkit_client._run.listings import RunFilter, RunQuery, RunSummary
 from agentkit_client._sqlite.database import Database
+from agentkit_client._sqlite.erasable import unpadded
 from agentkit_client.results import Pause, Status
 
 _PAGE_SIZE = 100
@@ -62,7 +63,7 @@ class Listings:
         while rows := await self._rows(sql, agent=agent, now=time.time(), at=at, run=run, id=last):
             at, run, last, _ = rows[-1]
             for *_, body in rows:
-                yield msgspec.json.decode(body, type=Pause)
+                yield msgspec.json.decode(unpadded(body), type=Pause)
 
     async def turns(
         self, agent: str, conversation_id: str, before: int | None, limit: int

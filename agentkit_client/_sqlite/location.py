@@ -47,6 +47,8 @@ def prepare(path: Path) -> None:
         raise unusable(path, "it is a folder")
     if not os.access(path, os.R_OK | os.W_OK):
         raise unusable(path, "it is read-only, or another user's")
+    if path.stat().st_size == 1:  # SQLite would take it for an empty one
+        raise unusable(path, _CAUSES[sqlite3.SQLITE_NOTADB])
 
 
 def create(path: Path) -> None:

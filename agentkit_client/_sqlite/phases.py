@@ -6,6 +6,7 @@ from sqlite3 import Connection
 from typing import Literal
 
 from agentkit_client._engine.store import Queue
+from agentkit_client._sqlite.erasable import padded
 from agentkit_client.results import Status
 
 _ON_OFFER = "phase = 'queued' AND status = 'RUNNING' AND namespace = ? AND agent = ?"
@@ -58,7 +59,8 @@ def end(db: Connection, n: int, status: Status, reason: str | None) -> None:
         (status.value, time.time(), n),
     )
     if reason is not None:
-        db.execute("INSERT INTO reasons VALUES (?, ?)", (n, reason.encode(errors="replace")))
+        body = padded(reason.encode(errors="replace"))
+        db.execute("INSERT INTO reasons VALUES (?, ?)", (n, body))
 
 
 def reopen(db: Connection, n: int) -> None:

@@ -10,7 +10,8 @@ import msgspec
 from agentkit_client._engine.start import Start
 from agentkit_client._engine.store import Letter, NewRun, Progress, Queue, RunRecord
 from agentkit_client._sqlite import agents, phases
-from agentkit_client.errors import AgentNotFoundError, UnsupportedError
+from agentkit_client._sqlite.erasable import padded, unpadded
+from agentkit_client.errors import AgentNotFoundError, DefinitionError, UnsupportedError
 from agentkit_client.results import Status
 
 WAKING = ("answer", "message")
@@ -64,10 +65,18 @@ def start(
             :turn, :schedule, :timeout, :now, :now, :now + :timeout)""",
         values | {"definition": agents.keep(db, new.definition)},
     )
-    db.execute(
-        "INSERT INTO starts VALUES (?, ?)", (added.lastrowid, msgspec.json.encode(new.start))
-    )
+    db.execute("INSERT INTO starts VALUES (?, ?)", (added.lastrowid, encoded(new.start)))
     return str(values["id"]), False
+
+
+def encoded(start: Start) -> bytes:
+    """A start that cannot be read back is refused, since it would stop every worker that met it."""
+    try:
+        body = msgspec.json.encode(start)
+        msgspec.json.decode(body, type=Start)
+    except (TypeError, ValueError) as error:
+        raise DefinitionError(f"the start cannot be stored: {error}") from error
+    return padded(body)
 
 
 def record(db: Connection, n: int) -> RunRecord:
@@ -80,7 +89,7 @@ def record(db: Connection, n: int) -> RunRecord:
     return RunRecord(
         id=run_id,
         definition=agents.decoded(heading, data),
-        start=msgspec.json.decode(body, type=Start),
+        start=msgspec.json.decode(unpadded(body), type=Start),
         queue=Queue(agent, label),
         version=version,
         created_at=created_at,
@@ -96,10 +105,10 @@ def progress(db: Connection, run: Run, since: int) -> Progress:
     return Progress(
         status=run.status,
         phase="queued" if run.phase == "delayed" else run.phase,
-        reason=None if reason is None else reason.decode(),
+        reason=None if reason is None else unpadded(reason).decode(),
         entries=entries(db, run.n, since),
         mail=mail(db, run.n),
-        preview=preview,
+        preview=None if preview is None else unpadded(preview),
     )
 
 
@@ -107,13 +116,13 @@ def entries(db: Connection, n: int, since: int = 0) -> list[bytes]:
     rows = db.execute(
         "SELECT body FROM entries WHERE run = ? AND position >= ? ORDER BY position", (n, since)
     )
-    return [body for (body,) in rows]
+    return [unpadded(body) for (body,) in rows]
 
 
 def mail(db: Connection, n: int) -> list[Letter]:
     rows = db.execute("SELECT id, kind, key, body, at FROM mail WHERE run = ? ORDER BY n", (n,))
     return [
-        Letter(id=letter_id, kind=kind, key=key, body=body, at=at)
+        Letter(id=letter_id, kind=kind, key=key, body=unpadded(body), at=at)
         for letter_id, kind, key, body, at in rows
     ]
 
@@ -127,7 +136,7 @@ def post(db: Connection, run: Run, letter: Letter) -> Letter | None:
     letter = msgspec.structs.replace(letter, at=time.time())
     db.execute(
         "INSERT INTO mail (run, id, kind, key, at, body) VALUES (?, ?, ?, ?, ?, ?)",
-        (run.n, letter.id, letter.kind, letter.key, letter.at, letter.body),
+        (run.n, letter.id, letter.kind, letter.key, letter.at, padded(letter.body)),
     )
     db.execute("INSERT INTO changes (run_id) VALUES (?)", (run.id,))
     if run.phase == "resting" and letter.kind in WAKING:

@@ -12,6 +12,7 @@ from agentkit_client._run.cron import Timetable, check_owner, checked_name, defa
 from agentkit_client._run.listings import Schedule
 from agentkit_client._sqlite import agents, runs
 from agentkit_client._sqlite.database import Database
+from agentkit_client._sqlite.erasable import unpadded
 
 _GRACE_SECONDS = 60  # a restart loses no time, and a week away brings no flood of runs
 
@@ -24,17 +25,21 @@ class _Stored(NamedTuple):
     cron: str
     timezone: str
     due_at: float | None
-    start: bytes
+    body: bytes
 
     @property
     def timetable(self) -> Timetable:
         return Timetable(self.cron, self.timezone)
 
+    @property
+    def start(self) -> Start:
+        return msgspec.json.decode(unpadded(self.body), type=Start)
+
     def public(self) -> Schedule:
         return Schedule(
             name=self.name,
             agent_name=self.agent,
-            prompt=msgspec.json.decode(self.start, type=Start).prompt,
+            prompt=self.start.prompt,
             cron=self.cron,
             timezone=self.timezone,
             paused=self.due_at is None,
@@ -70,7 +75,7 @@ class FileSchedules:
                 cron=timetable.cron,
                 timezone=timetable.timezone,
                 due_at=timetable.next_after(time.time()),
-                start=msgspec.json.encode(start),
+                body=runs.encoded(start),
             )
             if earlier := _find(db, self._namespace, new.name):
                 check_owner(new.name, owner=earlier.agent, agent=agent)
@@ -135,7 +140,7 @@ def _start(db: Connection, stored: _Stored) -> None:
     assert deployed.definition is not None  # only a server has agents without one
     new = NewRun(
         definition=deployed.definition,
-        start=msgspec.json.decode(stored.start, type=Start),
+        start=stored.start,
         queue=Queue(stored.agent),
         version=deployed.version,
     )

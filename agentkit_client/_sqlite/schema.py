@@ -1,4 +1,7 @@
-"""The file's format. A change to it needs a new `FORMAT`, and a way up from the old one."""
+"""The file's format. A change to it needs a new `FORMAT`, and a way up from the old one.
+
+A table's last column, if it is a BLOB, is padded as `erasable` describes.
+"""
 
 import sqlite3
 from pathlib import Path
@@ -127,7 +130,7 @@ CREATE TABLE schedules (
     cron TEXT NOT NULL,
     timezone TEXT NOT NULL,
     due_at REAL,  -- NULL while it is paused
-    start BLOB NOT NULL,
+    body BLOB NOT NULL,
     PRIMARY KEY (namespace, name)
 );
 

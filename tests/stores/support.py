@@ -32,7 +32,7 @@ def answer(pause, body=b'{"approved":true}'):
     return letter("answer", pause.id, body)
 
 
-def pause(run_id, agent, *, expires_in=None):
+def pause(run_id, agent, question="Which one?", *, expires_in=None):
     now = datetime.now(UTC)
     return Pause(
         id=unique("pause"),
@@ -40,7 +40,7 @@ def pause(run_id, agent, *, expires_in=None):
         root_id=run_id,
         agent_name=agent,
         kind="question",
-        question="Which one?",
+        question=question,
         created_at=now,
         expires_at=None if expires_in is None else now + timedelta(seconds=expires_in),
     )
