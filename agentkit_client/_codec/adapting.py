@@ -41,21 +41,21 @@ class Adapter:
             return pydantic_types.through_pydantic(annotation)
         if records.is_record(kind):
             return self._once(annotation, records.twin_of, self._scope, self.adapt)
-        if arguments and origin not in (Literal, os.PathLike):
-            return _NEAREST_KNOWN.get(origin, origin)[tuple(map(self.adapt, arguments))]
         kind = _NEAREST_KNOWN.get(kind, kind)
         if _is_made_from_text(kind):
             return stand_in(lambda: {"type": "string"}, lambda value: kind(load(value, str)))
-        return annotation if origin is Literal else kind
+        return kind[tuple(map(self.adapt, arguments))] if arguments else kind
 
     def _annotated(self, base: Any, metadata: Sequence[Any]) -> Any:
         notes = {key: value for item in metadata for key, value in notes_of(item).items()}
         metas = [item for item in metadata if isinstance(item, msgspec.Meta)]
-        if rules := [rule for item in metadata for rule in pydantic_types.rules_of(item)]:
-            try:
-                base = pydantic_types.through_pydantic(Annotated[base, *rules])
-            except TypeError:  # pydantic does not know every type; a Struct, for one
-                metas += map(pydantic_types.as_meta, rules)
+        rules = [rule for item in metadata for rule in pydantic_types.rules_of(item)]
+        within = [item for part in _parts(base, []) for item in metadata_of(part)]
+        # pydantic would pass over a Meta, and does not know every type; a Struct, for one.
+        if rules and not any(isinstance(item, msgspec.Meta) for item in within):
+            with contextlib.suppress(TypeError):
+                base, rules = pydantic_types.through_pydantic(Annotated[base, *rules]), []
+        metas += map(pydantic_types.as_meta, rules)
         kind = _constrained(self.adapt(base), metas)
         return Annotated[kind, msgspec.Meta(extra_json_schema=notes)] if notes else kind
 
@@ -65,9 +65,8 @@ class Adapter:
         if sum(option is not NoneType for option in options) == 1:
             return typing.Union[*options]
         # Any string would do for these, so a date or an enum beside them is tried first.
-        union = Alternatives(
-            options, [(kind is str) + 2 * (kind in (bytes, Path)) for kind in given]
-        )
+        ranks = [(kind is str) + 2 * (kind in (bytes, Path)) for kind in given]
+        union = Alternatives(options, ranks)
         return stand_in(union.schema, union.load)
 
     def _alias(self, alias: Any) -> Any:
@@ -110,7 +109,7 @@ def _parts(annotation: Any, seen: list[Any]) -> Iterator[Any]:
     yield annotation
     kind, within = get_origin(annotation) or annotation, get_args(annotation)
     if kind in (Literal, Annotated):
-        within = within[: kind is Annotated]
+        within = () if kind is Literal else within[:1]
     elif isinstance(kind, typing.NewType):
         within = (kind.__supertype__,)
     elif (is_alias(kind) or records.is_record(kind)) and kind not in seen:

@@ -88,12 +88,16 @@ class Alternatives:
     def load(self, value: object) -> Any:
         keys = set(value) if isinstance(value, dict) else set()
         order = sorted(self._described, key=lambda o: len(keys - set(o[1].get("properties", keys))))
-        for strict in (True, False):
-            problems = []
-            for option, schema in order:
-                try:
-                    return load(value, option, strict=strict)
-                except msgspec.ValidationError as error:
+        problems = []
+        attempts = [(option, schema, True) for option, schema in order]
+        for option, schema, strict in attempts:
+            try:
+                return load(value, option, strict=strict)
+            except msgspec.ValidationError as error:
+                # A stand-in is lenient already, and asking twice at each depth would take ages.
+                if strict and error.__cause__ is None:
+                    attempts.append((option, schema, False))
+                else:
                     problems.append(": ".join(filter(None, [schema.get("title"), str(error)])))
         raise ValueError(f"it fits none of its types ({'; '.join(problems)})")
 

@@ -1,4 +1,7 @@
-"""What a type's own library accepts from JSON we accept, with the same value, and nothing else."""
+"""What a type's own library accepts from JSON we accept, with the same value, and nothing else.
+
+The one exception, a `null` that stands for a default, is in `test_parameters`.
+"""
 
 import dataclasses
 import enum

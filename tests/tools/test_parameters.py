@@ -177,6 +177,8 @@ def test_a_value_arrives_as_its_type(annotation, sent, expected):
         (list[Home], Field(min_length=1), '"minItems":1', [], "length >= 1"),
         (Upload, None, '"exclusiveMinimum":0', {"file": "a", "size": 0}, "size"),
         (Annotated[Several[int], msgspec.Meta(max_length=1)], (), '"maxItems":1', [1, 2], "<= 1"),
+        (list[Annotated[int, msgspec.Meta(le=1)]], Field(min_length=1), '"maximum":1', [2], "<= 1"),
+        (Speed | str, None, '"anyOf"', {"a": 1}, "got `object`"),
         (Page, None, '"maximum":50', {"size": 51}, "size: Input should be less"),
         (Card | Transfer, None, '"anyOf"', {}, "Card: number: Field required; Transfer: iban"),
         (Path, None, '"string"', 1, "Expected `str`"),
@@ -207,6 +209,14 @@ def test_a_default_stands_in_for_nothing_and_for_null(annotation, default, left_
     made = taking(annotation, default)
     assert made.signature.schema["required"] == []
     assert (result(made), result(made, x=None)) == (left_out, null)
+
+
+def test_a_fault_deep_within_unions_is_found_without_trying_every_path():
+    sent = "x"
+    for _ in range(40):
+        sent = {"terms": [sent]}
+    with pytest.raises(ValueError, match="none of its types"):
+        taking(Sum).validate({"x": sent})
 
 
 def test_a_field_without_a_default_is_required():
