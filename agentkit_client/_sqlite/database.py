@@ -6,7 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +14,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from agentkit_client._sqlite import location, schema
 from agentkit_client._sqlite.erasable import PAGE_BYTES
+from agentkit_client._sqlite.job_thread import JobThread
 from agentkit_client.errors import DefinitionError, RuntimeClosedError
 
 T = TypeVar("T")
@@ -44,16 +45,17 @@ class Database:
 
     Attributes:
         changed: Set after a commit that this process should hear of at once.
+        closing: What closing does after the last write, off the event loop.
     """
 
     def __init__(self, path: Path, patience: float) -> None:
         self.path = path
         self.changed = threading.Event()
         self._patience = patience
-        self._reader = ThreadPoolExecutor(1, "agentkit_client reader")
-        self._writer = ThreadPoolExecutor(1, "agentkit_client writer")
+        self._reader = JobThread("agentkit_client reader")
+        self._writer = JobThread("agentkit_client writer")
         self._waiting: deque[_Write] = deque()
-        self._connections = ExitStack()
+        self.closing = ExitStack()
         self._closed = False
 
     async def open(self) -> None:
@@ -62,8 +64,10 @@ class Database:
     async def close(self) -> None:
         if not self._closed:
             self._closed = True
-            await asyncio.shield(asyncio.wrap_future(self._writer.submit(self._close)))
-            self._writer.shutdown()
+            closed = self._writer.submit(self._close)
+            self._writer.end()
+            await asyncio.shield(asyncio.wrap_future(closed))
+            self._writer.join()
 
     async def read(self, job: Job[T]) -> T:
         return await self._on(self._reader, lambda: self._patiently(lambda: self._read(job)))
@@ -101,8 +105,8 @@ class Database:
         self.path = self.path.resolve()  # all processes must agree on the names beside it
         location.prepare(self.path)
         self._reading, self._writing = self.connect(), self.connect()
-        self._connections.callback(self._writing.close)
-        self._connections.callback(self._reading.close)
+        self.closing.callback(self._writing.close)
+        self.closing.callback(self._reading.close)
         self._patiently(self._set_up)
 
     def _set_up(self) -> None:
@@ -113,8 +117,9 @@ class Database:
             self._transact([lambda db: schema.lay_out(db, self.path)], durable=True)
 
     def _close(self) -> None:
-        self._reader.shutdown()
-        self._connections.close()
+        self._reader.end()
+        self._reader.join()
+        self.closing.close()
 
     def _read(self, job: Job[T]) -> T:
         with self._reading as db:
@@ -161,7 +166,7 @@ class Database:
                     raise
             time.sleep(0.001)
 
-    async def _on(self, thread: ThreadPoolExecutor, work: Callable[[], T]) -> T:
+    async def _on(self, thread: JobThread, work: Callable[[], T]) -> T:
         self._check_open()
         with self._explained():
             return await asyncio.wrap_future(thread.submit(work))

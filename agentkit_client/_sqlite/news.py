@@ -43,7 +43,6 @@ class News:
         self._namespace = namespace
         self._worker = worker
         self._watchers: dict[str, list[_Watcher]] = {}
-        self._thread: threading.Thread | None = None
         self._closed = False
 
     async def open(self, on_queued: Callable[[Queue | None], None]) -> None:
@@ -51,19 +50,14 @@ class News:
         self._on_queued = on_queued
         latest = "SELECT coalesce(max(n), 0) FROM changes"
         (seen,) = await self._database.read(lambda db: db.execute(latest).fetchone())
-        self._thread = threading.Thread(
+        thread = threading.Thread(
             target=self._poll,
             args=(asyncio.get_running_loop(), seen),
             name="agentkit_client news",
             daemon=True,
         )
-        self._thread.start()
-
-    async def close(self) -> None:
-        self._closed = True
-        self._database.changed.set()
-        if self._thread:
-            await asyncio.to_thread(self._thread.join)
+        thread.start()
+        self._database.closing.callback(self._close, thread)
 
     def watch(self, run_id: str, on_change: Callable[[], None], *, closely: bool) -> Stop:
         watcher = _Watcher(on_change, closely)
@@ -74,6 +68,11 @@ class News:
                 self._watchers[run_id] = others
 
         return stop
+
+    def _close(self, thread: threading.Thread) -> None:
+        self._closed = True
+        self._database.changed.set()
+        thread.join()
 
     def _tell(self, run_id: str, *, only_closely: bool = False) -> None:
         for watcher in tuple(self._watchers.get(run_id, ())):

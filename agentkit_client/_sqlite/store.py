@@ -1,6 +1,5 @@
 """The `Store` on a file."""
 
-import asyncio
 import time
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import suppress
@@ -51,6 +50,7 @@ class SqliteStore:
         clock = Clock(self._worker)
         try:
             await self._database.open()
+            self._database.closing.callback(self._worker.presence.withdraw, self._database.path)
             await self._news.open(self._worker.notice)
             await clock.tick()  # so that the first read knows what came due while nobody was up
         except BaseException:
@@ -64,7 +64,7 @@ class SqliteStore:
         await self._worker.stop_serving()
 
     async def close(self) -> None:
-        await asyncio.shield(self._close())
+        await self._database.close()
 
     def now(self) -> float:
         return time.time()
@@ -163,8 +163,3 @@ class SqliteStore:
     async def _change(self, run_id: str, job: Callable[[Connection, Run], T]) -> T:
         namespace = self._namespace
         return await self._database.write(lambda db: job(db, runs.find(db, namespace, run_id)))
-
-    async def _close(self) -> None:
-        await self._news.close()
-        await self._database.close()
-        await asyncio.to_thread(self._worker.presence.withdraw, self._database.path)
