@@ -8,13 +8,13 @@ from typing import Any
 import anyio
 import msgspec
 
-from agentkit_client import _codec, _tracing
+from agentkit_client import _tracing
 from agentkit_client.errors import AgentError, DefinitionError, ModelError
 from agentkit_client.models import _prices, _providers
 from agentkit_client.models._anthropic import Anthropic
 from agentkit_client.models._chat import OpenAIChat
 from agentkit_client.models._connections import Connections
-from agentkit_client.models._messages import Reply, Request
+from agentkit_client.models._messages import Reply, Request, well_formed
 from agentkit_client.models._model import Listener, Model, ModelContext, Retries
 from agentkit_client.models._responses import OpenAI
 from agentkit_client.models._transcript import ended
@@ -118,8 +118,10 @@ def as_model(given: Any) -> Model:
     return model
 
 
-def secret_names(model: Model | str) -> list[str]:
-    """The store's secrets that the model, or any member of a `Fallback`, may use."""
+def secret_names(model: Model | str | None = None) -> list[str]:
+    """The store's secrets that the model may use; without one, those that any model may."""
+    if model is None:
+        return [name for row in _providers.PROVIDERS.values() for name in (row.key, row.address)]
     if isinstance(model, Fallback):
         return list(dict.fromkeys(name for each in model.models for name in secret_names(each)))
     name = model if isinstance(model, str) else as_model(model).name
@@ -171,9 +173,8 @@ async def _with_retries(model: Model, request: Request, context: ModelContext) -
             return await _attempt(model, request, context)
         except ModelError as error:
             attempts += error.attempts
-            count = f" after {attempts} attempts" if attempts > 1 else ""
             failure = ModelError(
-                _codec.sendable(f"{model.name} failed{count}: {error}"),
+                well_formed(f"{model.name}: {error}"),
                 status=error.status,
                 is_transient=error.is_transient,
                 is_context_full=error.is_context_full,
@@ -205,5 +206,5 @@ def _storable(reply: Reply) -> Reply:
     try:
         msgspec.json.encode(reply)
     except UnicodeEncodeError:
-        return msgspec.convert(_codec.sendable(reply), Reply)
+        return msgspec.convert(well_formed(msgspec.to_builtins(reply)), Reply)
     return reply

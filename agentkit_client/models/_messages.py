@@ -114,6 +114,8 @@ class Request:
 
     Attributes:
         output_schema: What an answer must fit. `instructions` already show it to the model.
+        thread: The same for each request of one agent's turn in one run, also after a crash. A
+            provider is sent its digest, by which a scripted model keeps the run's place.
     """
 
     instructions: str = ""
@@ -121,3 +123,13 @@ class Request:
     tools: Sequence[ToolSchema] = ()
     output_schema: dict[str, Any] | None = None
     settings: Settings = Settings()  # noqa: RUF009
+    thread: str = ""
+
+
+def well_formed(value: Any) -> Any:
+    """JSON data with U+FFFD for each lone surrogate, which UTF-8 cannot hold."""
+    if isinstance(value, str) and not value.isascii():
+        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if isinstance(value, dict):
+        return {well_formed(key): well_formed(item) for key, item in value.items()}
+    return [well_formed(item) for item in value] if isinstance(value, list | tuple) else value

@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
-from agentkit_client import _codec
 from agentkit_client.errors import DefinitionError, ModelError
 from agentkit_client.models._connections import Connections
-from agentkit_client.models._messages import Reply, Request
+from agentkit_client.models._messages import Reply, Request, well_formed
 
 
 class Listener(Protocol):
@@ -34,12 +33,12 @@ class ModelContext:
     def on_text(self, text: str) -> None:
         """Show readers the next piece of the answer."""
         if text:
-            self.listener.on_text(text if text.isascii() else _codec.sendable(text))
+            self.listener.on_text(well_formed(text))
 
     def on_thinking(self, text: str) -> None:
         """Show readers the next piece of the model's thinking."""
         if text:
-            self.listener.on_thinking(text if text.isascii() else _codec.sendable(text))
+            self.listener.on_thinking(well_formed(text))
 
 
 @runtime_checkable

@@ -9,11 +9,11 @@ from typing import Any
 
 import msgspec
 
-from agentkit_client.models._messages import Call, ModelMessage, Reply, ToolResult
+from agentkit_client.models._messages import Call, ModelMessage, Reply, ToolResult, well_formed
 
 PARAGRAPH = "\n\n"  # between the parts of a model's thinking
 
-_decode_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 def as_sent_to(
@@ -54,12 +54,12 @@ def native_of(reply: Reply, wire_format: str) -> Any:
 
 def object_text(call: Call) -> str:
     """The arguments, for a provider that refuses any but a JSON object in an earlier call."""
+    text: str = well_formed(call.arguments)
     try:
-        _decode_object(call.arguments)
+        _decode_object(text)
     except (ValueError, RecursionError):
-        wrapped = {"INVALID_JSON": call.arguments} if call.arguments.strip() else {}
-        return msgspec.json.encode(wrapped).decode()
-    return call.arguments
+        return msgspec.json.encode({"INVALID_JSON": text} if text.strip() else {}).decode()
+    return text
 
 
 class Parts:

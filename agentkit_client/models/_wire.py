@@ -1,6 +1,7 @@
 """What the three wire formats share: an address and a key, one request, and reading its reply."""
 
 import copy
+import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
@@ -10,7 +11,6 @@ import anyio
 import msgspec
 from yarl import URL
 
-from agentkit_client import _codec
 from agentkit_client._transport import http
 from agentkit_client._transport.headers import redact, secrets_in
 from agentkit_client._transport.options import HttpOptions
@@ -22,8 +22,10 @@ from agentkit_client.errors import (
     ModelError,
 )
 from agentkit_client.models import _failures, _providers
-from agentkit_client.models._messages import Json, Reply, Request
+from agentkit_client.models._messages import Json, Reply, Request, well_formed
 from agentkit_client.models._model import ModelContext, Retries
+
+THREAD_HEADER = "X-Agentkit-Thread"
 
 _WAIT_FOR_CLOSE = 0.25  # after the last event, so that the connection can be used again
 
@@ -108,6 +110,8 @@ class WireModel(ABC):
         """Make one attempt."""
         url, key = self._destination(context.secrets, context.base_url)
         headers = {**self._key_headers(key), **self._headers}
+        if request.thread:
+            headers[THREAD_HEADER] = hashlib.sha256(ascii(request.thread).encode()).hexdigest()[:32]
         sent = _encoded(self._route, merged(self._body(request), self._extra), headers)
         reader = self._reader(context)
         try:
@@ -184,7 +188,7 @@ def _encoded(route: str, body: Json, headers: Mapping[str, str]) -> http.Request
     except DefinitionError as error:
         if not isinstance(error.__cause__, UnicodeEncodeError):
             raise
-    return http.Request("POST", route, body=_codec.sendable(body), headers=headers)
+    return http.Request("POST", route, body=well_formed(body), headers=headers)
 
 
 async def _read_stream(events: EventStream, reader: Reader) -> None:

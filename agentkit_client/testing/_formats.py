@@ -1,5 +1,6 @@
 """What the providers' formats have in common, for a scripted model."""
 
+import hashlib
 import re
 import uuid
 from collections.abc import Callable, Iterator
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from agentkit_client import _codec
-from agentkit_client.testing._model_request import ModelRequest
+from agentkit_client.testing._model_request import ModelRequest, RequestBuilder
 from agentkit_client.testing._script import Reply
 
 Json = dict[str, Any]
@@ -19,7 +20,7 @@ class Piece(Json):
 
 
 class Format(NamedTuple):
-    read: Callable[[Json], ModelRequest]
+    read: Callable[[Json, RequestBuilder], ModelRequest]
     whole: Callable[[str, Reply], Json]
     frames: Callable[[str, Reply], Iterator[Json]]
     last_line: bytes = b""
@@ -40,6 +41,16 @@ def parsed(text: str, otherwise: Any) -> Any:
         return msgspec.json.decode(text)
     except msgspec.DecodeError:
         return otherwise
+
+
+def signature(thinking: str) -> str:
+    return hashlib.sha256(ascii(thinking).encode()).hexdigest()
+
+
+def read_signed(request: RequestBuilder, thinking: str, signed: str | None) -> None:
+    request.thinking(thinking)
+    if signed != signature(thinking):
+        request.faults.append("the signature of some thinking is missing, or does not fit it")
 
 
 def new_id(prefix: str) -> str:

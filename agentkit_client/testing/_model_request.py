@@ -4,11 +4,10 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from agentkit_client._server_loop.compiler.required_tools import REMINDER
-
-# What the server itself says in the user's role: after tool results, and to send an answer back.
+# What the server's loop says in the user's role: after tool results, and to send an answer back.
 _NO_PROMPT = re.compile(
-    rf"^Please continue where you left off|^\[SIGNALS|\[Output validation failed|^{REMINDER}"
+    r"^Please continue where you left off|^\[SIGNALS|\[Output validation failed"
+    r"|^Call the tools? .+ now\. Answer after"
 )
 
 
@@ -20,6 +19,7 @@ class ShownCall:
     name: str
     arguments: Any
     result: str | None = None
+    thinking: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,8 +35,9 @@ class ModelRequest:
         tool_results: What the calls since this run's prompt gave, as text.
         call_ids: The ids of those calls.
         calls: Every call in the request, those of earlier turns too. Each has an `id`, a
-            `name`, its `arguments` (parsed, or the text if that is not JSON) and its `result`.
-        body: The request as it arrived; empty on the stub.
+            `name`, its `arguments` (parsed, or the text if that is not JSON), its `result`, and the
+            `thinking` that came back with it.
+        body: The request as it arrived; empty for an `on_server` agent on the stub.
     """
 
     model: str
@@ -63,15 +64,29 @@ class ModelRequest:
 
 
 class RequestBuilder:
-    """Takes a request's messages, calls and results in order, and finds where this run begins."""
+    """Takes a request's messages, calls and results in order, and finds where this run begins.
 
-    def __init__(self) -> None:
+    Args:
+        prompt: The run's prompt, if an earlier request showed it.
+        is_first: Whether this is known to be the run's first request.
+
+    Attributes:
+        faults: What a real provider would refuse the request for.
+    """
+
+    def __init__(self, prompt: str | None = None, *, is_first: bool = False) -> None:
+        self.faults: list[str] = []
+        self._prompt = prompt
+        self._is_first = is_first
         self._instructions: list[str] = []
         self._messages: list[tuple[str, str]] = []
         self._calls: list[ShownCall] = []
+        self._unanswered: list[int] = []
         self._results: list[tuple[str, str]] = []
+        self._thinking = ""
         self._earlier = 0
         self._amid_calls = False
+        self._follows_user = False
 
     def message(self, role: str, text: str) -> None:
         if not text:
@@ -79,27 +94,37 @@ class RequestBuilder:
         if role in ("system", "developer"):
             self._instructions.append(text)
             return
-        if role == "user" and not self._amid_calls and not _NO_PROMPT.search(text):
-            self._earlier = len(self._messages)
-            self._results.clear()
+        if role == "user":
+            self._thinking = ""
+            self._end_calls()
+            if self._is_prompt(text):
+                self._earlier = len(self._messages)
+                self._results.clear()
+        self._follows_user = role == "user"
         self._amid_calls &= role != "assistant"
         self._messages.append((role, text))
 
+    def thinking(self, text: str) -> None:
+        self._thinking += text
+
     def call(self, call_id: str, name: str, arguments: Any) -> None:
-        self._amid_calls = True  # text beside a call is no answer
-        self._calls.append(ShownCall(call_id, name, arguments))
+        self._amid_calls, self._follows_user = True, False  # text beside a call is no answer
+        self._unanswered.append(len(self._calls))
+        self._calls.append(ShownCall(call_id, name, arguments, thinking=self._thinking))
 
     def result(self, call_id: str, text: str) -> None:
-        self._amid_calls = True
+        self._amid_calls, self._follows_user, self._thinking = True, False, ""
         self._results.append((call_id, text))
-        for index, each in enumerate(self._calls):
-            if each.id == call_id and each.result is None:
-                self._calls[index] = replace(each, result=text)
+        for index in self._unanswered:
+            if self._calls[index].id == call_id:
+                self._calls[index] = replace(self._calls[index], result=text)
+                self._unanswered.remove(index)
                 return
 
     def build(
         self, model: str, tools: dict[str, dict[str, Any]], body: dict[str, Any]
     ) -> ModelRequest:
+        self._end_calls()
         return ModelRequest(
             model=model,
             instructions="\n".join(self._instructions),
@@ -111,3 +136,14 @@ class RequestBuilder:
             calls=self._calls,
             body=body,
         )
+
+    def _is_prompt(self, text: str) -> bool:
+        if self._prompt is not None:
+            return text == self._prompt
+        is_note = self._amid_calls or _NO_PROMPT.search(text)
+        return not self._follows_user and (self._is_first or not is_note)
+
+    def _end_calls(self) -> None:
+        while self._unanswered:
+            call = self._calls[self._unanswered.pop()]
+            self.faults.append(f"no result follows the call {call.id!r}")

@@ -2,18 +2,32 @@
 
 from collections.abc import Iterator
 
-from agentkit_client.testing._formats import Format, Json, Piece, new_id, parsed, text_of, words
+from agentkit_client.testing._formats import (
+    Format,
+    Json,
+    Piece,
+    new_id,
+    parsed,
+    read_signed,
+    signature,
+    text_of,
+    words,
+)
 from agentkit_client.testing._model_request import ModelRequest, RequestBuilder
 from agentkit_client.testing._script import Call, Reply
 
 _FAILURE = {"code": "server_error", "message": "the scripted model failed"}
+_OPENED: dict[str, Json] = {
+    "reasoning": {"summary": []},
+    "message": {"content": []},
+    "function_call": {"arguments": ""},
+}
 
 
-def _read(body: Json) -> ModelRequest:
+def _read(body: Json, request: RequestBuilder) -> ModelRequest:
     items = body.get("input") or body.get("messages") or []
     if isinstance(items, str):
         items = [{"role": "user", "content": items}]
-    request = RequestBuilder()
     request.message("system", body.get("instructions") or "")
     for item in items:
         role, text = item.get("role"), text_of(item.get("content"))
@@ -22,7 +36,10 @@ def _read(body: Json) -> ModelRequest:
             request.result(call_id, text or text_of(item.get("output")))
         elif item.get("type") == "function_call":
             _read_call(request, item["call_id"], item)
+        elif item.get("type") == "reasoning":
+            read_signed(request, text_of(item.get("summary")), item.get("encrypted_content"))
         elif role:
+            request.thinking(item.get("reasoning_content") or "")
             request.message(role, text)
             for each in item.get("tool_calls") or ():
                 _read_call(request, each["id"], each["function"])
@@ -38,6 +55,10 @@ def _read_call(request: RequestBuilder, call_id: str, function: Json) -> None:
 
 def _response(model: str, reply: Reply) -> Json:
     output: list[Json] = []
+    if reply.thinking:
+        summary = [{"type": "summary_text", "text": reply.thinking}]
+        signed = signature(reply.thinking)
+        output.append({"type": "reasoning", "summary": summary, "encrypted_content": signed})
     if reply.text or not (reply.calls or reply.finish == "failed"):
         part: Json = {"type": "output_text", "text": reply.text, "annotations": []}
         if reply.finish == "refusal":
@@ -56,7 +77,12 @@ def _response(model: str, reply: Reply) -> Json:
         "error": _FAILURE if status == "failed" else None,
         "incomplete_details": {"reason": "max_output_tokens"} if status == "incomplete" else None,
         "output": [{"id": new_id("item"), "status": "completed", **item} for item in output],
-        "usage": {"input_tokens": read, "output_tokens": written, "total_tokens": read + written},
+        "usage": {
+            "input_tokens": read,
+            "input_tokens_details": {"cached_tokens": reply.cached_tokens},
+            "output_tokens": written,
+            "total_tokens": read + written,
+        },
     }
 
 
@@ -66,8 +92,11 @@ def _response_frames(model: str, reply: Reply) -> Iterator[Json]:
     yield {"type": "response.created", "response": begun}
     for index, item in enumerate(whole["output"]):
         at = {"output_index": index, "item_id": item["id"]}
-        empty: Json = {"content": []} if item["type"] == "message" else {"arguments": ""}
+        empty = _OPENED[item["type"]]
         yield {"type": "response.output_item.added", "output_index": index, "item": item | empty}
+        for word in words(text_of(item.get("summary"))):
+            kind = "response.reasoning_summary_text.delta"
+            yield Piece(at, type=kind, summary_index=0, delta=word)
         for part in item.get("content", ()):
             yield from _part_frames(part, at | {"content_index": 0})
         for word in words(item.get("arguments", "")):
@@ -89,6 +118,8 @@ def _completion(model: str, reply: Reply) -> Json:
     message: Json = {"role": "assistant", "content": None}
     if reply.text or not reply.calls:
         message[_text_key(reply)] = reply.text
+    if reply.thinking:
+        message["reasoning_content"] = reply.thinking
     if reply.calls:
         message["tool_calls"] = [_tool_call(each) for each in reply.calls]
     choice = {"index": 0, "message": message, "finish_reason": _finish_reason(reply)}
@@ -102,6 +133,8 @@ def _completion_frames(model: str, reply: Reply) -> Iterator[Json]:
         return heading | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]}
 
     yield chunk({"role": "assistant"} | ({} if reply.calls else {_text_key(reply): ""}))
+    for word in words(reply.thinking):
+        yield Piece(chunk({"reasoning_content": word}))
     for word in words(reply.text):
         yield Piece(chunk({_text_key(reply): word}))
     for index, each in enumerate(reply.calls):
@@ -129,7 +162,12 @@ def _finish_reason(reply: Reply) -> str:
 
 def _usage(reply: Reply) -> Json:
     read, written = reply.tokens
-    return {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+    return {
+        "prompt_tokens": read,
+        "prompt_tokens_details": {"cached_tokens": reply.cached_tokens},
+        "completion_tokens": written,
+        "total_tokens": read + written,
+    }
 
 
 def _tool_call(call: Call) -> Json:

@@ -1,26 +1,30 @@
 """A model that does as a test tells it."""
 
+import json
 import uuid
 from collections.abc import Iterable
 from functools import partial
-from typing import Literal, Self
+from typing import Self
 
 import anyio
 import msgspec
 from aiohttp import web
 
 from agentkit_client.errors import DefinitionError, RuntimeClosedError
+from agentkit_client.models._providers import PROVIDERS, split
+from agentkit_client.models._wire import THREAD_HEADER
 from agentkit_client.testing import _anthropic, _loopback, _openai
 from agentkit_client.testing._formats import Format, Json, Piece
-from agentkit_client.testing._model_request import ModelRequest
-from agentkit_client.testing._script import Delegate, Fail, Reply, Script, Step, Turn, as_reply
+from agentkit_client.testing._model_request import ModelRequest, RequestBuilder
+from agentkit_client.testing._places import Script
+from agentkit_client.testing._script import Fail, Reply, Step, Turn, as_reply
 
-_PROVIDERS = ("openai", "anthropic", "grok")
 _ROUTES = {
-    "/v1/responses": _openai.RESPONSES,
-    "/v1/chat/completions": _openai.CHAT_COMPLETIONS,
-    "/v1/messages": _anthropic.MESSAGES,
+    "v1/responses": _openai.RESPONSES,
+    "v1/chat/completions": _openai.CHAT_COMPLETIONS,
+    "v1/messages": _anthropic.MESSAGES,
 }
+_encode = json.JSONEncoder(separators=(",", ":")).encode  # it can write a lone surrogate
 
 
 class ScriptedModel:
@@ -28,9 +32,9 @@ class ScriptedModel:
 
     It speaks OpenAI Responses, OpenAI chat completions and Anthropic Messages, whole or streamed.
     A step is `say(...)`, `call(...)`, a list of calls, `reply(...)`, `fail(...)`, or a function,
-    plain or async, from a `ModelRequest` to a step. Each conversation that calls tools keeps its
-    own place, and stays on the last step once it gets there. A turn costs 10 + 5 tokens, unless
-    `reply` says otherwise.
+    plain or async, from a `ModelRequest` to a step. Each run keeps its own place, and stays on
+    the last step once it gets there. A turn costs 10 + 5 tokens, unless `reply` says otherwise.
+    Like a real provider, it gives 400 for a call with no result, or whose thinking was lost.
 
     Args:
         script: Played for any model name that `add` did not give out.
@@ -44,6 +48,8 @@ class ScriptedModel:
         self.requests: list[ModelRequest] = []
         self._default = Script(script)
         self._scripts: dict[str, Script] = {}
+        self._prompts: dict[str, str] = {}  # by thread
+        self._thoughtful_calls: set[tuple[str, str]] = set()
         self._port = port
         self._runner: web.AppRunner | None = None
         self._users = 0
@@ -55,16 +61,20 @@ class ScriptedModel:
             raise RuntimeClosedError("the scripted model is not open: use it inside `async with`")
         return f"http://{_loopback.HOST}:{self._runner.addresses[0][1]}/v1"
 
-    def add(
-        self, script: Iterable[Step], *, provider: Literal["openai", "anthropic", "grok"] = "openai"
-    ) -> str:
+    @property
+    def secrets(self) -> dict[str, str]:
+        """The key and the address of every provider, which send its models here."""
+        rows = PROVIDERS.values()
+        return {row.key: "scripted" for row in rows} | {row.address: self.url for row in rows}
+
+    def add(self, script: Iterable[Step], *, provider: str = "openai") -> str:
         """Add a script, and return the `model` that gives it to an agent.
 
-        The provider decides the format in which Conductor asks: Responses for `openai`, Messages
-        for `anthropic`, and chat completions for `grok`.
+        The provider decides the format of the requests: Responses for `openai`, Messages for
+        `anthropic`, and chat completions for `grok` and most others.
         """
-        if provider not in _PROVIDERS:
-            raise DefinitionError(f"provider is one of {', '.join(_PROVIDERS)}, not {provider!r}")
+        if provider not in PROVIDERS:
+            raise DefinitionError(f"provider is one of {', '.join(PROVIDERS)}, not {provider!r}")
         name = f"scripted-{uuid.uuid4().hex[:12]}"
         self._scripts[name] = Script(script)
         return f"{provider}/{name}"
@@ -78,7 +88,7 @@ class ScriptedModel:
         if not self._users:  # a test and its server may both enter
             app = web.Application(client_max_size=2**30)
             for path, spoken in _ROUTES.items():
-                app.router.add_post(path, partial(self._answer, spoken))
+                app.router.add_post(f"/{{prefix:.*}}{path}", partial(self._answer, spoken))
             self._runner = await _loopback.listen(app, self._port)
         self._users += 1
         return self
@@ -90,27 +100,37 @@ class ScriptedModel:
             with anyio.CancelScope(shield=True):
                 await runner.cleanup()
 
-    def _script_for(self, model: str) -> Script:
-        return self._scripts.get(_without_provider(model), self._default)
-
-    async def _play(self, request: ModelRequest) -> Turn:
-        script = self._script_for(request.model)
+    async def _play(self, request: ModelRequest, thread: str = "") -> Turn:
+        script = self._scripts.get(_without_provider(request.model), self._default)
         if not script:
             return Fail(f"there is no script for the model {request.model!r}", 404)
         self.requests.append(request)
         try:
-            return await script.play(request)
+            return await script.play(request, thread)
         except Exception as error:  # shows as the run's reason, where the test will look
             return Fail(f"a step of the script raised {error!r}", 400)
 
     async def _answer(self, spoken: Format, http: web.Request) -> web.StreamResponse:
-        request = spoken.read(msgspec.json.decode(await http.read()))
-        turn = await self._play(request)
-        if isinstance(turn, list) and isinstance(turn[0], Delegate):
-            turn = Fail("delegate() is for StubServer; on a real one the strategy decides", 400)
+        thread = http.headers.get(THREAD_HEADER, "")
+        prompt = self._prompts.get(thread)
+        builder = RequestBuilder(prompt, is_first=bool(thread) and prompt is None)
+        request = spoken.read(msgspec.json.decode(await http.read()), builder)
+        if thread:
+            self._prompts.setdefault(thread, request.prompt)
+        faults = builder.faults + [
+            f"the call {each.id!r} came back without its thinking"
+            for each in request.calls
+            if (thread + request.model, each.id) in self._thoughtful_calls and not each.thinking
+        ]
+        turn = Fail("; ".join(faults), 400) if faults else await self._play(request, thread)
         if isinstance(turn, Fail):
-            return web.json_response({"error": {"message": turn.message}}, status=turn.status)
+            wait = {} if turn.retry_after is None else {"Retry-After": f"{turn.retry_after:g}"}
+            error = {"error": {"message": turn.message}}
+            return web.json_response(error, status=turn.status, headers=wait)
         reply = as_reply(turn)
+        mark = self._thoughtful_calls.add if reply.thinking else self._thoughtful_calls.discard
+        for each in reply.calls:
+            mark((thread + request.model, each.id))
         if request.body.get("stream"):
             return await _stream(http, spoken, request.model, reply)
         if reply.pace or reply.hang_up_after is not None:
@@ -125,9 +145,12 @@ class ScriptedModel:
 async def _stream(
     http: web.Request, spoken: Format, model: str, reply: Reply
 ) -> web.StreamResponse:
+    frames = list(spoken.frames(model, reply))
+    if not reply.pace and reply.hang_up_after is None:
+        body = b"".join([*map(_event, frames), spoken.last_line])
+        return web.Response(body=body, content_type="text/event-stream")
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
     await response.prepare(http)
-    frames = list(spoken.frames(model, reply))
     if reply.hang_up_after is not None:
         pieces = [index for index, frame in enumerate(frames) if isinstance(frame, Piece)]
         del frames[max(pieces[: reply.hang_up_after], default=0) + 1 :]
@@ -158,22 +181,17 @@ def _hang_up(http: web.Request) -> None:
 
 def _event(frame: Json) -> bytes:
     name = f"event: {frame['type']}\n" if "type" in frame else ""
-    return b"%sdata: %s\n\n" % (name.encode(), msgspec.json.encode(frame))
+    return f"{name}data: {_encode(frame)}\n\n".encode()
 
 
 def _without_provider(model: str) -> str:
-    provider, _, name = model.partition("/")
-    return name if provider in _PROVIDERS and name else model
+    provider, name = split(model)
+    return name if provider in PROVIDERS and name else model
 
 
 async def play(model: ScriptedModel, request: ModelRequest) -> Turn:
     """For the stub, which asks without HTTP."""
     return await model._play(request)
-
-
-def delegates(model: ScriptedModel, name: str) -> bool:
-    """Whether the script of the model `name` chooses a team's members itself."""
-    return model._script_for(name).delegates
 
 
 def as_model(given: ScriptedModel | Iterable[Step]) -> ScriptedModel:
