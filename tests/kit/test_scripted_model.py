@@ -2,7 +2,7 @@ import aiohttp
 import pytest
 
 from agentkit_client import Agent, DefinitionError
-from agentkit_client.testing import ScriptedModel, call, delegate, fail, raw_call, reply, say
+from agentkit_client.testing import ScriptedModel, call, fail, raw_call, reply, say
 
 
 async def post(model, path, **body):
@@ -46,7 +46,6 @@ async def test_streaming(path):
     [
         ([fail("busy", status=429)], 429, "busy"),
         ([lambda request: 1 / 0], 400, "ZeroDivisionError"),
-        ([delegate("member", [])], 400, "StubServer"),
         ([], 404, "no script"),
     ],
 )
