@@ -58,13 +58,25 @@ class EngineApi:
     async def poll(
         self, name: str, domain: str | None, worker_id: str, *, count: int, wait: float
     ) -> list[Task]:
+        return await self.poll_as(Task, name, domain, worker_id, count=count, wait=wait)
+
+    async def poll_as(
+        self,
+        kind: type[T],
+        name: str,
+        domain: str | None,
+        worker_id: str,
+        *,
+        count: int,
+        wait: float,
+    ) -> list[T]:
         """Claim up to `count` tasks. Never cancel this: an abandoned poll still claims."""
         query: dict[str, Any] = {"workerid": worker_id, "domain": domain, "count": count}
         query["timeout"] = round(wait * 1000)
         call = Request("GET", f"/tasks/poll/batch/{segment(name)}", query=query)
         patience = wait + self.transport.options.timeout
         with await self.transport.hold(call, idle_timeout=patience) as reply:
-            return await reply.decode(list[Task])
+            return await reply.decode(list[kind])  # type: ignore[valid-type]
 
     async def queue_sizes(self, queues: Sequence[str]) -> dict[str, int]:
         """For one of `name_batches`. Tasks under a lease count; claimed ones do not."""

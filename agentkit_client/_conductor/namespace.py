@@ -15,6 +15,10 @@ class Namespace:
         """The name of the agent's workflow."""
         return f"{self.name}{_SEPARATOR}{agent}" if self.name else agent
 
+    def schedule(self, name: str) -> str:
+        """The server's name for a schedule."""
+        return f"{self.name}--{name}" if self.name else name
+
     def own(self, workflow: str) -> str | None:
         """The user's name for a workflow, or `None` if that is another namespace's."""
         namespace, _, agent = workflow.rpartition(_SEPARATOR)

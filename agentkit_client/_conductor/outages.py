@@ -10,7 +10,9 @@ from agentkit_client.errors import AgentError
 
 logger = logging.getLogger("agentkit_client")
 
-Activity: TypeAlias = Literal["poll for tool calls", "report on tool calls", "check runs"]
+Activity: TypeAlias = Literal[
+    "poll for runs", "store runs", "check runs", "poll for tool calls", "report on tool calls"
+]
 
 _FAILURES = 3  # in a row, and
 _SECONDS = 1.0  # for this long, are more than a hiccup

@@ -1,58 +1,86 @@
-"""Finding runs in the server's search index."""
+"""Finding runs in the server's search index. Not every index can match the start of a value."""
 
-import re
-from collections.abc import AsyncGenerator
-from datetime import UTC, datetime, timedelta
+import itertools
+from collections.abc import AsyncGenerator, Callable, Iterable
+from contextlib import aclosing
+from datetime import datetime
 
 import msgspec
 
-from agentkit_client._conductor import schedules
+from agentkit_client._conductor.engine_api import name_batches
+from agentkit_client._conductor.namespace import Namespace
 from agentkit_client._definition import names
-from agentkit_client._run.listings import RunFilter, RunSummary
+from agentkit_client._run.listings import RunFilter, RunQuery, RunSummary
 from agentkit_client._transport import retry
 from agentkit_client._transport.http import Request, Transport
-from agentkit_client.errors import DefinitionError
 from agentkit_client.results import Status
+from agentkit_client.wire import AgentSummary
 
+_DEFAULT = Namespace()
 _PAGE_SIZE = 50  # each hit carries its run's input and output
+_KEYS_PER_SEARCH = 120
+_EMPTY_SEARCHES = 8  # in a row, before a conversation is taken to have no later turn
+_SAMPLED_TURNS = sorted({round(1.08**power) for power in range(140)})
 
 
-class _Hit(msgspec.Struct, rename="camel"):
+class Hit(msgspec.Struct, rename="camel"):
     workflow_id: str
     workflow_type: str
     status: Status
     start_time: datetime
     end_time: datetime | None = None
+    correlation_id: str | None = None
     parent_workflow_id: str | None = None
     version: int = 1
 
 
 class _Page(msgspec.Struct):
-    results: list[_Hit]
+    results: list[Hit]
 
 
-async def find_runs(transport: Transport, wanted: RunFilter) -> AsyncGenerator[RunSummary, None]:
+async def find_runs(
+    transport: Transport, wanted: RunFilter, namespace: Namespace = _DEFAULT
+) -> AsyncGenerator[RunSummary, None]:
     """Every match once, newest first."""
-    conditions = _conditions(wanted)
-    agent = (wanted.get("agent") or "").strip()
-    hits = _hits(transport, conditions, top_level=not wanted.get("members"))
-    async for hit in hits:
-        owner = names.owner_of(hit.workflow_type)
-        if agent in ("", owner) and not names.is_added(hit.workflow_type):
-            yield RunSummary(
-                execution_id=hit.workflow_id,
-                agent_name=owner,
-                status=hit.status,
-                started_at=hit.start_time,
-                ended_at=hit.end_time if hit.status.ended else None,  # a retry leaves the old one
-                version=hit.version,
-                parent_id=hit.parent_workflow_id or None,
-            )
+    query = RunQuery.checked(wanted)
+    conditions, matching = (
+        await _conditions(transport, query, namespace),
+        _key_test(query, namespace),
+    )
+    search = _turn_hits if query.conversation else _plain_hits
+    async with aclosing(search(transport, conditions, query)) as found:
+        async for hit in found:
+            name = namespace.own(hit.workflow_type)
+            if name is None or names.is_added(name) or not matching(hit.correlation_id or ""):
+                continue
+            if query.agent in (None, names.owner_of(name)):
+                yield RunSummary(
+                    execution_id=hit.workflow_id,
+                    agent_name=names.owner_of(name),
+                    status=hit.status,
+                    started_at=hit.start_time,
+                    ended_at=hit.end_time if hit.status.ended else None,  # a retry leaves the old
+                    version=max(hit.version, 0),
+                    parent_id=hit.parent_workflow_id or None,
+                )
 
 
-async def _hits(
-    transport: Transport, conditions: list[str], *, top_level: bool
-) -> AsyncGenerator[_Hit, None]:
+async def last_indexed_turn(transport: Transport, workflow: str, conversation_id: str) -> int:
+    """The number of one of a conversation's latest turns, or 0."""
+    prefix = names.conversation_prefix(conversation_id)
+    query = f"workflowType='{workflow}' AND {_has_key(prefix, _SAMPLED_TURNS)}"
+    found = await _search(transport, {"query": query, "sort": "startTime:DESC", "size": 1})
+    return max((int((hit.correlation_id or "").removeprefix(prefix)) for hit in found), default=0)
+
+
+def schedule_label(name: str) -> str:
+    """The correlation id of a schedule's runs. One that a worker starts has its time after it."""
+    return f"agent-schedule:{name}"
+
+
+async def hits(
+    transport: Transport, conditions: list[str], *, top_level: bool = True
+) -> AsyncGenerator[Hit, None]:
     """Each page begins at the last one's oldest start.
 
     An offset would skip runs whenever earlier ones stop matching, as they do in a loop that
@@ -69,8 +97,7 @@ async def _hits(
             "sort": "startTime:DESC",
             "size": size,
         }
-        call = Request("GET", "/workflow/search", query=query)
-        page = (await transport.fetch(call, _Page, retry=retry.if_transient)).results
+        page = await _search(transport, query)
         fresh = [hit for hit in page if hit.workflow_id not in seen_at_oldest]
         for hit in fresh:
             if hit.start_time != oldest:
@@ -82,41 +109,55 @@ async def _hits(
         bound = [f"startTime<{_milliseconds(page[-1].start_time) + 1}"]
 
 
-def _conditions(wanted: RunFilter) -> list[str]:
-    """The server's query language has no escapes, so only plain values may pass."""
-    if unknown := wanted.keys() - RunFilter.__optional_keys__:
-        raise DefinitionError(f"runs() has no argument {min(unknown)!r}")
+def _plain_hits(
+    transport: Transport, conditions: list[str], query: RunQuery
+) -> AsyncGenerator[Hit, None]:
+    return hits(transport, conditions, top_level=not query.members)
+
+
+async def _turn_hits(
+    transport: Transport, conditions: list[str], query: RunQuery
+) -> AsyncGenerator[Hit, None]:
+    prefix, found, empty = names.conversation_prefix(query.conversation or ""), list[Hit](), 0
+    for first in itertools.count(0, _KEYS_PER_SEARCH):
+        keys = _has_key(prefix, range(first, first + _KEYS_PER_SEARCH))
+        found += (batch := [hit async for hit in hits(transport, [*conditions, keys])])
+        if (empty := 0 if batch else empty + 1) == _EMPTY_SEARCHES:
+            break
+    for hit in sorted(found, key=lambda hit: hit.start_time, reverse=True):
+        yield hit
+
+
+async def _conditions(transport: Transport, query: RunQuery, namespace: Namespace) -> list[str]:
     conditions = ["classifier='agent'"]
-    if (agent := wanted.get("agent")) is not None:
-        if not isinstance(agent, str):
-            raise DefinitionError(f"agent must be a name, not {type(agent).__name__}")
-        names.check_searchable(agent.strip())
-        # A start with a model of its own runs under a longer name.
-        conditions.append(f"workflowType='{agent.strip()}*'")
-    if (status := wanted.get("status")) is not None:
-        conditions.append(f"status='{_status(status)}'")
-    if (since := wanted.get("since")) is not None:
-        conditions.append(f"startTime>{_milliseconds(_moment(since)) - 1}")
-    if (conversation := wanted.get("conversation")) is not None:
-        conditions.append(f"correlationId='{names.conversation_prefix(conversation)}*'")
-    if (schedule := wanted.get("schedule")) is not None:
-        conditions.append(f"correlationId='{schedules.correlation_id(schedule)}'")
+    if query.agent is not None and query.conversation is None:
+        # In the server's loop, a start with a model of its own runs under a longer name.
+        name, call = namespace.qualify(query.agent), Request("GET", "/agent/list")
+        agents = await transport.fetch(call, list[AgentSummary], retry=retry.if_transient)
+        aliases = {each.name for each in agents if names.owner_of(each.name) == name}
+        first, *more = name_batches(sorted({name, *aliases}))
+        conditions += [] if more else [f"workflowType IN ({','.join(first)})"]
+    if query.status is not None:
+        conditions.append(f"status='{query.status}'")
+    if query.since is not None:
+        conditions.append(f"startTime>{_milliseconds(query.since) - 1}")
     return conditions
 
 
-def _status(given: str) -> Status:
-    try:
-        return Status(re.sub(r"[ -]", "_", str(given).strip().upper()))
-    except ValueError:
-        raise DefinitionError(f"status {given!r} is none of {', '.join(Status)}") from None
+def _key_test(query: RunQuery, namespace: Namespace) -> Callable[[str], bool]:
+    if query.schedule is None:
+        return lambda _: True
+    label = schedule_label(namespace.schedule(query.schedule))
+    return lambda key: label in (key, key.rpartition(":")[0])
 
 
-def _moment(since: datetime | timedelta) -> datetime:
-    if isinstance(since, datetime):
-        return since
-    if isinstance(since, timedelta) and since >= timedelta():
-        return datetime.now(UTC) - since
-    raise DefinitionError(f"since must be a datetime, or a timedelta above zero, not {since!r}")
+def _has_key(prefix: str, numbers: Iterable[int]) -> str:
+    return f"correlationId IN ({','.join(f'{prefix}{number}' for number in numbers)})"
+
+
+async def _search(transport: Transport, query: dict[str, object]) -> list[Hit]:
+    call = Request("GET", "/workflow/search", query=query)
+    return (await transport.fetch(call, _Page, retry=retry.if_transient)).results
 
 
 def _milliseconds(moment: datetime) -> int:

@@ -5,7 +5,8 @@ import uuid
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 
-from agentkit_client import Limits, Pause, Status
+from agentkit_client import AgentClient, Limits, Pause, Status
+from agentkit_client._conductor.store import ConductorStore
 from agentkit_client._engine.start import ConversationTurn, Start
 from agentkit_client._engine.store import Definition, Ending, Letter, NewRun, Queue
 from agentkit_client._run.supervisor import Supervisor
@@ -59,13 +60,22 @@ async def eventually(read, expected):
     assert await read() == expected
 
 
-def make_store(url, limits, namespace):
-    return SqliteStore(url, limits, namespace)
+@asynccontextmanager
+async def opened(url, agent="agent", namespace=None, **limits):
+    if url.startswith("sqlite:"):
+        async with _supervised(SqliteStore(url, Limits(**limits), namespace), agent) as process:
+            yield process
+        return
+    async with (
+        AgentClient(url) as client,
+        _supervised(ConductorStore(client, Limits(**limits), namespace), agent) as process,
+    ):
+        yield process
 
 
 @asynccontextmanager
-async def opened(url, agent="agent", namespace=None, **limits):
-    store, crashes = make_store(url, Limits(**limits), namespace), []
+async def _supervised(store, agent):
+    crashes = []
     supervisor = Supervisor(
         on_crash=crashes.append, wind_down=store.stop_serving, clean_up=store.close
     )

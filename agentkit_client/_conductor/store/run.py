@@ -1,0 +1,176 @@
+"""One run's journal and mail, and keeping its workflow in step with them."""
+
+from collections import OrderedDict
+
+import msgspec
+
+from agentkit_client._conductor.store import mail, shape, summaries
+from agentkit_client._conductor.store.execution import Execution, Note, Task
+from agentkit_client._conductor.store.packing import pack, shown
+from agentkit_client._conductor.store.records import Records, Series
+from agentkit_client._conductor.store.server import Server, found
+from agentkit_client._engine.store import Letter, Rest
+from agentkit_client.results import Status
+
+_CACHED_BYTES = 2**25
+_OVERHEAD = 20_000  # what an empty run is taken to hold, so that few are cached
+_LONGEST_REASON = 2000
+
+
+class Outcome(msgspec.Struct, frozen=True):
+    """An `Ending`, with only as much text as other clients are shown."""
+
+    status: Status
+    text: str
+    finish_reason: str | None
+    reason: str | None
+
+
+class Page(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One write to a journal. No two writers' pages are equal."""
+
+    writer: str
+    entries: list[str] = []
+    rest: Rest | None = None
+    ending: Outcome | None = None
+
+
+class WakeUp(msgspec.Struct, frozen=True, tag="wake"):
+    """The message of the alarm that ends one rest."""
+
+    run_id: str
+    lap: int
+
+
+class Run:
+    """Nothing that it has read can change, so any number of tasks may share it."""
+
+    def __init__(self, server: Server, records: Records, execution: Execution) -> None:
+        self.id = execution.workflow_id
+        self.name = _name(execution)
+        self.journal = Series(server, records, f"{self.name}:page", Page)
+        self.mail = mail.Mail(server, Series(server, records, f"{self.name}:letter", Letter))
+        self._server = server
+
+    @property
+    def size(self) -> int:
+        return _OVERHEAD + self.journal.size + self.mail.series.size
+
+    def entries(self, since: int = 0) -> list[bytes]:
+        entries = [entry for page, _ in self.journal.items for entry in page.entries]
+        return [entry.encode() for entry in entries[since:]]
+
+    def loss(self, execution: Execution, *, of_mail: bool = True) -> str | None:
+        """What is missing of the records that the workflow tells of, once they have been read."""
+        lacks_mail = of_mail and len(self.mail.series) < mail.count(execution)
+        if lacks_mail or len(self.journal) < execution.pages:
+            return (
+                f"part of the journal of run {self.id} was removed from the server: "
+                "the workflows named 'agentkit_record' must be kept for as long as their run"
+            )
+        return None
+
+    def reason(self, execution: Execution) -> str | None:
+        """Why it did not end well. The server's text for a failure is cut, and has more in it."""
+        ending = self.journal.items[-1].value.ending if self.journal.items else None
+        if ending and ending.status is execution.status:
+            return ending.reason
+        return self.loss(execution) or execution.reason_for_incompletion
+
+    async def mend(self, execution: Execution) -> Execution:
+        """Read the mail, and take whatever step is due. Gives the workflow as it then is."""
+        for _ in range(3):  # a missed step, the wait that it opens, and the step after that
+            await self.mail.catch_up(execution)
+            now, step = self._server.clock.now(), execution.step
+            rests = execution.phase(self.mail.letters, now) == "resting"
+            current = step.iteration if step and rests else None
+            over = [wait for wait in execution.waits if wait.is_open and wait.iteration != current]
+            if over and not execution.status.ended:
+                for wait in over:
+                    await self.wake(wait)
+            elif execution.is_behind(now):
+                await self._server.decide(self.id)
+            else:
+                break
+            execution = await self._server.execution(self.id)
+        return execution
+
+    async def wake(self, wait: Task) -> None:
+        await self._server.complete(wait, {shape.OURS: "woken"})
+
+    async def close_step(self, execution: Execution, step: Task, page: Page, pages: int) -> None:
+        """Make the workflow wait or end, as the last of the journal's `pages` says."""
+        note, ending = Note(pages=pages), page.ending
+        if page.rest:
+            await self._rest(execution, step, page.rest, pages)
+        elif ending and ending.status is Status.FAILED:
+            await self._server.fail(step, note, shown(ending.reason or "", _LONGEST_REASON))
+        elif ending:
+            output = msgspec.to_builtins(note) | {
+                "result": ending.text,
+                "finishReason": ending.finish_reason or "STOP",
+                "laps": [],
+            }
+            await self._server.complete(step, output)
+
+    async def go_round(self, step: Task, note: Note, ask: shape.Json | None = None) -> None:
+        laps = [0] * (step.iteration + 1)
+        await self._server.complete(step, msgspec.to_builtins(note) | {"laps": laps, "ask": ask})
+
+    async def _rest(self, execution: Execution, step: Task, rest: Rest, pages: int) -> None:
+        alarm = None
+        if times := [time for time in (rest.until, execution.deadline) if time is not None]:
+            message = pack(WakeUp(self.id, step.iteration))
+            queue = execution.task_type, execution.domain
+            alarm = await self._server.set_alarm(*queue, min(times), message)
+        note = Note(
+            pages=pages,
+            next=shape.LISTEN if rest.wants_messages and not rest.pauses else shape.ASK,
+            mail_seen=rest.mail_seen,
+            until=rest.until,
+            alarm=alarm,
+        )
+        await self.go_round(step, note, summaries.of_pauses(rest.pauses, self._server.clock.now()))
+
+
+class Runs:
+    """The runs that were used lately, so that only their new records need to be read."""
+
+    def __init__(self, server: Server, records: Records) -> None:
+        self._server = server
+        self._records = records
+        self._cached: OrderedDict[str, tuple[Run, int]] = OrderedDict()
+        self._size = 0
+
+    def of(self, execution: Execution) -> Run:
+        run = self._forget(execution) or Run(self._server, self._records, execution)
+        while self._cached and self._size + run.size > _CACHED_BYTES:
+            self._size -= self._cached.popitem(last=False)[1][1]
+        self._cached[run.name] = run, run.size
+        self._size += run.size
+        return run
+
+    async def remove(self, execution: Execution) -> None:
+        """The workflow goes last, since it leads to everything else."""
+        run = self._forget(execution) or Run(self._server, self._records, execution)
+        await run.journal.remove(execution.pages)
+        await run.mail.series.remove(mail.count(execution))
+        for task in execution.tasks:
+            member = (
+                await found(self._server.execution(task.sub_workflow_id))
+                if task.sub_workflow_id
+                else None
+            )
+            if member:
+                await self.remove(member)
+        await self._server.remove(run.id)
+
+    def _forget(self, execution: Execution) -> Run | None:
+        run, size = self._cached.pop(_name(execution), (None, 0))
+        self._size -= size
+        return run
+
+
+def _name(execution: Execution) -> str:
+    """An id is used again after a restart, and by a key whose first run was removed."""
+    return f"{execution.workflow_id}:{execution.create_time}"
