@@ -8,7 +8,7 @@ PYTEST := -m pytest --numprocesses 3 --dist loadgroup
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo demo-live demo-model test test-floors test-live test-model check docs bench bench-live load soak
-.PHONY: test-cluster soak-live
+.PHONY: test-postgres test-sqlite test-own-servers test-cluster soak-live
 .PRECIOUS: .venv-%/ready
 
 demo: .venv-demo/ready
@@ -26,18 +26,31 @@ test: .venv-test/ready
 test-floors: .venv-floors/ready
 	.venv-floors/bin/python $(PYTEST) $(ARGS)
 
-test-live: .venv-live/ready .venv-veadk/ready
-	.venv-live/bin/python -m tests.support.shared_server $(PYTEST) -m "live and not own_server" $(ARGS)
-	.venv-live/bin/python -m pytest -m own_server
+# Every live test runs on PostgreSQL. These run on Conductor's SQLite too, with those that edit it.
+ON_SQLITE = tests/stores tests/client $(shell grep -rl --include='test_*.py' support.database tests)
+SHARED := .venv-live/bin/python -m tests.support.shared_server
+JOINING := $(PYTEST) -m "live and not own_server"
+
+test-live: test-postgres
+ifndef ARGS
+test-live: test-sqlite test-own-servers
+endif
+
+test-postgres: .venv-live/ready .venv-veadk/ready
+	$(SHARED) --postgres $(JOINING) $(ARGS)
+
+test-sqlite: .venv-live/ready
+	$(SHARED) $(JOINING) $(or $(ARGS),$(sort $(ON_SQLITE)))
+
+test-own-servers: .venv-live/ready
+	.venv-live/bin/python -m pytest -m own_server $(ARGS)
 
 test-model: .venv-model/ready .venv-test/ready
 	$(WITH_MODEL) .venv-test/bin/python -m pytest tests/model/cases.py $(ARGS)
 
-# The tests that the stub and one real node share, through a proxy in front of two nodes.
-CONTRACT := tests/runs tests/workers tests/faults tests/definitions tests/loop tests/relay tests/client
-test-cluster: .venv-live/ready
-	.venv-live/bin/python -m tests.support.cluster $(PYTEST) -m "live and not own_server" \
-		$(or $(ARGS),$(CONTRACT))
+# The live tests again, through a proxy in front of two nodes.
+test-cluster: .venv-live/ready .venv-veadk/ready
+	.venv-live/bin/python -m tests.support.cluster $(JOINING) $(ARGS)
 
 check: .venv-check/ready
 	.venv-check/bin/ruff check .

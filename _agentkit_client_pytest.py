@@ -1,4 +1,4 @@
-"""The pytest plugin: a fixture for each server of `agentkit_client.testing`.
+"""The pytest plugin: a fixture for each server of `agentkit_client.testing`, and one for a file.
 
 pytest loads this module in every project of an environment. It stands outside the package, and
 imports the kit only inside its fixtures, so that projects with no use for it pay nothing.
@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import pytest
 
@@ -18,6 +19,13 @@ if TYPE_CHECKING:
 ServerT = TypeVar("ServerT")
 
 
+class FileStore(NamedTuple):
+    """The `url` to give to `AgentRuntime`, and the scripted `model`."""
+
+    url: str
+    model: ScriptedModel
+
+
 @pytest.fixture
 def scripted_model() -> Iterator[ScriptedModel]:
     """An OpenAI-compatible endpoint for this test. Give it scripts with `.add([...])`."""
@@ -25,6 +33,17 @@ def scripted_model() -> Iterator[ScriptedModel]:
 
     with _on_its_own_thread(ScriptedModel()) as model:
         yield model
+
+
+@pytest.fixture
+def file_store(
+    scripted_model: ScriptedModel, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> FileStore:
+    """A new SQLite file for this test: its `.url`, and the `.model` that plays every provider."""
+    for name, value in scripted_model.secrets.items():
+        monkeypatch.setenv(name, value)
+        monkeypatch.delenv(f"CONDUCTOR_SECRET_{name}", raising=False)  # which would come first
+    return FileStore(f"sqlite:///{tmp_path / 'agents.db'}", scripted_model)
 
 
 @pytest.fixture

@@ -18,7 +18,6 @@ import pytest
 
 from agentkit_client import Agent, AgentRuntime
 from agentkit_client.testing import ScriptedModel, StubServer
-from agentkit_client.testing._providers import provider_settings
 from tests.support import shared_server
 
 KINDS = {
@@ -99,7 +98,7 @@ async def live():
     board = os.environ.get(shared_server.VARIABLE)
     async with shared_server.joined(board) if board else shared_server.started() as server:
         with pytest.MonkeyPatch.context() as patch:
-            _set_variables(patch, provider_settings(server.model.url))
+            _set_variables(patch, server.model.secrets)
             yield server
 
 
@@ -108,7 +107,7 @@ async def file(tmp_path, monkeypatch):
     """A new file's `.url`, and the scripted `.model` that this process's variables lead to."""
     async with ScriptedModel() as model:
         secret = {"CONDUCTOR_SECRET_TEST_TOKEN": "s3cret-token"}
-        _set_variables(monkeypatch, provider_settings(model.url) | secret)
+        _set_variables(monkeypatch, model.secrets | secret)
         yield SimpleNamespace(url=f"sqlite:///{tmp_path}/agents.db", model=model)
 
 

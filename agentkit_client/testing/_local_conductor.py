@@ -15,9 +15,9 @@ from anyio.abc import Process
 from agentkit_client._conductor.client import AgentClient
 from agentkit_client._transport.options import HttpOptions
 from agentkit_client.errors import AgentError
+from agentkit_client.models._providers import PROVIDERS
 from agentkit_client.testing import _loopback
 from agentkit_client.testing._java import ServerStartError, find_jar, find_java
-from agentkit_client.testing._providers import PROVIDER_VARIABLES, provider_settings
 from agentkit_client.testing._script import Step
 from agentkit_client.testing._scripted_model import ScriptedModel, as_model
 
@@ -35,6 +35,22 @@ _NO_CLOUD_LOOKUPS = {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"
 # A cold or busy server can need more than its default of 4 s for a script, which fails the run.
 _PATIENT_SCRIPTS = {"CONDUCTOR_SCRIPT_MAX_EXECUTION_SECONDS": "60"}
 _HARMLESS = ("PATH", "HOME", "LANG", "LC_ALL", "TMPDIR", "TEMP", "SYSTEMROOT")
+PROVIDER_VARIABLES = sorted({name for row in PROVIDERS.values() for name in (row.key, row.address)})
+
+
+def server_providers(model_url: str) -> dict[str, str]:
+    """The variables that send the server's own model calls to a scripted model.
+
+    It gets no other key, since some of its clients take no address and would call the provider.
+    """
+    origin = model_url.removesuffix("/v1")
+    keys = dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "XAI_API_KEY"), "scripted")
+    return keys | {
+        "OPENAI_BASE_URL": model_url,
+        "ANTHROPIC_BASE_URL": origin,
+        "GROK_BASE_URL": origin,
+        "OLLAMA_BASE_URL": origin,  # else the server's provider check dials localhost:11434
+    }
 
 
 class LocalConductor:
@@ -51,9 +67,9 @@ class LocalConductor:
             A release given here also wins over `CONDUCTOR_SERVER_JAR`.
         port: A free one by default.
         data_dir: Keeps the database and `conductor.log`. By default they are deleted on exit.
-        env: More variables for the server; `CONDUCTOR_SECRET_<NAME>` defines a secret. An
-            empty value leaves the variable out.
-        settings: The server's Spring properties, such as `spring.datasource.url`.
+        env: More variables for the server; `CONDUCTOR_SECRET_<NAME>` defines a secret.
+        settings: The server's Spring properties, such as `spring.datasource.url`. Here and in
+            `env`, `None` leaves out one that this class would set.
         startup_timeout: Seconds that a start may take, not counting the download.
 
     Raises:
@@ -67,8 +83,8 @@ class LocalConductor:
         version: str | None = None,
         port: int = 0,
         data_dir: str | os.PathLike[str] | None = None,
-        env: Mapping[str, str] | None = None,
-        settings: Mapping[str, str] | None = None,
+        env: Mapping[str, str | None] | None = None,
+        settings: Mapping[str, str | None] | None = None,
         startup_timeout: float = 300.0,
     ) -> None:
         self._model = None if model is None else as_model(model)
@@ -76,7 +92,9 @@ class LocalConductor:
         self._port = port
         self._data_dir = None if data_dir is None else Path(data_dir).absolute()
         self._env = dict(env or {})
-        self._settings = [f"--{k}={v}" for k, v in {**_SETTINGS, **(settings or {})}.items()]
+        self._settings = [
+            f"--{k}={v}" for k, v in _given({**_SETTINGS, **(settings or {})}).items()
+        ]
         self._startup_timeout = startup_timeout
         self._process: Process | None = None
         self._resources = contextlib.AsyncExitStack()
@@ -147,13 +165,15 @@ class LocalConductor:
         raise ServerStartError(f"Conductor did not come up. Its log ends:\n{last_lines}")
 
     def _environment(self) -> dict[str, str]:
-        inherited = dict(os.environ)
+        inherited, providers = dict(os.environ), {**os.environ, **self._env}
         if self._model is not None:
             inherited = {name: inherited[name] for name in _HARMLESS if name in inherited}
-            inherited |= provider_settings(self._model.url)
-        env = _PATIENT_SCRIPTS | inherited | _NO_CLOUD_LOOKUPS | self._env
-        secrets = {f"CONDUCTOR_SECRET_{name}": env.get(name) for name in PROVIDER_VARIABLES}
-        return {name: value for name, value in (secrets | env).items() if value}
+            inherited |= server_providers(self._model.url)
+            providers = {**self._model.secrets, **self._env}
+        secrets = {f"CONDUCTOR_SECRET_{name}": providers.get(name) for name in PROVIDER_VARIABLES}
+        return _given(
+            {**secrets, **_PATIENT_SCRIPTS, **inherited, **_NO_CLOUD_LOOKUPS, **self._env}
+        )
 
     async def _answers(self) -> bool:
         options = HttpOptions(retries=0)
@@ -171,3 +191,7 @@ class LocalConductor:
                 with contextlib.suppress(ProcessLookupError):
                     process.kill()
                 await process.aclose()
+
+
+def _given(values: Mapping[str, str | None]) -> dict[str, str]:
+    return {name: value for name, value in values.items() if value is not None}

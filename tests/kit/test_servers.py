@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from agentkit_client import DefinitionError
-from agentkit_client.testing import LocalConductor, ServerStartError, faults, say
+from agentkit_client import Agent, AgentRuntime, DefinitionError
+from agentkit_client.models._providers import PROVIDERS
+from agentkit_client.testing import LocalConductor, ScriptedModel, ServerStartError, faults, say
 from tests.support.tools import Gate
 
 DEMO = Path(__file__).parents[2] / "examples" / "demo.py"
@@ -20,8 +21,27 @@ def test_the_demo_says_that_it_is_the_stub():
     assert "stub" in shown
 
 
+@pytest.mark.every_store
+@pytest.mark.parametrize("provider", PROVIDERS)
+async def test_whichever_provider_an_agent_names_is_the_scripted_model(
+    server, runtime, make_agent, provider
+):
+    agent = make_agent(say("Scripted"))
+    name = agent.model.partition("/")[2]
+    assert (await runtime.run(agent.replace(model=f"{provider}/{name}"), "go")).text == "Scripted"
+
+
+async def test_the_stubs_model_comes_before_one_in_the_environment(stub, monkeypatch):
+    async with ScriptedModel([say("Outside")]) as outside, AgentRuntime(stub.url) as runtime:
+        for name, value in outside.secrets.items():
+            monkeypatch.setenv(name, value)
+        agent = Agent(name="greeter", model=stub.model.add([say("Inside")]))
+        assert ((await runtime.run(agent, "Hi")).text, outside.requests) == ("Inside", [])
+
+
+@pytest.mark.conductor_only
 async def test_slow_model_calls_hold_up_no_other_run(runtime, make_agent):
-    """By its own default, the real server has 16 threads for them on 8 cores, and 4 on 2."""
+    """They hold none of the server's threads, of which it has 16 on 8 cores, and 4 on 2."""
     gates = [Gate() for _ in range(16)]
     try:
         slow = [await runtime.start(make_agent(gate.step(say("slow"))), "go") for gate in gates]

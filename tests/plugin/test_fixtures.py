@@ -81,6 +81,13 @@ def test_marked_tests_of_both_plugins_and_plain_ones_pass_together(run_project):
     assert_passed(run_project(files), 4)
 
 
+def test_a_file_takes_the_place_of_the_stub_whatever_keys_the_shell_has(run_project):
+    files = {name: FILES[name] for name in ("shop.py", "pyproject.toml")}
+    files["test_file.py"] = FIRST_TEST.replace("stub_server", "file_store")
+    report = run_project(files, OPENAI_API_KEY="mine", CONDUCTOR_SECRET_OPENAI_API_KEY="mine")
+    assert_passed(report, 1)
+
+
 def test_a_tool_and_an_approval_take_ten_lines():
     assert len([line for line in FIRST_TEST.splitlines() if line]) <= 10
 

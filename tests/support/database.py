@@ -20,12 +20,13 @@ _UNDO_LAUNCH = """
 
 
 def skip_on_a_cluster(server, why):
-    if hasattr(server, "folder") and not (server.folder / "c123.db").exists():
+    if getattr(server, "nodes", ()):
         pytest.skip(f"{why}, and this server is a cluster")
 
 
 async def execute(server, statement, **values):
-    skip_on_a_cluster(server, "it reads SQLite")
+    if not (server.folder / "c123.db").exists():
+        pytest.skip("it reads the server's SQLite, so it belongs to the set that runs on that")
 
     def blocking():
         with contextlib.closing(sqlite3.connect(server.folder / "c123.db", 30)) as db, db:

@@ -1,9 +1,11 @@
 """One Conductor for many test runs, which saves each of them its 30 s start.
 
 Run `python -m tests.support.shared_server` and export the variable that it prints. Given arguments,
-it runs Python on them with that variable set, and then stops. The server hands workers no
-provider's key, so each test run calls its own scripted model. For `on_server` agents it has one
-address, where a switchboard asks every test run's model.
+it runs Python on them with that variable set, and then stops. With `--postgres` before them, the
+server is on PostgreSQL, with stock settings but for the message queue and skills.
+
+The server hands workers no provider's key, so each test run calls its own scripted model. For
+`on_server` agents it has one address, where a switchboard asks every test run's model.
 """
 
 import asyncio
@@ -21,11 +23,12 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from agentkit_client.testing import LocalConductor, ScriptedModel, ServerStartError
-from agentkit_client.testing._providers import PROVIDER_VARIABLES, provider_settings
+from agentkit_client.testing._local_conductor import PROVIDER_VARIABLES, server_providers
+from tests.support.postgres import postgres
 
 VARIABLE = "SHARED_CONDUCTOR"
 SERVER_ENV = {"CONDUCTOR_SECRET_TEST_TOKEN": "s3cret-token", "SERVER_ONLY": "leaked-from-server"}
-NO_PROVIDER_SECRETS = {f"CONDUCTOR_SECRET_{name}": "" for name in PROVIDER_VARIABLES}
+NO_PROVIDER_SECRETS = {f"CONDUCTOR_SECRET_{name}": None for name in PROVIDER_VARIABLES}
 
 
 class Switchboard:
@@ -71,14 +74,26 @@ async def joined(board_url):
     async with ScriptedModel() as model:
         async with aiohttp.request("POST", f"{board_url}/join", data=model.url) as reply:
             conductor = await reply.json()
-        yield SimpleNamespace(url=conductor["url"], folder=Path(conductor["folder"]), model=model)
+        yield SimpleNamespace(**conductor | {"folder": Path(conductor["folder"])}, model=model)
 
 
 @contextlib.asynccontextmanager
-async def started(**env):
+async def started(settings=None, **env):
     with tempfile.TemporaryDirectory() as folder:
-        async with LocalConductor([], data_dir=folder, env=SERVER_ENV | env) as conductor:
+        conductor = LocalConductor([], data_dir=folder, env=SERVER_ENV | env, settings=settings)
+        async with conductor:
             yield SimpleNamespace(url=conductor.url, folder=Path(folder), model=conductor.model)
+
+
+@contextlib.asynccontextmanager
+async def started_on_postgres(**env):
+    """`LocalConductor` would add threads, and more time for scripts."""
+    stock = {"conductor.app.systemTaskWorkerThreadCount": None}
+    async with (
+        postgres() as settings,
+        started(settings | stock, CONDUCTOR_SCRIPT_MAX_EXECUTION_SECONDS=None, **env) as server,
+    ):
+        yield server
 
 
 async def use(board_url, arguments):
@@ -92,7 +107,7 @@ async def use(board_url, arguments):
     return 0
 
 
-async def main(start=started):
+async def main(start, arguments):
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
         board = Switchboard(session)
         app = web.Application(client_max_size=2**30)
@@ -100,15 +115,23 @@ async def main(start=started):
         async with (
             TestServer(app) as server,
             start(
-                **NO_PROVIDER_SECRETS, **provider_settings(str(server.make_url("/v1")))
+                **NO_PROVIDER_SECRETS, **server_providers(str(server.make_url("/v1")))
             ) as conductor,
         ):
             board.conductor = {"url": conductor.url, "folder": str(conductor.folder)}
-            return await use(str(server.make_url("")), sys.argv[1:])
+            board.conductor["nodes"] = [node.url for node in getattr(conductor, "nodes", ())]
+            return await use(str(server.make_url("")), arguments)
+
+
+def run(start, arguments):
+    try:
+        sys.exit(anyio.run(main, start, arguments))
+    except ServerStartError as error:
+        sys.exit(str(error))
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(anyio.run(main))
-    except ServerStartError as error:
-        sys.exit(str(error))
+    if sys.argv[1:2] == ["--postgres"]:
+        run(started_on_postgres, sys.argv[2:])
+    else:
+        run(started, sys.argv[1:])

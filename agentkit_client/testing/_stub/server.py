@@ -19,7 +19,6 @@ from aiohttp.typedefs import Handler
 
 from agentkit_client.errors import DefinitionError, RuntimeClosedError
 from agentkit_client.testing import _loopback
-from agentkit_client.testing._providers import provider_settings
 from agentkit_client.testing._script import Step
 from agentkit_client.testing._scripted_model import ScriptedModel, as_model
 from agentkit_client.testing._stub.engine import Engine
@@ -128,7 +127,7 @@ class StubServer:
             app.router.add_route(method, f"/api{path}", partial(self._handle, name))
         async with contextlib.AsyncExitStack() as resources:
             await resources.enter_async_context(self.model)
-            self._engine.secrets = provider_settings(self.model.url) | self._secrets
+            self._engine.secrets = self.model.secrets | self._secrets
             resources.push_async_callback(self._engine.close)
             self._runner = await _loopback.listen(app, self._port)
             resources.push_async_callback(self._runner.cleanup)
