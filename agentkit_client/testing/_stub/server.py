@@ -102,7 +102,7 @@ class StubServer:
     async def run_schedule(self, name: str) -> str | None:
         """Do what the server does when a schedule is due: the run's id, or `None` if it is paused.
 
-        The stub starts no scheduled run by itself.
+        A test need not wait for the time. When that comes, a worker starts its run as usual.
         """
         # The caller's loop may be on another thread.
         firing = asyncio.run_coroutine_threadsafe(schedules.fire(self._engine, name), self._loop)

@@ -61,7 +61,7 @@ def agents(asked: Asked) -> list[Json]:
     return [
         {key: each[key] for key in shown if key in each}
         for each in latest
-        if classifier(each) == "agent"
+        if classifier(each).lower() == "agent"
     ]
 
 
@@ -174,7 +174,7 @@ def delete(asked: Asked) -> None:
 
 
 def _agent(workflow: Json) -> Json:
-    if classifier(workflow) != "agent":
+    if classifier(workflow).lower() != "agent":
         raise Refusal(404, f"Agent not found: {workflow['name']}")
     return workflow
 

@@ -1,4 +1,4 @@
-"""The routes of schedules. They keep no time: a test says when one is due."""
+"""The routes of schedules. This scheduler keeps no time: a test says when one is due."""
 
 from agentkit_client.testing._stub.engine import Engine
 from agentkit_client.testing._stub.routes.base import Asked, Routes
