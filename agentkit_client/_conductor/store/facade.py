@@ -191,6 +191,7 @@ class ConductorStore:
         # A blank page ends the last rest or ending, and shuts out the last holder.
         while not await run.journal.claim(len(run.journal), Page(writer=uuid.uuid4().hex)):
             pass
+        await self._server.decide(run.id)  # it cancels a task that a renewal has reopened
         with contextlib.suppress(AgentNotFoundError):  # the answer if it is running again
             await self._server.send("POST", f"/agent/executions/{run.id}/retry")
         for wait in (await self._server.execution(run.id)).waits:
