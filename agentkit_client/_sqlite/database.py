@@ -45,6 +45,7 @@ class Database:
 
     Attributes:
         changed: Set after a commit that this process should hear of at once.
+        polling: A connection for the thread that looks for changes.
         closing: What closing does after the last write, off the event loop.
     """
 
@@ -91,23 +92,21 @@ class Database:
                 raise location.unusable(self.path, "another program's reading holds up a deletion")
             await asyncio.sleep(0.02)
 
-    def connect(self) -> sqlite3.Connection:
-        """The timeout is short because SQLite asks for a lock ever more seldom as it waits."""
-        return sqlite3.connect(
-            f"{self.path.as_uri()}?mode=rw",
-            uri=True,
-            timeout=0.05,
-            isolation_level=None,
-            check_same_thread=False,
-        )
-
     def _open(self) -> None:
         self.path = self.path.resolve()  # all processes must agree on the names beside it
         location.prepare(self.path)
-        self._reading, self._writing = self.connect(), self.connect()
-        self.closing.callback(self._writing.close)
-        self.closing.callback(self._reading.close)
+        self._writing, self._reading, self.polling = (self._connect() for _ in range(3))
         self._patiently(self._set_up)
+
+    def _connect(self) -> sqlite3.Connection:
+        db = sqlite3.connect(
+            self.path,
+            timeout=0.05,  # short, since SQLite asks for a lock ever more seldom as it waits
+            isolation_level=None,
+            check_same_thread=False,
+        )
+        self.closing.callback(db.close)
+        return db
 
     def _set_up(self) -> None:
         is_blank = schema.is_blank(self._writing, self.path)

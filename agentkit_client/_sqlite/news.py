@@ -5,7 +5,6 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -81,21 +80,21 @@ class News:
 
     def _poll(self, loop: asyncio.AbstractEventLoop, seen: int) -> None:
         busy_until = 0.0
-        with closing(self._database.connect()) as db:
-            while not self._closed and not loop.is_closed():
-                is_busy = time.monotonic() < busy_until
-                self._database.changed.wait(_BUSY_SECONDS if is_busy else _IDLE_SECONDS)
-                self._database.changed.clear()
-                if changes := self._changes_after(db, seen):
-                    if changes[0].n > seen + 1:
-                        loop.call_soon_threadsafe(self._tell_everybody)
-                    elif news := [change for change in changes if change.worker != self._worker]:
-                        loop.call_soon_threadsafe(self._spread, news)
-                    seen, busy_until = changes[-1].n, time.monotonic() + 1
+        while not self._closed and not loop.is_closed():
+            is_busy = time.monotonic() < busy_until
+            self._database.changed.wait(_BUSY_SECONDS if is_busy else _IDLE_SECONDS)
+            self._database.changed.clear()
+            if changes := self._changes_after(seen):
+                if changes[0].n > seen + 1:
+                    loop.call_soon_threadsafe(self._tell_everybody)
+                elif news := [change for change in changes if change.worker != self._worker]:
+                    loop.call_soon_threadsafe(self._spread, news)
+                seen, busy_until = changes[-1].n, time.monotonic() + 1
 
-    def _changes_after(self, db: sqlite3.Connection, seen: int) -> list[_Change]:
+    def _changes_after(self, seen: int) -> list[_Change]:
         try:
-            return list(map(_Change._make, db.execute(_CHANGES, (self._namespace, seen))))
+            rows = self._database.polling.execute(_CHANGES, (self._namespace, seen))
+            return [_Change(*row) for row in rows]
         except sqlite3.Error:  # one that lasts is reported to whoever reads next
             return []
 
