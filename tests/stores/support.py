@@ -62,7 +62,7 @@ async def eventually(read, expected):
 
 @asynccontextmanager
 async def opened(url, agent="agent", namespace=None, **limits):
-    if url.startswith("sqlite:"):
+    if url.strip().lower().startswith("sqlite"):
         async with _supervised(SqliteStore(url, Limits(**limits), namespace), agent) as process:
             yield process
         return
