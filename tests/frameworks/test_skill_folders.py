@@ -43,6 +43,8 @@ def folder(tmp_path, name):
         CLEAN.replace("name: code-review\n", ""),
         CLEAN.replace("code-review", '"code-review"  # the name'),
         CLEAN.replace("Reviews code", ">\n  Reviews\n  code\nlicense: MIT"),
+        CLEAN.replace("name:", "argument-hint: [file] [format]\nname:"),
+        CLEAN.replace("name:", "allowed-tools: Bash(git add: *), Read\nname:"),
     ],
 )
 def test_skill_md_as_people_save_it(tmp_path, saved):
@@ -58,7 +60,8 @@ def test_skill_md_as_people_save_it(tmp_path, saved):
         ({"README.md": CLEAN}, "no SKILL.md in"),
         ({"SKILL.md": "Just text"}, "must begin with front matter"),
         ({"SKILL.md": CLEAN.encode("utf-16")}, "save it as UTF-8"),
-        ({"SKILL.md": CLEAN.replace("Reviews", "Use when: asked")}, "(?s)quote a value.*line 3"),
+        ({"SKILL.md": "---\nname: a: b\nparams: {tone\n---\nGo"}, "(?s)not valid.*line 3"),
+        ({"SKILL.md": "---\nhooks: [a] [b]\n---\nGo"}, "has hooks"),
         ({"SKILL.md": "---\nname: [a]\n---\nGo"}, r"\$\.name"),
         ({"SKILL.md": "---\nname: a\n---\n"}, "no instructions"),
         ({"SKILL.md": "---\nhooks:\n  PreToolUse: [x]\n---\nGo"}, "has hooks"),
@@ -67,6 +70,35 @@ def test_skill_md_as_people_save_it(tmp_path, saved):
 def test_a_bad_skill_is_refused_with_its_cause(tmp_path, files, cause):
     with pytest.raises(DefinitionError, match=cause):
         load_skill(write(tmp_path / "skill", files), model=MODEL)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Use when: a review is asked for",
+        "[beta] Reviews code",
+        '"Review" is its job',
+        "`ruff` and more",
+        "*Careful* reviews",
+        "@mentions {and} 100%",
+        "Reviews code.\n  Triggers: review, check",
+    ],
+)
+def test_a_value_that_is_not_yaml_is_text(tmp_path, text):
+    write(tmp_path, {"SKILL.md": f"---\ndescription: {text}\nname: a\n---\nGo"})
+    skill = load_skill(tmp_path, model=MODEL)
+    assert (skill.name, skill.description) == ("a", text.replace("\n  ", " "))
+
+
+async def test_scripts_in_subfolders_are_tools_with_names_of_their_own(tmp_path):
+    paths = ["db/up.sh", "db_up.sh", "db/old/down.sh", "db/_util.sh", "_lib/a.sh", "venv/a.sh"]
+    files = {f"scripts/{path}": f"echo {path}" for path in paths}
+    skill = load_skill(write(tmp_path, {"SKILL.md": CLEAN, **files}), model=MODEL)
+    assert {each.name: await each() for each in skill.tools[:-1]} == {
+        "code_review__db_up": "db_up.sh\n",
+        "code_review__db_up_2": "db/up.sh\n",
+        "code_review__db_old_down": "db/old/down.sh\n",
+    }
 
 
 def test_the_model_and_parameters(tmp_path):

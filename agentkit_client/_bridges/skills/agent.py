@@ -25,7 +25,7 @@ def load_skill(
 ) -> Agent[Any]:
     """The agent that a skill folder describes. Needs the `skills` extra.
 
-    `SKILL.md` gives its name and instructions. Each program in `scripts/` and each
+    `SKILL.md` gives its name and instructions. Each program under `scripts/` and each
     `<name>-agent.md` becomes a tool, and one more tool reads the folder's files.
 
     Args:

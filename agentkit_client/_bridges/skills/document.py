@@ -13,6 +13,7 @@ with needs_extra("skills"):
     import yaml
 
 _PARTS = re.compile(r"(?P<lead>\s*)---[ \t]*\n(?P<head>.*?)^---[ \t]*$(?P<body>.*)", re.S | re.M)
+_SETTING = re.compile(r"^(?P<key>[\w-]+):[ \t]+(?P<value>[^\s#].*(\n+[ \t]+\S.*)*)", re.M)
 
 
 class _FrontMatter(msgspec.Struct):
@@ -52,6 +53,7 @@ def parse(text: str, where: str) -> Document:
     if parts is None:
         raise DefinitionError(f"{where} must begin with front matter between two '---' lines")
     settings = parts["head"].replace("\xa0", " ")  # as pasted from a web page
+    settings = _SETTING.sub(_as_valid_yaml, settings)
     # Padded, so that an error gives the line's number in the file.
     head = _front_matter("\n" * (parts["lead"].count("\n") + 1) + settings, where)
     if head.hooks:
@@ -68,14 +70,24 @@ def parse(text: str, where: str) -> Document:
     )
 
 
+def _as_valid_yaml(setting: re.Match[str]) -> str:
+    """Claude Code reads `argument-hint: [file] [format]` as text, so people leave it unquoted."""
+    if setting["key"] == "params":  # which must be YAML, and whose error then has its line
+        return setting[0]
+    try:
+        yaml.load(setting[0], yaml.BaseLoader)
+    except yaml.YAMLError:
+        text = msgspec.json.encode(" ".join(setting["value"].split())).decode()
+        return f"{setting['key']}: {text}" + "\n" * setting[0].count("\n")
+    return setting[0]
+
+
 def _front_matter(text: str, where: str) -> _FrontMatter:
     try:
         # BaseLoader keeps every scalar as it was typed: a skill may be called 2048, or "no".
         return msgspec.convert(yaml.load(text, yaml.BaseLoader) or {}, _FrontMatter)
     except (yaml.YAMLError, msgspec.ValidationError) as error:
-        raise DefinitionError(
-            f"the front matter of {where} is not valid (quote a value that holds ': '): {error}"
-        ) from error
+        raise DefinitionError(f"the front matter of {where} is not valid: {error}") from error
 
 
 def _default(declared: Any) -> Any:

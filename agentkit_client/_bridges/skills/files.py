@@ -13,7 +13,7 @@ import anyio.to_thread
 
 from agentkit_client.errors import DefinitionError
 
-_CLUTTER = {"__pycache__", "__MACOSX", "node_modules", "Thumbs.db", "desktop.ini"}
+_CLUTTER = {"__pycache__", "__MACOSX", "node_modules", "venv", "Thumbs.db", "desktop.ini"}
 
 
 class Files(Protocol):

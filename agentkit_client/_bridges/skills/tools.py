@@ -4,6 +4,7 @@ import shlex
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
+from itertools import count
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -13,6 +14,7 @@ from agentkit_client._bridges.naming import tool_name
 from agentkit_client._bridges.skills.files import Files
 from agentkit_client._definition.tool import Tool
 
+_READER = "read_skill_file"
 _SCRIPT_TIMEOUT = 300.0
 _INTERPRETERS = {
     ".py": [sys.executable],
@@ -33,16 +35,22 @@ def reader(skill: str, files: Files, readable: Sequence[str]) -> Tool[..., Any]:
         return files.read(relative).decode("utf-8-sig")
 
     description = f"Read one of this skill's text files: {', '.join(readable)}"
-    return Tool(read, name=tool_name(skill, "read_skill_file"), description=description)
+    return Tool(read, name=tool_name(skill, _READER), description=description)
 
 
 def scripts(skill: str, files: Files, *, approval_required: bool) -> Iterator[Tool[..., Any]]:
-    for path in map(PurePosixPath, files.paths):
-        is_entry_point = path.parent.as_posix() == "scripts" and not path.name.startswith("_")
+    taken = {tool_name(skill, _READER)}
+    # Those in subfolders come last, so that they take no other script's name.
+    for path in sorted(map(PurePosixPath, files.paths), key=lambda path: len(path.parts)):
+        is_private = any(part.startswith("_") for part in path.parts)
+        is_entry_point = path.parts[0] == "scripts" and len(path.parts) > 1 and not is_private
         if is_entry_point and (interpreter := _interpreter(files, path)):
+            role = "/".join(path.with_suffix("").parts[1:])
+            numbered = (tool_name(skill, f"{role} {n}" if n > 1 else role) for n in count(1))
+            taken.add(name := next(each for each in numbered if each not in taken))
             yield Tool(
                 _Script(files, path, interpreter).run,
-                name=tool_name(skill, path.stem),
+                name=name,
                 description=f"Run {path} with these command-line arguments, and get its output",
                 approval_required=approval_required,
                 timeout=_SCRIPT_TIMEOUT,
