@@ -111,7 +111,8 @@ class Schemas:
             "properties": {name: each for name, each in given.items() if name not in fixed},
             "required": [name for name in dict.fromkeys(_required(schema)) if name not in fixed],
         }
-        return {key: kept.get(key, value) for key, value in schema.items()}
+        others = {key: value for key, value in schema.items() if key not in kept}
+        return others | {key: value for key, value in kept.items() if value}
 
     def _define(self, reference: str) -> str:
         if reference not in self._names:

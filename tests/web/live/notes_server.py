@@ -1,11 +1,13 @@
 """An MCP server for the tests. Run as a program, it speaks on its standard streams."""
 
 import os
+from pathlib import Path
 
 import anyio
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Image
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import CallToolResult, TextContent
 
 
 def make():
@@ -30,15 +32,23 @@ def make():
         raise ToolError("the notebook is full")
 
     @server.tool()
+    def reply(texts: list[str], data: dict | None = None, fails: bool = False) -> CallToolResult:
+        content = [TextContent(type="text", text=text) for text in texts]
+        return CallToolResult(content=content, structured_content=data, is_error=fails)
+
+    @server.tool()
     async def hang():
         await anyio.sleep_forever()
 
     @server.tool()
     def crash():
+        with Path("crashes").open("a") as log:
+            log.write("once\n")
         os._exit(1)
 
     return server
 
 
 if __name__ == "__main__":
-    make().run()
+    if not Path("broken").exists():
+        make().run()

@@ -1,5 +1,6 @@
 import asyncio
 import os
+import signal
 import socket
 import sys
 from types import SimpleNamespace
@@ -9,6 +10,7 @@ import pytest
 from agentkit_client import (
     AgentConnectionError,
     DefinitionError,
+    File,
     RegexGuardrail,
     ToolContext,
     mcp_server,
@@ -16,9 +18,7 @@ from agentkit_client import (
 )
 from agentkit_client.testing import call, say
 from tests.support.asgi import served
-from tests.tools.live import notes_server
-
-pytestmark = pytest.mark.live_only
+from tests.web.live import notes_server
 
 PROGRAM = [notes_server.__file__]
 
@@ -36,7 +36,7 @@ async def web():
         yield seen
 
 
-async def test_approvals_guardrails_and_timeouts_apply(server, runtime, make_agent):
+async def test_approvals_guardrails_and_timeouts_apply(runtime, make_agent, sent):
     asked = []
 
     async def approve(handle, pause):
@@ -64,7 +64,7 @@ async def test_approvals_guardrails_and_timeouts_apply(server, runtime, make_age
     assert asked == ["notes_add"]  # the call that the guardrail refused never got that far
     assert made["notes_add"].result == ["milk"]
     assert made["whoami"].result["owner"] == "Ada"
-    assert made["draw"].result.startswith("A cat\n(The tool also returned image/png")
+    assert "data:image/png;base64,cG5n" in str(sent(agent)[-1].body)
     assert "the notebook is full" in made["refuse"].error
     assert "no result after 0.2 s" in made["hang"].error
     with pytest.raises(ProcessLookupError):
@@ -88,7 +88,7 @@ async def test_a_server_gets_no_value_that_an_approval_rule_could_misread(web):
     async with mcp_server(
         web.url, only="notes.add", approval_required=lambda times: times == 9
     ) as [add]:
-        with pytest.raises(ValueError, match="times: '9' is not of type 'integer'"):
+        with pytest.raises(ValueError, match="'times' must be of type integer"):
             await use(add, text="a", times="9")
         assert await use(add, text="b") == ["b"]
 
@@ -103,17 +103,73 @@ async def test_in_blocking_code(web, server, make_agent):
     assert (await asyncio.to_thread(work)).tool_calls[0].result == ["a"]
 
 
-async def test_a_crash_fails_calls_and_leaves_the_callers_own_error_as_it_is():
-    async def work():
-        line = f"{sys.executable} {notes_server.__file__}"
-        async with mcp_server(line, only=["crash", "whoami"]) as tools:
-            for each in tools:
-                with pytest.raises(Exception, match="closed"):
-                    await use(each)
+async def test_a_program_that_exits_is_started_again_and_its_call_is_not_repeated(tmp_path, caplog):
+    async with mcp_server(
+        f"{sys.executable} {notes_server.__file__}", cwd=tmp_path, only=["crash", "whoami"]
+    ) as [whoami, crash]:
+        first = await use(whoami)
+        with pytest.raises(AgentConnectionError, match="may have taken effect"):
+            await use(crash)
+        second, third = await asyncio.gather(use(whoami), use(whoami))
+
+    assert first["pid"] != second["pid"] == third["pid"]
+    assert (tmp_path / "crashes").read_text() == "once\n"
+    assert "exited, and is being started again" in caplog.text
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(second["pid"]), 0)
+
+
+async def test_health_reports_a_program_until_it_starts_again(runtime, tmp_path):
+    async def until(condition):
+        while not condition(health := await runtime.health()):  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+        return health
+
+    async with mcp_server(sys.executable, PROGRAM, cwd=tmp_path, only="whoami") as [whoami]:
+        assert (await runtime.health()).ok
+        (tmp_path / "broken").touch()
+        os.kill(int((await use(whoami))["pid"]), signal.SIGKILL)
+        health = await until(lambda health: "does not start again" in str(health.problems))
+        assert not health.ok
+        with pytest.raises(AgentConnectionError, match="cannot use the MCP server"):
+            await use(whoami)
+
+        (tmp_path / "broken").unlink()
+        await until(lambda health: health.ok)
+        assert await use(whoami)
+
+
+async def test_the_callers_own_error_leaves_the_block_as_it_is(web):
+    with pytest.raises(KeyError, match="mine"):
+        async with mcp_server(web.url):
             raise KeyError("mine")
 
-    with pytest.raises(KeyError, match="mine"):
-        await work()
+
+@pytest.mark.parametrize(
+    ("texts", "data", "result"),
+    [
+        (["Only 2 of 90 are shown"], {"ids": [1, 2]}, ["Only 2 of 90 are shown", {"ids": [1, 2]}]),
+        (['{ "ids": [1] }'], {"ids": [1]}, {"ids": [1]}),
+        (["a", "2"], {"result": ["a", 2]}, ["a", 2]),
+        (["Careful", "a"], {"result": "a"}, "Careful\na"),
+        (["a", "b"], None, "a\nb"),
+        (["x" * 1_100_000], None, "x" * 1_100_000),
+        (["It is my-own-key"], {"k": "my-own-key"}, ["It is ***", {"k": "***"}]),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+async def test_a_result_loses_nothing_and_says_nothing_twice(web, texts, data, result):
+    async with mcp_server(web.url, only="reply", headers={"X-Key": "my-own-key"}) as [reply]:
+        assert await use(reply, texts=texts, data=data) == result
+
+
+async def test_an_image_is_a_file_and_an_error_always_says_something(web):
+    async with mcp_server(web.url, only=["draw", "reply"]) as [draw, reply]:
+        assert await use(draw) == ["A cat", File(b"png", "image/png")]
+        with pytest.raises(Exception, match=r'\{"code":"full"\}'):
+            await use(reply, texts=[], data={"code": "full"}, fails=True)
+        with pytest.raises(Exception, match="says that the call failed"):
+            await use(reply, texts=[""], fails=True)
 
 
 @pytest.mark.parametrize(
