@@ -8,7 +8,7 @@ import msgspec
 
 from agentkit_client._definition import names
 from agentkit_client._run.listings import Schedule
-from agentkit_client._server_loop.compiler import history
+from agentkit_client._server_loop.record import history
 from agentkit_client._transport import retry
 from agentkit_client._transport.http import Request, Transport
 from agentkit_client.errors import (

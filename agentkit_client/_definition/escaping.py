@@ -12,10 +12,10 @@ _ADDED_BY_SERVER = frozenset({"method", "_agent_state", "_agent_tool_name", "_al
 
 def literal(value: T) -> T:
     """`value` with each `${` escaped; the server would put its own environment there."""
-    return _replaced(inert(value), "${", "$${")
+    return _replaced(hide_secret_references(value), "${", "$${")
 
 
-def inert(value: T) -> T:
+def hide_secret_references(value: T) -> T:
     """Data for a run, in which nothing asks the server for one of its secrets.
 
     The server fills `${workflow.secrets.NAME}` into any task's input, and has no escape for it.

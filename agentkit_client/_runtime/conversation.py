@@ -24,7 +24,7 @@ from agentkit_client._run.driving import OnPause, run_to_end, stream_to_end
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.start_options import StartOptions, check_options
 from agentkit_client._run.traced import traced
-from agentkit_client._server_loop.compiler.start_data import start_data_in
+from agentkit_client._server_loop.record.start_data import start_data_in
 from agentkit_client._server_loop.loop import TurnTakenError
 from agentkit_client._server_loop.record.reader import TreeReader
 from agentkit_client._server_loop.record.result import build_result

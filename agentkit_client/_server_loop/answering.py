@@ -7,22 +7,26 @@ read from the step that follows the pause.
 """
 
 import abc
+import contextlib
+import time
 import uuid
 from functools import partial
 from typing import Any
 
 import anyio
 
+from agentkit_client.errors import AgentError
+from agentkit_client._server_loop.record.execution import Execution
 from agentkit_client._conductor.client import AgentClient
 from agentkit_client._conductor.engine_api import EngineApi
-from agentkit_client._definition.escaping import inert
-from agentkit_client._server_loop.compiler.approvals.reading import (
+from agentkit_client._definition.escaping import hide_secret_references
+from agentkit_client._server_loop.record.settlements import (
     Settlement,
     Terms,
     settlement_in,
     terms_of,
 )
-from agentkit_client._server_loop.compiler.execution import OPEN, is_idle
+from agentkit_client._server_loop.record.execution import OPEN, is_idle
 from agentkit_client._server_loop.nudging import nudge
 from agentkit_client._transport import retry
 from agentkit_client.errors import AgentAPIError, NotWaitingError
@@ -32,7 +36,6 @@ from agentkit_client.wire._tasks import TaskUpdate
 
 _LOOKS_AFTER = (0.0, 0.02, 0.05, 0.1, 0.3, 0.5)  # seconds between looks at the record
 _ROUNDS = 15  # of those looks
-_NOT_OFFERED = (401, 403, 404, 405, 501)
 
 
 async def deliver(
@@ -44,20 +47,27 @@ async def deliver(
         raise _answered(pause)
     delivery: _Delivery
     if terms := terms_of(pending):
-        delivery = _ToGate(client, engine, pause, inert(answer), terms)
+        delivery = _ToScript(client, engine, pause, hide_secret_references(answer), terms)
     else:
-        delivery = _ToStockStep(client, engine, pause, inert(answer))
-    try:
-        await delivery.send()
-    except AgentAPIError as error:
-        if error.status not in _NOT_OFFERED:
-            raise
-        await delivery.send_to_agent_route()
-    else:
-        await delivery.confirm(await delivery.until_taken())
+        delivery = _ToStockStep(client, engine, pause, hide_secret_references(answer))
+    await delivery.send()
+    await delivery.confirm(await delivery.until_taken())
 
 
-async def end_pause(
+async def end_if_expired(engine: EngineApi, execution: Execution) -> None:
+    """End a pause of release 0.2.0 whose time is up, and take it out of the record.
+
+    The run denies the calls of any answer that comes late, but the server never wakes it.
+    """
+    terms = terms_of(execution.pending) if execution.pending else None
+    if terms and terms.expires_at and terms.expires_at <= time.time() * 1000:
+        execution.pending = None
+        with contextlib.suppress(AgentError):  # a caller who may only read leaves it to another
+            expiry = {"approved": False, "expired": True}
+            await _end_pause(engine, execution.id, terms.task_id, expiry)
+
+
+async def _end_pause(
     engine: EngineApi, execution_id: str, task_id: str, output: dict[str, Any], sender: str = ""
 ) -> None:
     update = TaskUpdate(
@@ -91,15 +101,6 @@ class _Delivery(abc.ABC):
     @abc.abstractmethod
     def _is_taken(self, record: ExecutionRecord, *, has_waited: bool) -> bool: ...
 
-    async def send_to_agent_route(self) -> None:
-        """For a caller who may use no other. It names no pause, and tells no winner."""
-        try:
-            await self._client.respond(self._pause.execution_id, self._answer)
-        except AgentAPIError as error:
-            if "No pending HUMAN task" in str(error):
-                raise _answered(self._pause) from error
-            raise
-
     async def until_taken(self) -> ExecutionRecord:
         """The server may also keep an answer and never take the next step.
 
@@ -132,8 +133,8 @@ class _Delivery(abc.ABC):
         raise NotWaitingError(f"pause {self._pause.id!r} is gone, as its run was restarted")
 
 
-class _ToGate(_Delivery):
-    """A gate's last step copies the answer that it carries out, with that answer's id."""
+class _ToScript(_Delivery):
+    """In a workflow of 0.2.0, the next step copies the answer that it carries out, with that answer's id."""
 
     def __init__(
         self,
@@ -148,7 +149,7 @@ class _ToGate(_Delivery):
 
     async def send(self) -> None:
         output = self._answer | {"answer_id": self._id}
-        await end_pause(self._engine, self._pause.execution_id, self._task_id, output)
+        await _end_pause(self._engine, self._pause.execution_id, self._task_id, output)
 
     async def confirm(self, record: ExecutionRecord) -> None:
         settlement = self._settlement_in(record)
@@ -179,7 +180,7 @@ class _ToStockStep(_Delivery):
         workflow = await self._engine.workflow(self._pause.execution_id, tasks=True)
         self._steps, task_id = len(workflow.tasks), self._task_in(workflow).task_id or ""
         if self._task_in(workflow).status in OPEN:
-            await end_pause(self._engine, self._pause.execution_id, task_id, self._answer, self._id)
+            await _end_pause(self._engine, self._pause.execution_id, task_id, self._answer, self._id)
 
     async def confirm(self, record: ExecutionRecord) -> None:
         workflow = await self._engine.workflow(self._pause.execution_id, tasks=True)

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from typing import Any
 
+from agentkit_client._conductor.client import AgentClient
 from agentkit_client import _codec
 from agentkit_client._bridges import raw_dialects as dialects
 from agentkit_client._bridges.raw import RawConfig
@@ -19,14 +20,13 @@ from agentkit_client.errors import DefinitionError, UnsupportedError
 from agentkit_client.wire import AgentRequest, CompileResponse
 
 
-async def blueprint_of(
-    raw: RawConfig, compile_agent: Callable[[AgentRequest], Awaitable[CompileResponse]]
-) -> Blueprint:
+async def raw_blueprint(raw: object, client: AgentClient) -> Blueprint:
     """The server's own translation of `raw` serves as the native form where one is needed."""
+    assert isinstance(raw, RawConfig)
     blueprint, approvals = _as_written(raw), raw.approvals
-    if not approvals and not _needs_routing(blueprint):  # a raw config can do neither
+    if not (approvals or _calls_agents(raw)):  # a raw config can neither pause nor name a domain
         return blueprint
-    metadata = (await compile_agent(blueprint.request)).workflow_def.get("metadata", {})
+    metadata = (await client.compile_agent(blueprint.request)).workflow_def.get("metadata", {})
     if not (native := metadata.get("normalizedAgentDef")):
         raise UnsupportedError(f"this server gives no native form of {raw!r}: use an Agent")
     unplaced = set(approvals)
@@ -36,6 +36,9 @@ async def blueprint_of(
             unplaced.discard(tool["name"])
         if tool["toolType"] == "agent_tool":
             tool["config"]["workerNames"] = list(blueprint.workers)
+            # Or it would replace a deployed agent of the same name.
+            alias = names.alias(tool["config"]["workflowName"], blueprint.digest[:8])
+            tool["config"]["workflowName"] = tool["config"]["agentConfig"]["name"] = alias
     if unplaced:
         raise DefinitionError(f"{raw!r} cannot pause for {min(unplaced)!r}: no model calls it")
     return dataclasses.replace(blueprint, request=AgentRequest(agent_config=native))
@@ -51,14 +54,12 @@ def _as_written(raw: RawConfig) -> Blueprint:
     )
 
 
-def _needs_routing(blueprint: Blueprint) -> bool:
-    """Whether the tasks of an agent tool must find their way to this very process."""
-    private = blueprint.stateful or not all(w.portable for w in blueprint.workers.values())
-    return private and any(
+def _calls_agents(raw: RawConfig) -> bool:
+    return any(
         agent.get("crossSkillRefs")
         or agent.get("agentFiles")
         or any("agent" in tool for tool in dialects.tools_of(agent))
-        for agent in dialects.agents_in(blueprint.request.raw_config or {})
+        for agent in dialects.agents_in(raw.config)
     )
 
 

@@ -9,7 +9,7 @@ that execution.
 import logging
 
 from agentkit_client._conductor.engine_api import EngineApi
-from agentkit_client._server_loop.compiler.execution import is_idle
+from agentkit_client._server_loop.record.execution import is_idle
 from agentkit_client._server_loop.workers.lease import requeue
 from agentkit_client.errors import AgentError
 from agentkit_client.wire import FullExecution

@@ -1,219 +1,210 @@
-"""Storing definitions on the server in their amended form, each under a version of its own.
+"""Storing the workflows that the server compiles, each under a version that never changes.
 
-A stored version never changes, and a start names the version that it means. So no run gets a
-definition that another process has replaced or has only begun to store.
+The server's own routes would overwrite version 1 at every deploy and at every start that brings a
+definition. So a deploy adds a version, and a start of what is not deployed stores a draft. A
+draft's version is below zero, where no start by name finds it.
 """
 
 import contextlib
-import hashlib
-import logging
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from weakref import WeakKeyDictionary
+from functools import partial
+from itertools import count
+from typing import Any
 
 import anyio
-import msgspec
 
-from agentkit_client._conductor.client import AgentClient
-from agentkit_client._definition import names
-from agentkit_client._server_loop.compiler import amendments
-from agentkit_client._server_loop.compiler.blueprint import Blueprint
-from agentkit_client._server_loop.compiler.loop.tools import TASK_DEFINITION, credentials_by_tool
+from agentkit_client._conductor.client import AgentClient, transport_of
+from agentkit_client._conductor.namespace import Namespace
+from agentkit_client._server_loop.compiler.blueprint import Blueprint, Json
 from agentkit_client._server_loop.compiler.stored_rules import rules_of
-from agentkit_client._server_loop.compiler.workflow import OURS, Json, ShapeError, agent_of
-from agentkit_client._server_loop.workflow_store import (
+from agentkit_client._server_loop.record.start_data import OURS
+from agentkit_client._server_loop.stored import (
     Stamp,
     Stored,
-    WorkflowStore,
+    agent_of,
+    agents_in,
     as_stored,
-    stamp_of,
+    tools_in,
 )
-from agentkit_client.errors import AgentAPIError, AgentNotFoundError, UnsupportedError
-from agentkit_client.wire import AgentRequest, CompileResponse
+from agentkit_client._transport import retry
+from agentkit_client._transport.http import Request
+from agentkit_client._transport.urls import segment
+from agentkit_client.errors import AgentAPIError, AgentError, AgentNotFoundError, DefinitionError
+from agentkit_client.wire import AgentRequest
 
-logger = logging.getLogger("agentkit_client.registry")
-
+_WORKFLOWS = "/metadata/workflow"
 _TRUSTED_FOR = 60.0  # seconds; an agent can be deleted, and its versions then begin again at 1
-_REMEMBERED = 1024
-_NOT_OFFERED = (401, 403, 404, 405, 501)
+_REMEMBERED = 256
+# As the server's own deploy sets them. Our workers end a task for good, so it is never retried.
+_TASK_DEFINITION = {
+    "retryCount": 2,
+    "retryDelaySeconds": 2,
+    "retryLogic": "LINEAR_BACKOFF",
+    "responseTimeoutSeconds": 3600,
+    "timeoutPolicy": "RETRY",
+}
 
 
 @dataclass
 class _Known:
     stored: Stored | None = None
     until: float = 0.0
-    lock: anyio.Lock = field(default_factory=lambda: anyio.Lock(fast_acquire=True))
+    lock: anyio.Lock = field(default_factory=partial(anyio.Lock, fast_acquire=True))
 
 
 class Registry:
-    """The definitions that one runtime has stored or looked up."""
+    """One namespace's workflows. It takes the user's names for them."""
 
-    def __init__(self, client: AgentClient) -> None:
+    def __init__(self, client: AgentClient, namespace: Namespace) -> None:
         self._client = client
-        self._workflows = WorkflowStore(client)
-        self._fingerprints: WeakKeyDictionary[Blueprint, str] = WeakKeyDictionary()
-        self._known: OrderedDict[object, _Known] = OrderedDict()
-        self._obstacle = ""
+        self._transport = transport_of(client)
+        self._namespace = namespace
+        self._known: OrderedDict[str, _Known] = OrderedDict()
 
-    async def for_start(self, blueprint: Blueprint) -> Stored | None:
-        """Stores it unless that was done lately. `None` means that it cannot be amended."""
-        known = self._entry(self._fingerprint(blueprint))
-        if known.until <= anyio.current_time():
-            async with known.lock:
-                if known.until <= anyio.current_time():
-                    await self._renew(known, blueprint, is_draft=True)
-        return known.stored
-
-    async def deploy(self, blueprint: Blueprint) -> Stored | None:
-        """Make it the latest version. `None` means that it cannot be amended."""
-        known = self._entry(self._fingerprint(blueprint))
+    async def for_start(self, blueprint: Blueprint) -> Stored:
+        """The latest version if that is this very definition, and otherwise a draft."""
+        known = self._known[blueprint.digest] = self._known.pop(blueprint.digest, _Known())
         async with known.lock:
-            await self._renew(known, blueprint, is_draft=False)
-        return known.stored
-
-    async def plan(self, blueprint: Blueprint) -> CompileResponse:
-        """What a start would store: the amended workflow, or else the server's own."""
-        compiled = await self._client.compile_agent(blueprint.request)
-        compiled.required_workers = sorted({*compiled.required_workers, *blueprint.workers})
-        if not blueprint.keeps_stock_workflow:
-            with contextlib.suppress(ShapeError):
-                compiled.workflow_def = amendments.amended(compiled.workflow_def)
-        return compiled
-
-    async def look_up(self, name: str, version: int | None, *, fresh: bool) -> Stored:
-        """A deployed agent. Unless `fresh`, it may have been replaced since it was read."""
-        known = self._entry((name, version))
-        asked_at = anyio.current_time()
-        if fresh or known.stored is None or known.until <= asked_at:
-            async with known.lock:
-                if known.stored is None or known.until < asked_at + (_TRUSTED_FOR if fresh else 0):
-                    read_at = anyio.current_time()
-                    known.stored = await self._deployed(name, version)
-                    known.until = read_at + _TRUSTED_FOR
-        return known.stored
-
-    async def read(self, name: str, version: int | None) -> Stored | None:
-        """As it is on the server now, if that version is there."""
-        workflow = await self._workflows.read(name, version)
-        return as_stored(workflow) if workflow else None
-
-    async def restore(self, name: str, version: int) -> Stored:
-        """Store an earlier version again, as the latest."""
-        workflow = await self._workflows.read(name, version)
-        if workflow is None:
-            raise AgentNotFoundError(f"agent {name!r} has no version {version}", status=404)
-        stamp = msgspec.structs.replace(stamp_of(workflow), is_draft=False)
-        workflow["metadata"][OURS] = stamp
-        self._known.pop((name, None), None)
-        return as_stored(await self._workflows.make_latest(workflow, stamp))
-
-    def forget(self, name: str, version: int) -> None:
-        """That version is gone, or is now another definition's."""
-        for known in self._known.values():
-            if known.stored and (known.stored.name, known.stored.version) == (name, version):
-                known.until = 0.0
-
-    def unsupported(self, feature: str, agent_name: str) -> UnsupportedError:
-        why = self._obstacle or "it was deployed by another client or by release 0.1.0"
-        return UnsupportedError(
-            f"{feature} needs changes to the workflow of agent {agent_name!r}, but {why}"
-        )
-
-    async def _deployed(self, name: str, version: int | None) -> Stored:
-        try:
-            workflow = await self._workflows.read(name, version)
-        except AgentAPIError as error:
-            if error.status not in _NOT_OFFERED:
-                raise
-            workflow = None
-        if workflow is None or "agentDef" not in (workflow.get("metadata") or {}):
-            definition = await self._client.get_agent(name, version)
-            return Stored(name=name, version=version or 1, definition=definition)
-        return as_stored(workflow)
-
-    def _fingerprint(self, blueprint: Blueprint) -> str:
-        """By content, since a service may build an equal agent for each request."""
-        if blueprint not in self._fingerprints:
-            self._fingerprints[blueprint] = _digest(blueprint.request)
-        return self._fingerprints[blueprint]
-
-    def _entry(self, key: object) -> _Known:
-        known = self._known.get(key) or self._known.setdefault(key, _Known())
-        self._known.move_to_end(key)
+            if known.stored is None or known.until <= anyio.current_time():
+                known.stored = await self._latest_or_draft(blueprint)
+                known.until = anyio.current_time() + _TRUSTED_FOR
         if len(self._known) > _REMEMBERED:
-            self._known.popitem(last=False)
-        return known
+            await self._remove_if_draft(self._known.popitem(last=False)[1].stored)
+        return known.stored
 
-    async def _renew(self, known: _Known, blueprint: Blueprint, *, is_draft: bool) -> None:
-        if blueprint.keeps_stock_workflow:
-            self._obstacle = "the server's profile says that it needs none"
-            return
-        try:
-            stored = await self._store(blueprint, known.stored, is_draft=is_draft)
-            self.forget(stored.name, stored.version)
-            known.stored = stored
-            if not is_draft:
-                latest = self._entry((stored.name, None))
-                latest.stored, latest.until = stored, anyio.current_time() + _TRUSTED_FOR
-        except ShapeError as error:
-            self._fall_back(f"this server compiles it in a way that is new to us: {error}")
-            known.stored = None
-        except AgentAPIError as error:
-            if error.status not in _NOT_OFFERED:
-                raise
-            self._fall_back(f"the server does not let us store workflows: {error}")
-            known.stored = None
-        if known.stored is None and blueprint.needs_amendment:
-            raise self.unsupported(blueprint.needs_amendment, names.owner_of(blueprint.name))
-        known.until = anyio.current_time() + _TRUSTED_FOR
+    def forget(self, blueprint: Blueprint) -> None:
+        self._known.pop(blueprint.digest, None)
 
-    def _fall_back(self, obstacle: str) -> None:
-        if not self._obstacle:
-            logger.warning("agents run in the server's own loop, at more tokens, as %s", obstacle)
-        self._obstacle = obstacle
+    async def deploy(self, blueprint: Blueprint) -> Stored:
+        stored = await self._make_latest(blueprint.name, await self._compiled(blueprint))
+        self.forget(blueprint)
+        return stored
 
-    async def _store(self, blueprint: Blueprint, last: Stored | None, *, is_draft: bool) -> Stored:
-        workers = set(blueprint.workers)
-        workflow, *callees = await self._amended(blueprint.request, workers, is_root=True)
-        rules = dict.fromkeys(sorted(workers)) | rules_of(blueprint)
-        stamp = Stamp(_digest([workflow, callees]), amendments.has_model(workflow), is_draft, rules)
-        workflow["metadata"][OURS] = stamp
-        if workers:
-            await self._workflows.define_tasks(_task_definitions(workers, [workflow, *callees]))
-        for callee in callees:  # its name follows its content, so it needs no versions
-            await self._workflows.create_or_replace(callee)
-        # A start keeps the version that it has, even if another definition is now the latest.
-        held = await self._workflows.read(last.name, last.version) if last and is_draft else None
-        if held is None or stamp_of(held).digest != stamp.digest:
-            held = await self._workflows.make_latest(workflow, stamp)
+    async def roll_back(self, name: str, version: int | None) -> Stored:
+        """Store an earlier version again, as the latest."""
+        if version is None and not (version := (await self.deployed(name)).version - 1):
+            raise DefinitionError(f"agent {name!r} has only one version")
+        return await self._make_latest(name, await self._deployed(name, version))
+
+    async def deployed(self, name: str, version: int | None = None) -> Stored:
+        return as_stored(await self._deployed(name, version))
+
+    async def _deployed(self, name: str, version: int | None) -> Json:
+        workflow = await self._read(name, version)
+        if workflow is None or workflow["version"] < 1 or not agent_of(workflow):
+            problem = "is not deployed" if version is None else f"has no version {version}"
+            raise AgentNotFoundError(f"agent {name!r} {problem}", status=404)
+        return workflow
+
+    async def _latest_or_draft(self, blueprint: Blueprint) -> Stored:
+        first = -1 - int(blueprint.digest[:7], 16)
+        versions = count(first, -1)
+        held = await self._read(blueprint.name, None)
+        while held is None or as_stored(held).stamp.digest != blueprint.digest:
+            if (held := await self._read(blueprint.name, version := next(versions))) is None:
+                await self._add(await self._compiled(blueprint) | {"version": version})
+                held = await self._read(blueprint.name, version)  # another may have been quicker
         return as_stored(held)
 
-    async def _amended(
-        self, request: AgentRequest, workers: set[str], *, is_root: bool
-    ) -> list[Json]:
+    async def _remove_if_draft(self, stored: Stored | None) -> None:
+        """Or a service that writes new instructions for each request would fill the server."""
+        if stored and stored.version < 0:
+            call = Request("DELETE", f"{_WORKFLOWS}/{segment(stored.name)}/{stored.version}")
+            with contextlib.suppress(AgentError):  # a run keeps its own copy
+                await self._transport.send(call, retry=retry.never)
+
+    async def _make_latest(self, name: str, workflow: Json) -> Stored:
+        digest, version = as_stored(workflow).stamp.digest, 0
+        while True:
+            latest = await self._read(name, None)
+            taken = max(latest["version"] if latest else 0, version)
+            if latest and latest["version"] > 0 and digest == (as_stored(latest).stamp.digest or None):
+                return as_stored(latest)
+            if await self._add(added := workflow | {"version": (version := taken + 1)}):
+                return as_stored(added)
+
+    async def _compiled(self, blueprint: Blueprint) -> Json:
+        """The stamped workflow. What it needs beside it on the server is stored here."""
+        workers = set(blueprint.workers)
+        workflow, *callees = await self._with_callees(blueprint.request, workers)
+        await self._define_tasks(workers, [workflow, *callees])
+        for callee in callees:  # its name follows its content, so it needs no versions
+            await self._add(callee)
+        rules = dict.fromkeys(sorted(workers)) | rules_of(blueprint)
+        is_served_by_us = workers <= blueprint.workers.keys()
+        workflow["metadata"][OURS] = {
+            "digest": blueprint.digest,
+            "workers": rules,
+            "has_domain": is_served_by_us,
+        }
+        return workflow | {"name": self._namespace.qualify(blueprint.name)}
+
+    async def _with_callees(self, request: AgentRequest, workers: set[str]) -> list[Json]:
         """The agent's workflow, then those of the agents that it uses as tools."""
         compiled = await self._client.compile_agent(request)
         workers.update(compiled.required_workers)
-        workflows = [amendments.amended(compiled.workflow_def, is_root=is_root)]
-        callees = {_digest(each): each for each in amendments.callees_of(compiled.workflow_def)}
-        for callee in callees.values():
-            workflows += await self._amended(callee, workers, is_root=False)
+        workflows = [compiled.workflow_def]
+        for name, callee in dict(_callees_of(compiled.workflow_def)).items():
+            own, *inner = await self._with_callees(callee, workers)
+            workflows += [own | {"name": name}, *inner]
         return workflows
 
+    async def _define_tasks(self, workers: set[str], workflows: list[Json]) -> None:
+        """The server has one definition for each name, so other agents' secrets stay in it."""
+        agents = [agent for each in workflows for agent in agents_in(agent_of(each))]
+        askers = agents + [tool.get("config") or {} for each in agents for tool in tools_in(each)]
+        secrets = {name for each in askers for name in each.get("credentials") or ()}
+        changed = []
+        for name in sorted(workers):
+            held = await self._get(f"/metadata/taskdefs/{segment(name)}")
+            theirs = set((held or {}).get("runtimeMetadata") or ())
+            if held is None or not secrets <= theirs:
+                everyones = sorted(secrets | theirs)
+                changed.append(_TASK_DEFINITION | {"name": name, "runtimeMetadata": everyones})
+        if changed:  # on PostgreSQL two that add one name at once collide, and the loser retries
+            call = Request("POST", "/metadata/taskdefs", body=changed)
+            await self._transport.send(call, retry=retry.if_transient)
 
-def _task_definitions(workers: Iterable[str], workflows: Iterable[Json]) -> list[Json]:
-    """A worker that is no tool gets the secrets that its agents ask for as a whole."""
-    agents = [agent for each in workflows for agent in amendments.agents_in(agent_of(each))]
-    secrets = {tool["name"]: list[str]() for agent in agents for tool in agent.get("tools") or ()}
-    for agent in agents:
-        secrets |= credentials_by_tool(agent)
-    shared = sorted({name for agent in agents for name in agent.get("credentials") or ()})
-    return [
-        TASK_DEFINITION | {"name": name, "runtimeMetadata": secrets.get(name, shared)}
-        for name in sorted(workers)
-    ]
+    async def _add(self, workflow: Json) -> bool:
+        """False if its name already has that version."""
+
+        def is_worth_repeating(error: AgentError) -> bool:
+            return retry.if_transient(error) and not _is_taken(error)
+
+        try:
+            call = Request("POST", _WORKFLOWS, body=workflow)
+            await self._transport.send(call, retry=is_worth_repeating)
+        except AgentAPIError as error:
+            if _is_taken(error):
+                return False
+            raise
+        return True
+
+    async def _read(self, name: str, version: int | None) -> Json | None:
+        path = f"{_WORKFLOWS}/{segment(self._namespace.qualify(name))}"
+        return await self._get(path, version=version)
+
+    async def _get(self, path: str, **query: object) -> Json | None:
+        call = Request("GET", path, query=query)
+        try:
+            return await self._transport.fetch(call, dict[str, Any], retry=retry.if_transient)
+        except AgentNotFoundError:
+            return None
 
 
-def _digest(data: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(data, order="deterministic")).hexdigest()[:32]
+def _callees_of(workflow: Json) -> Iterator[tuple[str, AgentRequest]]:
+    for tool in tools_in(agent_of(workflow)):
+        settings = tool.get("config") or {}
+        if tool.get("toolType") == "agent_tool" and (config := settings.get("agentConfig")):
+            name = settings.get("workflowName") or config["name"]
+            if framework := config.get("_framework") or config.get("framework"):
+                yield name, AgentRequest(framework=framework, raw_config=config)
+            else:
+                yield name, AgentRequest(agent_config=config)
+
+
+def _is_taken(error: AgentError) -> bool:
+    is_refusal = isinstance(error, AgentAPIError)
+    return is_refusal and any(words in str(error) for words in ("already exists", "duplicate key"))

@@ -1,4 +1,4 @@
-"""One Conductor run, as a handle needs it."""
+"""One run in the server's loop, as a handle needs it."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractContextManager
@@ -8,15 +8,16 @@ from typing import Any
 import anyio
 import msgspec
 
-from agentkit_client._definition.escaping import inert
+from agentkit_client._conductor.client import AgentClient
+from agentkit_client._server_loop.workers.pool import Claim
+from agentkit_client._definition.escaping import hide_secret_references
 from agentkit_client._run.answers import as_one_verdict, unfit_edit
 from agentkit_client._run.feed import Feed
 from agentkit_client._server_loop.answering import deliver
-from agentkit_client._server_loop.compiler.approvals.reading import is_gate
+from agentkit_client._server_loop.record.settlements import is_settled_by_script
 from agentkit_client._server_loop.compiler.declarations import as_written
 from agentkit_client._server_loop.compiler.tools import ToolWorker
 from agentkit_client._server_loop.compiler.worker import Worker
-from agentkit_client._server_loop.deltas import DeltaStreams
 from agentkit_client._server_loop.watch.context import WatchContext
 from agentkit_client._server_loop.watch.watcher import Watcher
 from agentkit_client.errors import AgentAPIError, AgentError, UnsupportedError
@@ -25,30 +26,33 @@ from agentkit_client.results import Pause, RunStatus, Status
 _LOOKS_AFTER_STEERING = (0.05, 0.2)  # seconds
 
 
-class ConductorRun:
+class ServerRun:
     """Steers one run, and leaves following it to its watcher.
 
     Attributes:
         workers: Those of its agent, if this process has that.
     """
 
-    def __init__(
-        self, context: WatchContext, deltas: DeltaStreams | None, execution_id: str, *, is_new: bool
-    ) -> None:
+    def __init__(self, client: AgentClient, context: WatchContext, execution_id: str) -> None:
         self.feed = Feed(execution_id)
-        self.watcher = Watcher(context, self.feed, is_new=is_new)
+        self.watcher = Watcher(context, self.feed)
         self.workers: Mapping[str, Worker] = {}
         self._id = execution_id
-        self._deltas = deltas
-        self._client = context.client
+        self._client = client
         self._engine = context.engine
+        self._claims: list[Claim] = []
 
-    def fail(self, error: AgentError) -> None:
-        self.feed.fail(error)
+    def serve_until_end(self, claim: Claim) -> None:
+        """One claim is enough for a run, however often it is attached."""
+        if not claim.queues or any(set(claim.queues) <= set(each.queues) for each in self._claims):
+            claim.release()
+            return
+        self._claims.append(claim)
+        claim.on_failure = self._fail  # this also keeps the run alive while it is served
+        self.watcher.until_end(claim.release)
 
     def followed(self, *, events: bool) -> AbstractContextManager[None]:
-        watching = self.watcher.followed(events=events)
-        return self._deltas.added_to(watching, self.feed) if events and self._deltas else watching
+        return self.watcher.followed(events=events)
 
     def doubt_pauses(self) -> None:
         if self.feed.pauses:
@@ -76,12 +80,13 @@ class ConductorRun:
         async with self.watcher.reading:  # a record read meanwhile would reopen the pause
             try:
                 await deliver(self._client, self._engine, pause, answer)
-            finally:
-                self.watcher.on_answered(pause.id)  # if it failed, the next record reopens it
+            finally:  # if it failed, the next record reopens it
+                self.feed.set_pauses([each for each in self.feed.pauses if each.id != pause.id])
+                self.watcher.ring()
 
     async def signal(self, message: str) -> None:
-        send = partial(self._client.signal_agent, self._id, inert(message))
-        if not await self._steer("signal", "_signal_injection", inert(message), send):
+        send = partial(self._client.signal_agent, self._id, hide_secret_references(message))
+        if not await self._steer("signal", "_signal_injection", hide_secret_references(message), send):
             raise UnsupportedError(f"run {self._id} has ended, so no model would see a signal")
 
     async def stop(self) -> None:
@@ -111,15 +116,18 @@ class ConductorRun:
         await self._client.resume_agent(self._id)
         self.watcher.ring()
 
+    def _fail(self, error: AgentError) -> None:
+        self.feed.fail(error)
+
     def _checked(self, pause: Pause, answer: dict[str, Any]) -> dict[str, Any]:
         if "verdicts" not in answer or pause.kind != "approval":
             return answer
-        if not is_gate(pause.id):
+        if not is_settled_by_script(pause.id):
             if whole := as_one_verdict(answer):
                 return whole
             raise UnsupportedError(
-                f"run {self._id} is in the server's own loop, as those of release 0.1.0 are, which "
-                "cannot deny or edit a single call: answer with approve() or reject()"
+                f"run {self._id} is in the server's own loop, which cannot deny or edit a single "
+                "call: answer with approve() or reject(). A run without on_server=True can"
             )
         for call in pause.tool_calls:  # a tool checks more than its schema can say
             edited, worker = answer["verdicts"][call.id].get("args"), self.workers.get(call.name)

@@ -1,113 +1,145 @@
-"""Deploying agents, and serving the queues that every process with their code shares."""
+"""Which queues an agent's tasks go to, and serving them.
+
+A domain gives a run queues of its own. A start of ours names one, so that its tasks reach only
+the processes that have its agent. Other clients and earlier releases name none, and the tasks of
+their runs wait in the queues that all agents share.
+"""
 
 import contextlib
-from collections.abc import Callable, Sequence
+import logging
+import uuid
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 
 import anyio
 
-from agentkit_client._conductor.client import AgentClient
+from agentkit_client._conductor.namespace import Namespace
 from agentkit_client._run.supervisor import Supervisor
-from agentkit_client._server_loop.catalog import Catalog
 from agentkit_client._server_loop.compiler.blueprint import Blueprint
 from agentkit_client._server_loop.compiler.stored_rules import with_workers_of
 from agentkit_client._server_loop.registry import Registry
-from agentkit_client._server_loop.releases import Releases
+from agentkit_client._server_loop.stored import Stored
 from agentkit_client._server_loop.workers.pool import Claim, WorkerPool
-from agentkit_client._server_loop.workflow_store import Stored
-from agentkit_client.errors import AgentError, DefinitionError
-from agentkit_client.results import DeploymentInfo
+from agentkit_client._server_loop.workers.service import Service
+from agentkit_client.errors import AgentError, AgentNotFoundError
+
+logger = logging.getLogger("agentkit_client.workers")
+
+_VERSIONS = 20  # the latest, whose runs are served
+_LOOK_EVERY = 60.0
 
 
-class Deployments:
-    """What one runtime deploys and serves for runs that anybody starts."""
+class Serving:
+    """What one runtime serves: the runs that it follows, and the agents that anybody may start."""
 
     def __init__(
         self,
-        client: AgentClient,
-        catalog: Catalog,
         registry: Registry,
-        releases: Releases,
         pool: WorkerPool,
         supervisor: Supervisor,
+        namespace: Namespace,
+        deps: object,
     ) -> None:
-        self._client = client
-        self._catalog = catalog
         self._registry = registry
-        self._releases = releases
         self._pool = pool
         self._supervisor = supervisor
-        self._listeners: list[Callable[[AgentError], None]] = []
+        self._namespace = namespace
+        self._deps = deps
+        self._token = uuid.uuid4().hex[:16]
+        self._served: list[Blueprint] = []
 
-    async def deploy(self, blueprint: Blueprint) -> DeploymentInfo:
-        if stored := await self._registry.deploy(blueprint):
-            await self._releases.after_deploy(blueprint, stored)
-            return deployment_of(stored)
-        reply = await self._client.deploy_agent(blueprint.request)
-        workers = sorted({*reply.required_workers, *blueprint.workers})
-        return DeploymentInfo(reply.agent_name or blueprint.name, workers)
+    def served_as(self, name: str) -> Blueprint | None:
+        return next((each for each in reversed(self._served) if each.name == name), None)
 
-    async def serve(
+    def domain_for(self, stored: Stored, blueprint: Blueprint | None, deps: object) -> str | None:
+        """Where a new run's tasks go.
+
+        A closure or bound method may hold one tenant's state, so unless its agent is served by
+        name, no other agent's calls may reach it.
+        """
+        if blueprint and (blueprint.stateful or deps is not None):
+            return uuid.uuid4().hex
+        if not stored.stamp.has_domain:
+            return None
+        shared = _domain(stored.name, stored.stamp.digest if stored.version < 0 else None)
+        if blueprint is None or any(each.token == blueprint.token for each in self._served):
+            return shared
+        workers = blueprint.workers.values()
+        if all(each.portable and not self._pool.has_another(each, shared) for each in workers):
+            return shared
+        return self._token + blueprint.token
+
+    def claim_run(
+        self, blueprint: Blueprint, workflow_name: str, domains: Mapping[str, str | None], deps: object
+    ) -> Claim:
+        services = self._services(blueprint, workflow_name, deps)
+        return self._pool.claim((each, domains.get(each.worker.name)) for each in services)
+
+    def serve(
         self,
-        blueprints: Sequence[Blueprint],
+        blueprint: Blueprint,
         on_failure: Callable[[AgentError], None],
         until: contextlib.ExitStack,
     ) -> None:
-        """Claim the queues, and then deploy. Closing `until` lets go of them."""
-        routes = [(worker, None) for each in blueprints for worker in each.workers.values()]
-        until.callback(self._pool.claim(routes, on_failure).release)
-        self._listeners.append(on_failure)
-        until.callback(self._listeners.remove, on_failure)
-        for blueprint in blueprints:
-            self._catalog.served.append(blueprint)
-            until.callback(self._catalog.served.remove, blueprint)
-        for blueprint in blueprints:
-            if stored := await self._registry.deploy(blueprint):
-                await self._serve_other_versions(blueprint, stored, until)
-            else:
-                await self._client.deploy_agent(blueprint.request)
+        """Serve its runs, also those that began before it was deployed."""
+        until.callback(self._claim_agent(blueprint, blueprint.workers, on_failure).release)
+        self._served.append(blueprint)
+        until.callback(self._served.remove, blueprint)
 
-    def fail(self, error: AgentError) -> None:
-        for on_failure in list(self._listeners):
-            on_failure(error)
+    def serve_other_versions(self, blueprint: Blueprint, until: contextlib.ExitStack) -> None:
+        """Serve what the agent's stored versions need, as far as this code can."""
+        scope = anyio.CancelScope()
+        until.callback(scope.cancel)
+        self._supervisor.spawn(partial(self._follow_versions, blueprint, scope))
 
-    async def _serve_other_versions(
-        self, blueprint: Blueprint, deployed: Stored, until: contextlib.ExitStack
-    ) -> None:
-        other_versions = _OtherVersions(blueprint, self._pool)
-        until.callback(other_versions.close)
-        others = await self._releases.after_deploy(blueprint, deployed)
-        other_versions.serve(others)
+    async def _follow_versions(self, blueprint: Blueprint, scope: anyio.CancelScope) -> None:
+        """An agent that never ran in the server's loop costs one look."""
+        rules: dict[str, object] = {}
+        newest = 0
+        with scope, contextlib.ExitStack() as claims:
+            while True:
+                try:
+                    newest, found = await self._rules_since(blueprint.name, newest)
+                except AgentError as error:
+                    logger.debug("cannot look up the versions of %r: %s", blueprint.name, error)
+                else:
+                    if self._supervisor.is_closing or not (found or rules):
+                        return
+                    new = {name: each for name, each in found.items() if name not in rules}
+                    claim = self._claim_agent(with_workers_of(blueprint, new), new)
+                    claims.callback(claim.release)
+                    rules |= new
+                await anyio.sleep(_LOOK_EVERY)
 
-        async def follow() -> None:
-            with other_versions.following:
-                await self._releases.follow(deployed, others, other_versions.serve)
+    async def _rules_since(self, name: str, known: int) -> tuple[int, dict[str, object]]:
+        """The latest version, and the workers of those above `known`."""
+        rules: dict[str, object] = {}
+        try:
+            latest = await self._registry.deployed(name)
+        except AgentNotFoundError:
+            return 0, rules
+        for version in range(max(known, latest.version - _VERSIONS) + 1, latest.version):
+            with contextlib.suppress(AgentNotFoundError):
+                rules |= (await self._registry.deployed(name, version)).stamp.workers
+        return latest.version, rules | latest.stamp.workers
 
-        self._supervisor.spawn(follow)
+    def _claim_agent(
+        self,
+        blueprint: Blueprint,
+        wanted: Iterable[str],
+        on_failure: Callable[[AgentError], None] = lambda error: None,
+    ) -> Claim:
+        name, wanted = self._namespace.qualify(blueprint.name), set(wanted)
+        domains = None, _domain(name, None), _domain(name, blueprint.digest)
+        services = (s for s in self._services(blueprint, name, None) if s.worker.name in wanted)
+        return self._pool.claim(((s, domain) for s in services for domain in domains), on_failure)
 
-
-class _OtherVersions:
-    """The workers of an agent's other versions that this process can rebuild."""
-
-    def __init__(self, blueprint: Blueprint, pool: WorkerPool) -> None:
-        self.following = anyio.CancelScope()
-        self._blueprint = blueprint
-        self._pool = pool
-        self._claims: dict[str, Claim] = {}
-
-    def serve(self, versions: Sequence[Stored]) -> None:
-        rules = {name: each for version in versions for name, each in version.workers.items()}
-        workers = with_workers_of(self._blueprint, rules).workers
-        wanted = workers.keys() - self._blueprint.workers.keys()
-        for name in self._claims.keys() - wanted:
-            self._claims.pop(name).release()
-        for name in wanted - self._claims.keys():
-            with contextlib.suppress(DefinitionError):  # another agent here has a worker so named
-                self._claims[name] = self._pool.claim([(workers[name], None)], lambda error: None)
-
-    def close(self) -> None:
-        self.following.cancel()
-        self.serve([])
+    def _services(self, blueprint: Blueprint, workflow_name: str, deps: object) -> list[Service]:
+        given = self._deps if deps is None else deps
+        workers = blueprint.workers.values()
+        return [Service(each, workflow_name, blueprint.secrets, given) for each in workers]
 
 
-def deployment_of(stored: Stored) -> DeploymentInfo:
-    return DeploymentInfo(stored.name, sorted(stored.workers), stored.version)
+def _domain(workflow_name: str, draft_digest: str | None) -> str:
+    """All the deployed versions of an agent share one, and each draft has its own."""
+    return f"{workflow_name}.{draft_digest[:16] if draft_digest else 'deployed'}"

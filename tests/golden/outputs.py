@@ -7,7 +7,7 @@ import msgspec
 
 from agentkit_client._server_loop.compiler.amendments import amended
 from agentkit_client._server_loop.compiler.compiler import compile_agent
-from agentkit_client._server_loop.compiler.execution import Execution
+from agentkit_client._server_loop.record.execution import Execution
 from agentkit_client._server_loop.record.events import recorded_events
 from agentkit_client._server_loop.record.result import build_result
 from tests.golden.cases import AMENDED, DEFINITIONS, FAULTLESS, RUNS

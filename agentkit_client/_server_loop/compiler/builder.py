@@ -25,10 +25,10 @@ class Builder(abc.ABC):
 
     Attributes:
         profile: The server's faults, which say which rewrites are needed.
-        amended_features: Those that the server's own workflow would ignore.
         has_workers: Whether a run needs a serving process anyway. If not, no rewrite adds a
             worker for convenience, so that the server can finish the run alone.
         stateful: Whether each run gets a domain of its own, for all of its tools.
+        on_server: False if the agent runs in a worker, and only its earlier runs are to be served.
         credentials: The secrets that the enclosing agents asked for.
         for_name: Whether the result is to be hashed into a worker's name. Tools are then declared
             as release 0.1.0 declared them.
@@ -36,9 +36,9 @@ class Builder(abc.ABC):
 
     workers: list[Worker]
     profile: ServerProfile
-    amended_features: list[str]
     has_workers: bool
     stateful: bool
+    on_server: bool
     credentials: tuple[str, ...] = ()
     for_name: bool = False
 
@@ -74,10 +74,6 @@ class Builder(abc.ABC):
             tools=[ToolConfig(name=self.serve(worker), tool_type="worker")],
         )
 
-    def needs_amendment(self, feature: str) -> None:
-        """Have a start refused if the workflow cannot be amended."""
-        self.amended_features.append(feature)
-
     def serve(self, worker: Worker) -> str:
         """Add a worker, and return its task's name."""
         self.workers.append(worker)
@@ -104,3 +100,8 @@ def answering_for(member: Agent[Any], team: Agent[Any]) -> Agent[Any]:
     if team.output_retries > member.output_retries and has_typed_answer(member):
         member = member.replace(output_retries=team.output_retries)
     return member
+
+
+def model_name(agent: Agent[Any]) -> str | None:
+    """Only an agent that is compiled for its earlier runs can have another kind of model."""
+    return agent.model if isinstance(agent.model, str) else None

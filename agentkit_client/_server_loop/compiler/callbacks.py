@@ -1,25 +1,18 @@
-"""An agent's callbacks and instructions function: their workers, and a team's tasks for them."""
+"""An agent's callbacks and instructions function, and their workers."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from agentkit_client._server_loop.compiler.blueprint import Json
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.callbacks import CallbackContext, Callbacks, by_position
-from agentkit_client._definition.escaping import inert
+from agentkit_client._definition.escaping import hide_secret_references
 from agentkit_client._definition.handoffs import Turn
 from agentkit_client._definition.structure import takes_own_turns
 from agentkit_client._server_loop.compiler.builder import Builder
 from agentkit_client._server_loop.compiler.rule_worker import RuleWorker, own_prompt
 from agentkit_client._server_loop.compiler.worker import Job, Record, call_with_text
-from agentkit_client._server_loop.compiler.workflow import (
-    Json,
-    leave_settings,
-    need,
-    replace,
-    settings_of,
-    step,
-)
 from agentkit_client.wire import AgentConfig
 
 
@@ -46,7 +39,7 @@ class Observer(RuleWorker, frozen=True):
     async def _turn(self, position: str, job: Job, record: Record) -> Turn:
         if position in ("before_agent", "before_model"):
             return Turn(agent_name=self.owner)
-        if "team_output" in job.input:
+        if "team_output" in job.input:  # a team's, in a workflow of release 0.2.0
             return await record.own_turn(job.input["team_output"])
         return await record.model_turn()
 
@@ -66,7 +59,7 @@ class Instructor(RuleWorker, frozen=True):
         text = await call_with_text(self.function, own_prompt(prompt), job, record)
         if not isinstance(text, str):
             raise TypeError(f"the instructions of {self.owner!r} must be text, not {text!r}")
-        return {"result": inert(f"{text}\n\n{self.duty}" if self.duty else text)}
+        return {"result": hide_secret_references(f"{text}\n\n{self.duty}" if self.duty else text)}
 
 
 def model_callbacks(team: Agent[Any]) -> Callbacks | None:
@@ -83,40 +76,3 @@ def observer_tasks(builder: Builder, owner: str, callbacks: Callbacks | None) ->
     return [
         {"position": key, "taskName": builder.serve(observer)} for key in by_position(callbacks)
     ]
-
-
-def add_team_callbacks(
-    builder: Builder, team: Agent[Any], config: AgentConfig, *, is_outermost: bool
-) -> None:
-    """`after_agent` goes outside the team's guardrails, so that it is told the fixed answer."""
-    added = [
-        task
-        for task in observer_tasks(builder, team.name, team.callbacks)
-        if (task["position"] == "after_agent") == is_outermost
-        and (task["position"].endswith("_agent") or takes_own_turns(team))
-    ]
-    config.callbacks = [*config.callbacks, *added]
-    if added and builder.profile.ignores_team_callbacks:
-        builder.needs_amendment("a team's callbacks")
-        leave_settings(config, callbacks=config.callbacks)
-
-
-def insert_team_callbacks(workflow: Json) -> None:
-    """Puts each where the server puts that of a lone agent."""
-    tasks, name = workflow["tasks"], workflow["name"]
-    for callback in settings_of(workflow).get("callbacks", ()):
-        position = callback["position"]
-        inputs = {"callback_position": position}
-        task = step("SIMPLE", f"{name}_{position}", inputs, name=callback["taskName"])
-        when, _, subject = position.partition("_")
-        if subject == "model":
-            call = need(tasks, f"{name}_llm")
-            replace(tasks, call, *((task, call) if when == "before" else (call, task)))
-            continue
-        steps = tasks
-        if subject == "tool":
-            steps = need(tasks, f"{name}_tool_router")["decisionCases"]["tool_call"]
-        steps.insert(0 if when == "before" else len(steps), task)
-        if position == "after_agent":
-            output = workflow["outputParameters"]
-            inputs["team_output"] = {key: output.get(key) for key in ("result", "finishReason")}

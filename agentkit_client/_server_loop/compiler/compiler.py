@@ -9,6 +9,11 @@ from typing import Any
 
 import msgspec
 
+from agentkit_client._server_loop.compiler.profile import ServerProfile
+from agentkit_client._server_loop.compiler.callbacks import Observer
+from agentkit_client._server_loop.compiler.approval_check import approval_check
+from agentkit_client._server_loop.compiler.worker import Worker
+from collections.abc import Iterator
 from agentkit_client import _codec
 from agentkit_client._definition import names
 from agentkit_client._definition.agent import Agent
@@ -27,23 +32,14 @@ from agentkit_client._definition.tool import Tool
 from agentkit_client._server_loop.compiler import refusals
 from agentkit_client._server_loop.compiler.blueprint import Blueprint, by_name
 from agentkit_client._server_loop.compiler.builder import Builder
-from agentkit_client._server_loop.compiler.callbacks import add_team_callbacks
-from agentkit_client._server_loop.compiler.contents import note_contents
 from agentkit_client._server_loop.compiler.guardrails import between_guards
 from agentkit_client._server_loop.compiler.lone_agent import lone_agent
 from agentkit_client._server_loop.compiler.plans.strategy import plan_execute
-from agentkit_client._server_loop.compiler.profile import (
-    NEWEST_PROFILE,
-    ServerProfile,
-    needs_our_loop,
-)
-from agentkit_client._server_loop.compiler.relaying import note_output_guardrails
 from agentkit_client._server_loop.compiler.teams.discussion import Selector, discussion
 from agentkit_client._server_loop.compiler.teams.handoff import handoff
 from agentkit_client._server_loop.compiler.teams.pipelines import parallel, sequential
 from agentkit_client._server_loop.compiler.teams.router import router
 from agentkit_client._server_loop.compiler.teams.swarm import swarm
-from agentkit_client._server_loop.compiler.workflow import leave_settings
 from agentkit_client.wire import AgentConfig, AgentRequest
 
 logger = logging.getLogger("agentkit_client")
@@ -62,46 +58,51 @@ _STRATEGIES = {
 
 def compile_agent(
     agent: Agent[Any],
-    profile: ServerProfile = NEWEST_PROFILE,
+    profile: ServerProfile,
     *,
     model: str | None = None,
     timeout: float | None = None,
 ) -> Blueprint:
     """The blueprint of `agent`, with any overrides for one start.
 
-    A start replaces the deployed definition of its name, so overrides go under an alias.
+    Without `on_server` it is good only for its workers, which earlier runs may need.
     """
+    agent = _with_model(agent, model) if model else agent
+    agent = agent.replace(timeout=timeout) if timeout else agent
+    everyone = list(walk(agent))
     if agent.on_server:
         refusals.check(agent)
-    name = agent.name
-    if model is not None or timeout is not None:
-        name = names.alias(name, "custom")
-        agent = _with_model(agent, model) if model else agent
-        agent = agent.replace(timeout=timeout or agent.timeout)
-    everyone = list(walk(agent))
+        if profile.drops_openai_temperature:
+            _warn_of_lost_temperature(everyone)
     if unplanned := [each for each in everyone[1:] if needs_plan(each)]:
         raise refusal(unplanned[0], "within another agent it gets no plan, so it needs a planner")
-    if profile.drops_openai_temperature:
-        _warn_of_lost_temperature(everyone)
     tools = [tool for each in everyone for tool in each.tools if isinstance(tool, Tool)]
     stateful = any(each.stateful for each in everyone) or any(tool.stateful for tool in tools)
     has_workers = bool(tools) or any(each.strategy is Strategy.SWARM for each in everyone)
-    compiler = _Compiler([], profile, [], has_workers=has_workers, stateful=stateful)
+    compiler = _Compiler([], profile, has_workers, stateful, agent.on_server)
     config = compiler.config(agent)
     if compiler.workers and not has_workers and len(everyone) > 1:  # that changes the rewrites
-        compiler = _Compiler([], profile, [], has_workers=True, stateful=stateful)
+        compiler = dataclasses.replace(compiler, workers=[], has_workers=True)
         config = compiler.config(agent)
-    config = compiler.renamed(config, name)
+    askers: list[Agent[Any] | Tool[..., Any]] = [*everyone, *tools]
     return Blueprint(
-        name=name,
-        request=AgentRequest(agent_config=config),
+        name=agent.name,
+        request=AgentRequest(agent_config=compiler.renamed(config, agent.name)),
         workers=by_name(compiler.workers),
+        retired_workers={each.name: each for each in _retired_workers(everyone)},
+        secrets=frozenset(name for each in askers for name in each.credentials),
         stateful=stateful,
         output_type=agent.output_type,
         needs_plan=needs_plan(agent),
-        needs_amendment=next(iter(compiler.amended_features), None),
-        keeps_stock_workflow=not (compiler.amended_features or needs_our_loop(profile)),
     )
+
+
+def _retired_workers(agents: list[Agent[Any]]) -> Iterator[Worker]:
+    for agent in agents:
+        if is_team(agent) and agent.callbacks:
+            yield Observer(agent.name, agent.callbacks)
+        if check := approval_check(agent):
+            yield check
 
 
 class _Compiler(Builder):
@@ -115,19 +116,11 @@ class _Compiler(Builder):
         within = dataclasses.replace(self, credentials=(*self.credentials, *agent.credentials))
         if is_team(agent):
             config = _STRATEGIES[agent.strategy](within, _with_turns_passed_down(agent))
-            add_team_callbacks(self, agent, config, is_outermost=False)
         else:
             config = lone_agent(within, agent, as_text=as_text, in_swarm=in_swarm)
         config = between_guards(within, agent, config, as_text=as_text)
-        if is_team(agent):
-            add_team_callbacks(self, agent, config, is_outermost=True)
         config.description = literal(summary_of(agent) if config.agents else agent.description)
         config.metadata = (config.metadata or {}) | _metadata(agent) or None
-        if agent.budget:
-            self.needs_amendment("a budget")
-            leave_settings(config, budget=limits_of(agent.budget))
-        note_contents(self, agent, config)
-        note_output_guardrails(config, agent)
         if agent.timeout:
             config.timeout_seconds = math.ceil(agent.timeout)
         return config

@@ -8,8 +8,7 @@ from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.callbacks import by_position
 from agentkit_client._definition.escaping import literal
 from agentkit_client._definition.structure import refusal
-from agentkit_client._server_loop.compiler.approvals.check import add_check
-from agentkit_client._server_loop.compiler.builder import Builder
+from agentkit_client._server_loop.compiler.builder import Builder, model_name
 from agentkit_client._server_loop.compiler.callbacks import Instructor, Observer
 from agentkit_client._server_loop.compiler.declarations import first_schema, without_references
 from agentkit_client._server_loop.compiler.guardrails import (
@@ -22,7 +21,6 @@ from agentkit_client._server_loop.compiler.rule_worker import SHARED, RuleWorker
 from agentkit_client._server_loop.compiler.stopping import StopRule, should_stop, turn_limit
 from agentkit_client._server_loop.compiler.tools import guarded_tool_configs
 from agentkit_client._server_loop.compiler.worker import Job, Record
-from agentkit_client._server_loop.compiler.workflow import leave_settings
 from agentkit_client.wire import AgentConfig, GuardrailConfig
 
 
@@ -32,7 +30,6 @@ def lone_agent(
     config = model_settings(builder, agent)
     config.max_turns, termination = turn_limit(agent)
     config.tools = guarded_tool_configs(builder, agent)
-    add_check(builder, agent, config)
     config.callbacks = _callbacks(builder, agent)
     config.guardrails = answer_stages(builder, agent, as_text=as_text, in_swarm=in_swarm)
     if config.tools and (in_swarm or termination is not None):
@@ -42,16 +39,14 @@ def lone_agent(
         _enforce_timeout(config)
     if builder.profile.continues_cut_answers:
         _answer_once(config)
-    if not builder.profile.parses_text_arguments:
-        leave_settings(config, trusts_arguments=True)
     return config
 
 
 def model_settings(builder: Builder, agent: Agent[Any]) -> AgentConfig:
     instructions, thinking = agent.instructions, agent.thinking_budget_tokens
-    config = AgentConfig(
+    return AgentConfig(
         name=agent.name,
-        model=agent.model,
+        model=model_name(agent),
         base_url=literal(agent.base_url),
         instructions={"_worker_ref": builder.serve(Instructor(agent.name, instructions))}
         if callable(instructions)
@@ -62,10 +57,6 @@ def model_settings(builder: Builder, agent: Agent[Any]) -> AgentConfig:
         reasoning_effort=literal(agent.reasoning_effort),
         thinking_config={"enabled": True, "budgetTokens": thinking} if thinking else None,
     )
-    if agent.model_timeout:
-        builder.needs_amendment("model_timeout")
-        leave_settings(config, model_timeout=agent.model_timeout)
-    return config
 
 
 def _callbacks(builder: Builder, agent: Agent[Any]) -> list[dict[str, Any]]:

@@ -11,7 +11,7 @@ from agentkit_client._definition import names
 from agentkit_client._definition.agent import Agent
 from agentkit_client._server_loop.compiler.declarations import first_schema
 from agentkit_client._server_loop.compiler.rule_worker import Rule
-from agentkit_client._server_loop.compiler.rulings import Ruling, Verdict
+from agentkit_client._server_loop.record.rulings import Ruling, Verdict
 
 _NAME = "output_type"  # of the guardrail event that reports a misfit
 

@@ -2,15 +2,12 @@
 
 from collections.abc import Sequence
 
-from agentkit_client._server_loop.compiler.rulings import Ruling, Verdict
+from agentkit_client._server_loop.record.rulings import Ruling, Verdict
 from agentkit_client.results import ToolCall
 
 _NAME = "required_tools"  # of the guardrail event that reports it
 _REMINDERS = 3
 
-# The server frames every retry as a request to revise the answer, and a small model then revises
-# it and calls nothing. So a reminder goes without the frame; `loop/ask.js` has this pattern too.
-REMINDER = r"Call the tools? .+ now\. Answer after you have (?:its result|their results)"
 
 
 def early_answer(

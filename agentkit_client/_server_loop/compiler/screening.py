@@ -17,7 +17,7 @@ from agentkit_client._definition.guardrails import (
     patterns_of,
 )
 from agentkit_client._server_loop.compiler.rule_worker import SHARED
-from agentkit_client._server_loop.compiler.rulings import Ruling, Verdict
+from agentkit_client._server_loop.record.rulings import Ruling, Verdict
 from agentkit_client._server_loop.compiler.worker import Job, Record, call_with_text
 from agentkit_client.wire import AgentConfig
 

@@ -40,7 +40,7 @@ async def should_stop(rule: StopRule, turn: Turn, job: Job, record: Record) -> b
     return rule is not None and rule.is_met(await record.progress())
 
 
-class Gate(RuleWorker, frozen=True):
+class PipelineGate(RuleWorker, frozen=True):
     """Follows a step of a pipeline, and says whether the later steps run."""
 
     role = "gate"

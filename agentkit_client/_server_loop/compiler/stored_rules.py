@@ -30,13 +30,15 @@ def rules_of(blueprint: Blueprint) -> dict[str, Any]:
 def with_workers_of(blueprint: Blueprint, stored: Mapping[str, Any]) -> Blueprint:
     """`blueprint`, and each worker of another version that can be rebuilt from its rules."""
     lacking = {name: rules for name, rules in stored.items() if name not in blueprint.workers}
-    if not any(lacking.values()):
+    if not lacking:
         return blueprint
     encoder, workers = _Encoder(), dict(blueprint.workers)
-    for worker in blueprint.workers.values():
+    for worker in (*blueprint.workers.values(), *blueprint.retired_workers.values()):
         encoder.worker(worker)
     for name, rules in lacking.items():
-        if rules == _TRANSFER:
+        if name in blueprint.retired_workers:
+            workers[name] = blueprint.retired_workers[name]
+        elif rules == _TRANSFER:
             workers[name] = ToolWorker(Tool(transfer, name=name))
         elif rules:
             try:

@@ -8,11 +8,13 @@ from typing import Any
 import anyio
 import msgspec
 
+from agentkit_client.errors import DefinitionError
+from agentkit_client._server_loop.compiler.approval_check import finding
 from agentkit_client import _codec
 from agentkit_client._definition import names
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.context import ToolContext
-from agentkit_client._definition.escaping import inert, literal, user_arguments
+from agentkit_client._definition.escaping import hide_secret_references, literal, user_arguments
 from agentkit_client._definition.server_tools import ServerTool
 from agentkit_client._definition.signature import SchemaSignature
 from agentkit_client._definition.structure import (
@@ -27,9 +29,9 @@ from agentkit_client._server_loop.compiler.declarations import (
     wire_schema,
 )
 from agentkit_client._server_loop.compiler.guardrails import CallGuard, stage
-from agentkit_client._server_loop.compiler.plans import values as plan_values
+from agentkit_client._server_loop.record import plan_values
 from agentkit_client._server_loop.compiler.rule_worker import is_portable
-from agentkit_client._server_loop.compiler.rulings import Ruling, enforced, stored
+from agentkit_client._server_loop.record.rulings import Ruling, enforced, stored
 from agentkit_client._server_loop.compiler.screening import Screening
 from agentkit_client._server_loop.compiler.web_tools import server_settings
 from agentkit_client._server_loop.compiler.worker import Job, Record, is_module_level
@@ -82,7 +84,7 @@ def _function(builder: Builder, tool: Tool[..., Any]) -> ToolConfig:
 
 
 def _server_tool(builder: Builder, tool: ServerTool) -> ToolConfig:
-    settings = server_settings(tool)
+    settings = server_settings(tool) if builder.on_server else _former_settings(tool)
     return ToolConfig(
         name=tool.name,
         description=literal(tool.description or tool.name),
@@ -93,6 +95,14 @@ def _server_tool(builder: Builder, tool: ServerTool) -> ToolConfig:
     )
 
 
+def _former_settings(tool: ServerTool) -> dict[str, Any]:
+    """Those of a tool that no earlier release could have had matter to no earlier run."""
+    try:
+        return server_settings(tool)
+    except DefinitionError:
+        return {}
+
+
 def _called_agent(builder: Builder, agent: Agent[Any]) -> dict[str, Any]:
     """The server stores it by name and looks it up at each call, so the name follows its content.
 
@@ -100,7 +110,10 @@ def _called_agent(builder: Builder, agent: Agent[Any]) -> dict[str, Any]:
     """
     own = dataclasses.replace(builder, workers=[], credentials=())
     config = own.callee(agent)
-    config = own.renamed(config, names.alias(agent.name, names.digest(_codec.to_text(config))))
+    # Release 0.2.0 stored another workflow for the same content, which its runs still need.
+    salt = "stock" if builder.on_server and not builder.for_name else ""
+    digest = names.digest(salt + _codec.to_text(config))
+    config = own.renamed(config, names.alias(agent.name, digest))
     builder.workers.extend(own.workers)
     return {
         "agentConfig": msgspec.to_builtins(config),
@@ -140,6 +153,7 @@ class ToolWorker:
         if plan_values.is_operation(job.input):
             return await self._serve_plan(job, record)
         arguments = user_arguments(job.input)
+        approved_by = await self._approver(job, record, arguments)
         if job.metadata.get("is_edited"):
             ruling = await self._screen(job, record, arguments)
             _exactly_as_approved(ruling, arguments, is_edited=True)
@@ -148,7 +162,26 @@ class ToolWorker:
             if ruling.action:
                 raise PermissionError(f"the call was not made, as {ruling.message}")
             arguments = arguments if ruling.fixed is None else ruling.fixed
-        return await self._run(job, record, arguments, job.metadata.get("approved_by"))
+        return await self._run(job, record, arguments, approved_by)
+
+    async def _approver(self, job: Job, record: Record, arguments: dict[str, Any]) -> str | None:
+        """The run may have begun with a definition that asks for no approval of this tool."""
+        if "is_edited" in job.metadata:  # how a workflow of release 0.2.0 marks an approved call
+            return job.metadata.get("approved_by")
+        if self.tool.approval_required and (answer := await record.approval_of_turn()) is not None:
+            return str(answer["by"]) if answer.get("by") else None
+        await self._refuse_if_approval_is_needed(job, record, arguments)
+        return None
+
+    async def _refuse_if_approval_is_needed(
+        self, job: Job, record: Record, arguments: dict[str, Any]
+    ) -> None:
+        if self.tool.approval_required:
+            found = await finding(self.tool, arguments, await record.context(), job)
+            if found.get("needs_approval", True):
+                raise PermissionError(
+                    found.get("problem") or f"nobody approved this call of {self.name}"
+                )
 
     async def _serve_plan(self, job: Job, record: Record) -> dict[str, Any]:
         """The server checks nothing in a plan, and any client may have written it."""
@@ -164,15 +197,18 @@ class ToolWorker:
     async def _approval_in_plan(
         self, job: Job, record: Record, arguments: dict[str, Any]
     ) -> Mapping[str, Any]:
-        """A plan can put anything in a task's input, but only an amendment sets its metadata."""
+        """A plan can put anything in a task's input, but only release 0.2.0 set its metadata."""
         if job.metadata.get("has_verdict"):
             verdict = job.input["_verdict"]
             if "error" in verdict:
                 raise PermissionError(verdict["error"])
-            return dict(verdict.get("metadata") or {})
-        call = ToolCall(self.name, arguments)
-        if self.tool.approval_required and call not in await record.approved_calls():
-            raise PermissionError(f"nobody approved this call of {self.name}")
+            if verdict.get("metadata"):
+                return dict(verdict["metadata"])
+        elif self.tool.approval_required:
+            approved = [(call.name, call.args) for call in await record.approved_calls()]
+            if (self.name, arguments) in approved:
+                return {}
+        await self._refuse_if_approval_is_needed(job, record, arguments)
         return {}
 
     async def _screen(self, job: Job, record: Record, arguments: dict[str, Any]) -> Ruling:
@@ -198,7 +234,7 @@ class ToolWorker:
             output["_state_updates"] = _codec.sendable(updates)
         elif job.input.get("method") == self.name:
             output["_state_updates"] = {}  # with this key, the join keeps no copy of the result
-        return inert(output)
+        return hide_secret_references(output)
 
     async def _call(self, job: Job, call: Callable[[], Any]) -> Any:
         delay = _FIRST_RETRY_DELAY

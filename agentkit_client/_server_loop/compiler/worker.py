@@ -11,7 +11,7 @@ from agentkit_client._definition.context import ToolContext
 from agentkit_client._definition.handoffs import Turn
 from agentkit_client._definition.parameters import Annotations, signature_of
 from agentkit_client._definition.termination import Progress
-from agentkit_client._server_loop.compiler.rulings import Ruling
+from agentkit_client._server_loop.record.rulings import Ruling
 from agentkit_client.results import AgentResult, Decision, ToolCall
 from agentkit_client.wire import AgentConfig
 
@@ -34,7 +34,7 @@ class Job(Protocol):
 
     @property
     def metadata(self) -> Mapping[str, Any]:
-        """What our loop says about a tool call, beside its arguments."""
+        """What a workflow of release 0.2.0 says about a tool call, beside its arguments."""
 
     def should_stop(self) -> bool:
         """Whether nobody waits for the output any more. Any thread may ask."""
@@ -48,9 +48,6 @@ class Record(Protocol):
 
     async def context(self) -> ToolContext[Any]:
         """For a function of the user's. It may cost a request, to read the run's `private`."""
-
-    def with_deps(self, deps: object) -> "Record":
-        """The same, for a run that was given `deps` of its own."""
 
     async def prompt(self) -> str:
         """What the task's execution was asked."""
@@ -79,8 +76,11 @@ class Record(Protocol):
     async def other_calls(self, tool: str) -> int:
         """How many calls of `tool`, in the whole run, may come before the task."""
 
+    async def approval_of_turn(self) -> Mapping[str, Any] | None:
+        """The answer that let the calls of the task's turn run, if a person was asked."""
+
     async def approved_calls(self) -> Sequence[ToolCall]:
-        """What a person allowed at the execution's last pause."""
+        """What a person allowed at a plan's last pause."""
 
     async def choices(self) -> Sequence[str]:
         """What a person could select at the execution's last pause."""
@@ -104,25 +104,6 @@ class Worker(Protocol):
 
     async def handle(self, job: Job, record: Record) -> dict[str, Any]:
         """The task's output. An exception fails the task, and the server does not retry it."""
-
-
-@dataclass(frozen=True)
-class WorkerWithDeps:
-    """Serves the tasks of one run, which has a domain to itself."""
-
-    worker: Worker
-    deps: object
-
-    @property
-    def name(self) -> str:
-        return self.worker.name
-
-    @property
-    def portable(self) -> bool:
-        return False
-
-    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
-        return await self.worker.handle(job, record.with_deps(self.deps))
 
 
 async def call_with_text(function: Callable[..., Any], text: str, job: Job, record: Record) -> Any:

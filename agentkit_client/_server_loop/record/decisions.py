@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from agentkit_client._definition.escaping import user_arguments
-from agentkit_client._server_loop.compiler.approvals.reading import (
+from agentkit_client._server_loop.record.settlements import (
     Settlement,
-    is_gate,
+    is_settled_by_script,
     moment,
     settlement_in,
 )
-from agentkit_client._server_loop.compiler.calls import call_id
-from agentkit_client._server_loop.compiler.execution import HUMAN, Execution
+from agentkit_client._server_loop.record.calls import call_id
+from agentkit_client._server_loop.record.execution import HUMAN, Execution
 from agentkit_client._server_loop.record.pauses import calls_of_stock_pause
 from agentkit_client.results import Decision, ToolCall
 from agentkit_client.wire import TaskRecord
@@ -31,7 +31,7 @@ def decisions_at(execution: Execution, task: TaskRecord) -> Iterator[Decision]:
     """Those that one task has made final."""
     if settlement := settlement_in(task):
         yield from _settled(execution, settlement)
-    elif task.task_type == HUMAN and not is_gate(task.reference_task_name):
+    elif task.task_type == HUMAN and not is_settled_by_script(task.reference_task_name):
         yield from _answered(execution, task)
 
 

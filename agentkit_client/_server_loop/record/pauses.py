@@ -1,17 +1,18 @@
 """The pauses in a run's record."""
 
 from itertools import takewhile, zip_longest
+from math import inf
 from typing import Any, Literal, TypeAlias
 
 import msgspec
 
 from agentkit_client._definition.escaping import user_arguments
-from agentkit_client._server_loop.compiler.answers import members, model_turns, turn_of
-from agentkit_client._server_loop.compiler.approvals.reading import moment, terms_of
-from agentkit_client._server_loop.compiler.calls import call_id, invocations
-from agentkit_client._server_loop.compiler.execution import HUMAN, Execution
-from agentkit_client._server_loop.compiler.plans import values as plan_values
-from agentkit_client._server_loop.compiler.rulings import rulings_before
+from agentkit_client._server_loop.record.answers import members, model_turns, turn_of
+from agentkit_client._server_loop.record.settlements import moment, terms_of
+from agentkit_client._server_loop.record.calls import call_id, invocations
+from agentkit_client._server_loop.record.execution import HUMAN, Execution
+from agentkit_client._server_loop.record import plan_values
+from agentkit_client._server_loop.record.rulings import rulings_before
 from agentkit_client._server_loop.compiler.teams.router import DONE
 from agentkit_client.results import Pause, ToolCall
 from agentkit_client.wire import PendingTool, TaskRecord
@@ -20,10 +21,11 @@ _Kind: TypeAlias = Literal["approval", "question", "selection", "review"]
 
 
 def open_pauses(root: Execution) -> list[Pause]:
-    """At most one for each execution: the server shows only its first."""
+    """Oldest first, and at most one for each execution: the server shows only its first."""
     if root.status.ended:
         return []
-    return [pause for execution in root.walk() if (pause := pause_of(root.id, execution))]
+    pauses = filter(None, (pause_of(root.id, execution) for execution in root.walk()))
+    return sorted(pauses, key=lambda each: each.created_at.timestamp() if each.created_at else inf)
 
 
 def pause_of(root_id: str, execution: Execution) -> Pause | None:
@@ -48,7 +50,7 @@ def pause_of(root_id: str, execution: Execution) -> Pause | None:
 
 
 def calls_of_stock_pause(execution: Execution, task: TaskRecord) -> list[ToolCall]:
-    """What an approval without a gate asks about: all the calls of a turn, or of a plan's step."""
+    """What an approval in the server's own loop asks about: all the calls of a turn, or of a plan's step."""
     reference = task.reference_task_name
     if execution.is_plan:
         asked = plan_values.restored((task.input_data or {}).get("tool_calls") or [])

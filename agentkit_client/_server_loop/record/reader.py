@@ -3,8 +3,9 @@
 import contextlib
 from typing import Protocol
 
-from agentkit_client._server_loop.compiler.approvals.reading import is_gate
-from agentkit_client._server_loop.compiler.execution import HUMAN, OPEN, Execution
+from agentkit_client._server_loop.record.execution import unqualified
+from agentkit_client._server_loop.record.settlements import is_settled_by_script
+from agentkit_client._server_loop.record.execution import HUMAN, OPEN, Execution
 from agentkit_client.errors import AgentNotFoundError
 from agentkit_client.results import Status
 from agentkit_client.wire import AgentStatusResponse, ExecutionRecord, FullExecution
@@ -37,7 +38,7 @@ class TreeReader:
         execution.parent_name = parent.name if parent else None
         if _needs_details(execution):
             execution.tasks = (await self._source.get_full_execution(execution_id)).tasks
-        if execution.pending and not is_gate(execution.pending.task_ref_name):
+        if execution.pending and not is_settled_by_script(execution.pending.task_ref_name):
             await self._add_pause_time(execution)
         for task in execution.tasks:
             if child_id := task.sub_workflow_id:
@@ -47,7 +48,7 @@ class TreeReader:
         return execution
 
     async def _add_pause_time(self, execution: Execution) -> None:
-        """A record has no times, and only a gate's pause tells its own. Each is read once."""
+        """A record has no times, and only an approval of 0.2.0 tells its own. Each is read once."""
         for index, task in enumerate(execution.tasks):
             if task.task_type == HUMAN and task.status in OPEN and task.start_time is None:
                 if (key := (execution.id, index)) not in self._pause_times:
@@ -71,7 +72,7 @@ class TreeReader:
                 record = await self._source.get_execution(execution_id)
         return Execution(
             id=execution_id,
-            name=record.agent_name,
+            name=unqualified(record.agent_name),
             status=(state or record).status,
             input=record.input or {},
             output=record.output or (state and state.output) or {},

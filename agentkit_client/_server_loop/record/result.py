@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 
 from agentkit_client import _codec
-from agentkit_client._server_loop.compiler import answers, history
-from agentkit_client._server_loop.compiler.calls import Invocation, invocations
-from agentkit_client._server_loop.compiler.execution import Execution
-from agentkit_client._server_loop.compiler.loop.reading import OVER_BUDGET
-from agentkit_client._server_loop.compiler.start_data import start_data_in
+from agentkit_client._server_loop.record import answers, history
+from agentkit_client._server_loop.record.calls import Invocation, invocations
+from agentkit_client._server_loop.record.execution import Execution
+from agentkit_client._server_loop.record.replies import OVER_BUDGET
+from agentkit_client._server_loop.record.start_data import start_data_in
 from agentkit_client._server_loop.record.decisions import decisions_at, decisions_of, rejections
 from agentkit_client.results import AgentResult, Message, Status, TokenUsage, ToolCall, is_finished
 
@@ -65,9 +65,15 @@ def _finish(root: Execution) -> tuple[str | None, str | None]:
     return reason, None
 
 
+def earlier_messages(root: Execution) -> list[Message]:
+    """The history that the run was started with."""
+    in_prompt, _ = history.out_of_prompt(_codec.to_text(root.input.get("prompt") or ""))
+    return [*in_prompt, *history.from_wire(start_data_in(root.input).history)]
+
+
 def _messages(root: Execution, answer: str) -> list[Message]:
-    messages, prompt = history.out_of_prompt(_codec.to_text(root.input.get("prompt") or ""))
-    messages += history.from_wire(start_data_in(root.input).history)
+    messages = earlier_messages(root)
+    _, prompt = history.out_of_prompt(_codec.to_text(root.input.get("prompt") or ""))
     if prompt:
         messages.append(Message("user", prompt))
     messages += _tool_turns(root)

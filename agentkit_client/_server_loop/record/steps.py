@@ -10,13 +10,14 @@ from typing import Any, Literal
 
 import msgspec
 
+from agentkit_client._server_loop.record.execution import unqualified
 from agentkit_client import _codec
 from agentkit_client._definition.escaping import user_arguments
-from agentkit_client._server_loop.compiler import answers
-from agentkit_client._server_loop.compiler.calls import Invocation, call_id, invocations
-from agentkit_client._server_loop.compiler.execution import HUMAN, MODEL_CALL, OPEN, Execution
-from agentkit_client._server_loop.compiler.loop.reading import Reply, replies_in
-from agentkit_client._server_loop.compiler.rulings import verdicts_of
+from agentkit_client._server_loop.record import answers
+from agentkit_client._server_loop.record.calls import Invocation, call_id, invocations
+from agentkit_client._server_loop.record.execution import HUMAN, MODEL_CALL, OPEN, Execution
+from agentkit_client._server_loop.record.replies import Reply, replies_in
+from agentkit_client._server_loop.record.rulings import verdicts_of
 from agentkit_client._server_loop.record.decisions import decisions_at
 from agentkit_client._server_loop.watch.stalls import SERVER_TASKS
 from agentkit_client._transport import retry
@@ -94,7 +95,7 @@ async def _read(transport: Transport, execution_id: str, parent: Execution | Non
     workflow = await transport.fetch(call, _TimedWorkflow, retry=retry.if_transient)
     execution = _Detailed(
         id=execution_id,
-        name=workflow.workflow_name or "",
+        name=unqualified(workflow.workflow_name or ""),
         status=workflow.status,
         input={"prompt": (workflow.input or {}).get("prompt")},
         output=workflow.output or {},
@@ -137,7 +138,7 @@ def _steps_in(execution: Execution) -> Iterator[Step]:
         reference, child = task.reference_task_name, execution.child_of(task)
         verdicts = verdicts_of(task)
         if task.task_type == MODEL_CALL:
-            tries[place := reference.partition("__")[0]] += 1  # our loop retries in a new turn
+            tries[place := reference.partition("__")[0]] += 1  # 0.2.0 retried in a new turn
             yield _model_call(task, replies.get(id(task)), tries[place])
             if task.status == "COMPLETED":
                 del tries[place]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from agentkit_client._server_loop.compiler.execution import OPEN, Execution, is_idle
+from agentkit_client._server_loop.record.execution import OPEN, Execution, is_idle
 
 # The task types that the server runs by itself. Any other is a worker's name, even `SQL`.
 SERVER_TASKS = frozenset(
@@ -42,7 +42,6 @@ class Stalls:
         self._unchanged_since: dict[OpenTask, float] = {}
         self._idle_since: dict[tuple[str, int], float] = {}
         self._stalled: tuple[OpenTask, ...] = ()
-        self._reported: tuple[OpenTask, ...] = ()
 
     def on_record(self, root: Execution, now: float) -> None:
         tasks, idle = [], []
@@ -54,17 +53,6 @@ class Stalls:
         long_ago = now - self._patience
         self._stalled = tuple(task for task in tasks if self._unchanged_since[task] <= long_ago)
         self.overdue = tuple(key[0] for key in idle if self._idle_since[key] <= long_ago)
-
-    def unreported(self) -> list[OpenTask]:
-        """The tasks that have not changed for too long, and that nothing was done about."""
-        return [task for task in self._stalled if task not in self._reported]
-
-    def mark_reported(self, task: OpenTask) -> None:
-        self._reported = (*(each for each in self._reported if each in self._stalled), task)
-
-    def forget(self, task: OpenTask) -> None:
-        """It was handed back, so the next claim of it starts with a clean slate."""
-        self._unchanged_since.pop(task, None)
 
     def missing_workers(self) -> set[str]:
         return {task.name for task in self._stalled if task.status == "SCHEDULED"}

@@ -5,7 +5,7 @@ A streamed event is passed on only if the record turns out to know nothing of it
 model's passing error or an event that a worker pushed.
 """
 
-import re
+from typing import Any
 from collections.abc import Sequence
 
 import msgspec
@@ -14,8 +14,8 @@ from agentkit_client import _codec
 from agentkit_client._definition import names
 from agentkit_client._definition.escaping import user_arguments
 from agentkit_client._run.feed import MAX_BYTES, MAX_EVENTS, Feed
-from agentkit_client._server_loop.compiler.calls import invocations
-from agentkit_client._server_loop.compiler.execution import OPEN, Execution
+from agentkit_client._server_loop.record.calls import invocations
+from agentkit_client._server_loop.record.execution import OPEN, Execution
 from agentkit_client._server_loop.record.events import EventKey, recorded_events
 from agentkit_client.events import (
     ErrorEvent,
@@ -28,8 +28,6 @@ from agentkit_client.events import (
 )
 from agentkit_client.wire import ServerEvent
 
-_MAY_BE_ON_RECORD = frozenset({"tool_call", "tool_result", "handoff"})
-_TASK_REFERENCE = re.compile(r"\w+_\w+")
 
 
 class Timeline:
@@ -37,76 +35,30 @@ class Timeline:
 
     def __init__(self, feed: Feed) -> None:
         self._feed = feed
-        self._agent_name = ""
         self._published: set[EventKey] = set()
-        self._held: list[tuple[ServerEvent, int]] = []
-        self._held_bytes = 0
-        self._final: _Coverage | None = None
-        self._has_passed_on = False
+        self._heard: set[int] = set()
+        self._held: list[ServerEvent] = []
 
     @property
     def held(self) -> int:
         """How many streamed events wait to be compared with the record."""
         return len(self._held)
 
-    @property
-    def has_streamed_events(self) -> bool:
-        """Whether any event so far has, or may have, the stream as its only source."""
-        return self._has_passed_on or bool(self._held)
-
-    @property
-    def is_full(self) -> bool:
-        """Whether the stream should wait for a record; what it releases must fit in the feed."""
-        return len(self._held) >= MAX_EVENTS // 2 or self._held_bytes >= MAX_BYTES // 2
-
-    def on_streamed(self, streamed: Sequence[tuple[ServerEvent, int]]) -> None:
-        """Take in events, each with its size."""
-        if self._final:
-            self._settle(streamed, self._final)
-            return
-        for event, size in streamed:
-            if self._held or self._needs_record(event):
-                self._held.append((event, size))
-                self._held_bytes += size
-            elif translated := _translate(event, self._feed.execution_id, self._agent_name):
-                self._has_passed_on = True
-                self._feed.publish(translated, size)
+    def hold(self, event: ServerEvent) -> None:
+        """A new connection replays the events of the last one."""
+        if (fingerprint := hash(msgspec.json.encode(event))) not in self._heard:
+            self._heard.add(fingerprint)
+            self._held.append(event)
 
     def on_record(self, root: Execution, held_before: int) -> bool:
         """Take in a record that was asked for after `held_before` events. True if it has news."""
-        self._agent_name = root.agent_name
-        known = len(self._published)
-        for key, event in recorded_events(root):
-            if key not in self._published:
-                self._published.add(key)
-                self._feed.publish(event, _size_of(event))
-        coverage = _Coverage(root)
-        if root.status.ended:
-            self._final, held_before = coverage, len(self._held)
-        released, self._held = self._held[:held_before], self._held[held_before:]
-        self._held_bytes = sum(size for _, size in self._held)
-        self._settle(released, coverage)
-        return len(self._published) > known
-
-    def _needs_record(self, event: ServerEvent) -> bool:
-        if event.execution_id not in (self._feed.execution_id, None):
-            return True  # for its agent's name
-        if event.type == "thinking":
-            return isinstance(event.content, str) and bool(_TASK_REFERENCE.fullmatch(event.content))
-        return event.type in _MAY_BE_ON_RECORD or (event.type == "error" and bool(event.tool_name))
-
-    def _settle(self, streamed: Sequence[tuple[ServerEvent, int]], coverage: "_Coverage") -> None:
-        """Pass streamed events on, but for those that the record speaks for."""
-        events, sizes = [], []
-        for event, size in streamed:
-            execution_id = event.execution_id or self._feed.execution_id
-            if not coverage.covers(event, execution_id):
-                agent_name = coverage.agent_names.get(execution_id, self._agent_name)
-                if translated := _translate(event, execution_id, agent_name):
-                    events.append(translated)
-                    sizes.append(size)
-        self._has_passed_on |= bool(events)
-        self._feed.publish_all(events, sizes)
+        recorded = {key: each for key, each in recorded_events(root) if key not in self._published}
+        self._published.update(recorded)
+        streamed = map(_Coverage(root).passed_on, self._held[:held_before])
+        del self._held[:held_before]
+        for event in (*recorded.values(), *filter(None, streamed)):
+            self._feed.publish(event, len(msgspec.json.encode(event)))
+        return bool(recorded)
 
 
 class _Coverage:
@@ -115,23 +67,21 @@ class _Coverage:
     def __init__(self, root: Execution) -> None:
         self._root = root
         self._executions = {execution.id: execution for execution in root.walk()}
-        self.agent_names = {key: each.agent_name for key, each in self._executions.items()}
         self._names: dict[str, set[str]] = {}
 
-    def covers(self, event: ServerEvent, execution_id: str) -> bool:
-        execution = self._executions.get(execution_id)
-        if execution is None:  # a child so new that a later record will tell
-            return self._root.has_members and event.type in (
-                *_MAY_BE_ON_RECORD,
-                "thinking",
-                "error",
-            )
+    def passed_on(self, event: ServerEvent) -> Event | None:
+        execution = self._executions.get(event.execution_id or self._root.id)
+        if execution is None or self._covers(event, execution):
+            return None
+        return _translate(event, {"execution_id": execution.id, "agent_name": execution.agent_name})
+
+    def _covers(self, event: ServerEvent, execution: Execution) -> bool:
         if event.type == "handoff":
             return execution.has_members
-        known = self._names.get(execution_id) or self._names_in(execution)
+        known = self._names_in(execution)
         if event.type == "thinking":
             return str(event.content).lower() in known
-        if event.type in _MAY_BE_ON_RECORD:
+        if event.type in ("tool_call", "tool_result"):
             return (event.tool_name or "").lower() in known
         return event.type == "error" and _is_told_otherwise(execution, event.tool_name or "")
 
@@ -145,12 +95,6 @@ class _Coverage:
         return self._names[execution.id]
 
 
-def _size_of(event: Event) -> int:
-    """Only a call's arguments and its outcome can be large."""
-    is_of_call = isinstance(event, ToolCallEvent | ToolResultEvent)
-    return len(msgspec.json.encode(event)) if is_of_call else 0
-
-
 def _is_told_otherwise(execution: Execution, reference: str) -> bool:
     """Whether a failure is a call's `error` or the run's `reason`, rather than a passing one."""
     if invocation := invocations(execution).get(reference):
@@ -160,28 +104,16 @@ def _is_told_otherwise(execution: Execution, reference: str) -> bool:
     return is_ours or reference == "workflow"  # the end of a member
 
 
-def _translate(event: ServerEvent, execution_id: str, agent_name: str) -> Event | None:
-    match event.type:
-        case "thinking":
-            text = _codec.to_text(event.content or "")
-            return ThinkingEvent(execution_id=execution_id, agent_name=agent_name, text=text)
-        case "tool_call":
-            return ToolCallEvent(
-                execution_id=execution_id,
-                agent_name=agent_name,
-                name=event.tool_name or "",
-                args=user_arguments(event.args) if isinstance(event.args, dict) else {},
-            )
-        case "tool_result":
-            return ToolResultEvent(
-                execution_id=execution_id,
-                agent_name=agent_name,
-                name=event.tool_name or "",
-                result=event.result,
-            )
-    where = {"execution_id": execution_id, "agent_name": agent_name}
+def _translate(event: ServerEvent, where: dict[str, Any]) -> Event | None:
     text = _codec.to_text(event.content or "")
     match event.type:
+        case "thinking":
+            return ThinkingEvent(text=text, **where)
+        case "tool_call":
+            args = user_arguments(event.args) if isinstance(event.args, dict) else {}
+            return ToolCallEvent(name=event.tool_name or "", args=args, **where)
+        case "tool_result":
+            return ToolResultEvent(name=event.tool_name or "", result=event.result, **where)
         case "handoff" | "subagent_start":
             return HandoffEvent(target=event.target or "", **where)
         case "error":

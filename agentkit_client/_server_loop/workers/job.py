@@ -9,7 +9,7 @@ import anyio
 import anyio.to_thread
 
 from agentkit_client._run.supervisor import BackgroundCall, Supervisor
-from agentkit_client._server_loop.compiler.calls import call_id
+from agentkit_client._server_loop.record.calls import call_id
 from agentkit_client.wire._tasks import Task
 
 

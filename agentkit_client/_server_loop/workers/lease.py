@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 import anyio
 
 from agentkit_client._conductor.engine_api import EngineApi
-from agentkit_client._definition.escaping import inert
+from agentkit_client._definition.escaping import hide_secret_references
 from agentkit_client._server_loop.workers.lease_state import LEASE_SECONDS, RENEW_EVERY, LeaseState
 from agentkit_client._transport import retry
 from agentkit_client.errors import AgentAuthError, AgentError
@@ -37,15 +37,15 @@ def new_worker_id() -> str:
     return WORKER_PREFIX + uuid.uuid4().hex[:12]
 
 
-def requeue(execution_id: str, task_id: str, worker_id: str) -> TaskUpdate:
-    """The update that offers a task to any worker at once."""
+def requeue(execution_id: str, task_id: str, worker_id: str, delay: int = 0) -> TaskUpdate:
+    """The update that offers a task to any worker."""
     return TaskUpdate(
         workflow_instance_id=execution_id,
         task_id=task_id,
         worker_id=worker_id,
         status="IN_PROGRESS",
         output_data={},
-        callback_after_seconds=0,
+        callback_after_seconds=delay,
     )
 
 
@@ -102,10 +102,10 @@ class Lease:
     def end(self) -> None:
         self._ended.set()
 
-    async def hand_back(self) -> None:
+    async def hand_back(self, delay: int = 0) -> None:
         self.end()
         await self._renewals_returned()
-        update = requeue(self._task.workflow_instance_id, self._task.task_id, self._worker_id)
+        update = requeue(self._task.workflow_instance_id, self._task.task_id, self._worker_id, delay)
         await self._persist(partial(self._send, update))
 
     async def complete(self, output: dict[str, Any]) -> None:
@@ -113,7 +113,7 @@ class Lease:
 
     async def fail(self, message: str) -> None:
         # Terminal, or the server would run the tool twice more. The model sees only the output.
-        message = inert(message)
+        message = hide_secret_references(message)
         await self.conclude(
             self._update(
                 status="FAILED_WITH_TERMINAL_ERROR",

@@ -5,20 +5,24 @@ import contextlib
 import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import anyio
 
+from agentkit_client._server_loop.workers.lineage import Lineage, Lineages
+from agentkit_client._server_loop.workers.service import Service, service_for
+from agentkit_client._server_loop.workers.view import TaskView
+from agentkit_client._conductor.client import AgentClient
+from collections.abc import Sequence
 from agentkit_client import _codec
 from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._definition import names
-from agentkit_client._definition.escaping import inert
+from agentkit_client._definition.escaping import hide_secret_references
 from agentkit_client._run import metrics
 from agentkit_client._run.limits import Limits
 from agentkit_client._run.supervisor import Supervisor, as_exception, describe
 from agentkit_client._server_loop.compiler.worker import Job, Record, Worker
 from agentkit_client._server_loop.workers.job import TaskJob, Threads
-from agentkit_client._server_loop.workers.launches import Launches
 from agentkit_client._server_loop.workers.lease import Lease, new_worker_id
 from agentkit_client._server_loop.workers.telemetry import causes, handle_observed, log_failure
 from agentkit_client.errors import AgentAPIError, AgentError, RuntimeClosedError
@@ -27,10 +31,12 @@ from agentkit_client.wire._tasks import Task, TaskUpdate
 logger = logging.getLogger("agentkit_client.workers")
 
 T = TypeVar("T")
+Report: TypeAlias = Callable[[], Awaitable[None]]
 
 _FINAL_REPORT_TIMEOUT = 5.0  # for reporting to a server that is down while we close
 _KEEP_OUTCOME = 15.0  # ample for the polls that are under way to return
 _KEEP_LATE_OUTCOME = 600.0  # ample for a lost claim to be found and offered again
+_LEFT_TO_OTHERS = 1  # seconds before another agent's task is offered again
 _CANCELLED = ("TERMINATED", "TIMED_OUT")
 _STATUS_TIMEOUT = 3.0  # the next renewal asks again
 _SIGN_OF_LIFE = 5.0  # for two renewals, and well within the time after which a claim is an orphan
@@ -40,21 +46,14 @@ class Runner:
     """Leases each task, runs its worker once and reports the outcome."""
 
     def __init__(
-        self,
-        engine: EngineApi,
-        supervisor: Supervisor,
-        limits: Limits,
-        launches: Launches,
-        record_of: Callable[[Job], Record],
-        on_begin: Callable[[str], None],
+        self, client: AgentClient, engine: EngineApi, supervisor: Supervisor, limits: Limits
     ) -> None:
+        self.lineages = Lineages(engine, limits.stall_after)
+        self._client = client
         self.worker_id = new_worker_id()
         self._engine = engine
         self._supervisor = supervisor
         self._capacity = limits.max_tool_calls
-        self._launches = launches
-        self._record_of = record_of
-        self._on_begin = on_begin
         self._threads = Threads(limits.max_threads, supervisor)
         self._jobs: dict[str, tuple[TaskJob, Lease]] = {}
         self._outcomes: dict[str, TaskUpdate] = {}
@@ -79,9 +78,9 @@ class Runner:
             await self._job_ended.wait()
 
     def accept(
-        self, task: Task, worker: Worker | None, poll_returned: Callable[[], Awaitable[None]]
+        self, task: Task, services: Sequence[Service], poll_returned: Callable[[], Awaitable[None]]
     ) -> None:
-        """Run `task`, or with no worker hand it back.
+        """Run `task`, or hand it back if none of the services is for its agent.
 
         A task comes twice if an outage outlasts its lease, or if a busy server takes it for lost.
         """
@@ -92,7 +91,7 @@ class Runner:
         job = TaskJob(task, self._threads)
         lease = Lease(self._engine, task, self.worker_id, poll_returned)
         self._jobs[task.task_id] = job, lease
-        self._supervisor.spawn(partial(self._run_and_report, task, job, lease, worker))
+        self._supervisor.spawn(partial(self._run_and_report, task, job, lease, services))
 
     async def drain(self, grace: anyio.CancelScope) -> None:
         """Wait for the jobs; those that outlast the grace are cancelled and handed back."""
@@ -112,20 +111,11 @@ class Runner:
             await self._job_ended.wait()
 
     async def _run_and_report(
-        self, task: Task, job: TaskJob, lease: Lease, worker: Worker | None
+        self, task: Task, job: TaskJob, lease: Lease, services: Sequence[Service]
     ) -> None:
         try:
-            report: Callable[[], Awaitable[None]] = lease.hand_back
-            if outcome := self._outcomes.get(task.task_id):
-                report = partial(lease.conclude, outcome)
-            elif worker is not None and lease.may_have_a_holder and await self._is_held(lease):
-                return
-            elif worker is not None and not (lease.may_have_a_holder and self._draining.is_set()):
-                self._supervisor.spawn(partial(self._keep, job, lease))
-                await self._report(lease.take)
-                self._on_begin(job.execution_id)
-                report = await self._work(worker, task, job, lease)
-            await self._report(report)
+            if report := await self._attend(task, job, lease, services):
+                await self._report(report)
         except AgentError as error:
             logger.warning("cannot report on %r: %s", task.task_type, error)
             if isinstance(error, AgentAPIError) and error.status != 404:
@@ -141,6 +131,26 @@ class Runner:
             del self._jobs[task.task_id]
             self._job_ended.set()
             self._job_ended = anyio.Event()
+
+    async def _attend(
+        self, task: Task, job: TaskJob, lease: Lease, services: Sequence[Service]
+    ) -> Report | None:
+        if outcome := self._outcomes.get(task.task_id):
+            return partial(lease.conclude, outcome)
+        if not services:
+            return lease.hand_back
+        lineage = None
+        with contextlib.suppress(AgentError):
+            lineage = await self._report(partial(self.lineages.of, job.execution_id))
+        if not (lineage and (service := service_for(lineage, services))):
+            return partial(lease.hand_back, delay=_LEFT_TO_OTHERS)
+        if lease.may_have_a_holder and await self._is_held(lease):
+            return None
+        if lease.may_have_a_holder and self._draining.is_set():
+            return lease.hand_back
+        self._supervisor.spawn(partial(self._keep, job, lease))
+        await self._report(lease.take)
+        return await self._work(service, lineage, task, job, lease)
 
     async def _is_held(self, lease: Lease) -> bool:
         """Whether the process that had the task before us gives a sign of life."""
@@ -172,14 +182,17 @@ class Runner:
                     job.interrupt()
 
     async def _work(
-        self, worker: Worker, task: Task, job: TaskJob, lease: Lease
-    ) -> Callable[[], Awaitable[None]]:
+        self, service: Service, lineage: Lineage, task: Task, job: TaskJob, lease: Lease
+    ) -> Report:
         """Run the worker, and say what to report. A call that we cut short has no outcome."""
+        worker = service.worker
+        # The server sends the secrets of every agent that has a tool of this name.
+        job.credentials = {k: v for k, v in job.credentials.items() if k in service.secrets}
+        record = TaskView(self._client, self._engine, job, lineage, service.deps)
         try:
             with job.scope:
-                await self._launches.until_recorded(job)
-                record = self._record_of(job)
-                output = await handle_observed(worker, task, job, record, self._engine)
+                await self.lineages.until_recorded(lineage)
+                output = await handle_observed(worker, task, job, record, lineage[-1].id)
                 if not job.was_told_to_stop:
                     return partial(lease.complete, output)
             return lease.hand_back
@@ -203,7 +216,7 @@ class Runner:
 async def _report_refusal(lease: Lease, name: str, error: AgentError) -> None:
     """A model that is told that an action failed may ask for it again."""
     if lease.outcome and lease.outcome.status == "COMPLETED" and not names.is_added(name):
-        await lease.complete({"result": _codec.unsent(inert(f"the server refused it: {error}"))})
+        await lease.complete({"result": _codec.unsent(hide_secret_references(f"the server refused it: {error}"))})
     else:
         await lease.fail(f"its result was refused: {error}")
 

@@ -19,14 +19,14 @@ logger = logging.getLogger("agentkit_client.workers")
 
 
 async def handle_observed(
-    worker: Worker, task: Task, job: Job, record: Record, engine: EngineApi
+    worker: Worker, task: Task, job: Job, record: Record, root_id: str
 ) -> dict[str, Any]:
     if names.is_added(worker.name):
         return await worker.handle(job, record)
     metrics.on_tool_begun(worker.name, task.queue_wait_time)
     began = time.monotonic()
     try:
-        output = await _handle_traced(worker, job, record, engine)
+        output = await _handle_traced(worker, job, record, root_id)
     except BaseException as error:
         metrics.on_tool_ended(worker.name, time.monotonic() - began, error)
         raise
@@ -60,19 +60,11 @@ def causes(error: BaseException) -> list[BaseException]:
 
 
 async def _handle_traced(
-    worker: Worker, job: Job, record: Record, engine: EngineApi
+    worker: Worker, job: Job, record: Record, root_id: str
 ) -> dict[str, Any]:
     if not _tracing.is_on():
         return await worker.handle(job, record)
-    run = await _run_of(job.execution_id, engine)
+    run = _tracing.open_runs.get(root_id)
     with _tracing.tool_span(worker.name, job.call_id, user_arguments(job.input), run) as output:
         output.update(await worker.handle(job, record))
     return output
-
-
-async def _run_of(execution_id: str | None, engine: EngineApi) -> _tracing.RunTrace | None:
-    """A task names only its own execution, which may be that of a team's member."""
-    with contextlib.suppress(AgentError):
-        while execution_id and _tracing.open_runs and execution_id not in _tracing.open_runs:
-            execution_id = (await engine.workflow(execution_id, tasks=False)).parent_workflow_id
-    return _tracing.open_runs.get(execution_id or "")

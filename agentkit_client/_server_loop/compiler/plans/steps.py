@@ -5,12 +5,13 @@ from typing import Any, TypeAlias
 
 import msgspec
 
+from agentkit_client._server_loop.compiler.blueprint import Json
 from agentkit_client import _codec
 from agentkit_client._definition import names
 from agentkit_client._definition.escaping import literal, wire_parameter
 from agentkit_client._definition.plan import Generate, Op, Plan, Ref, Step, layers_of
 from agentkit_client._server_loop.compiler.plans.parsing import Hook
-from agentkit_client._server_loop.compiler.plans.values import (
+from agentkit_client._server_loop.record.plan_values import (
     AMBIENT,
     APPROVAL_TOOL,
     ARGUMENTS,
@@ -18,7 +19,6 @@ from agentkit_client._server_loop.compiler.plans.values import (
 )
 from agentkit_client.errors import DefinitionError
 
-Json: TypeAlias = dict[str, Any]
 _APPROVAL_SCHEMA = {
     "type": "object",
     "required": ["approved"],

@@ -5,17 +5,17 @@ from typing import Any
 
 import msgspec
 
+from agentkit_client._server_loop.compiler.builder import model_name
 from agentkit_client import _codec
 from agentkit_client._definition.agent import Agent
-from agentkit_client._definition.escaping import inert, literal
+from agentkit_client._definition.escaping import hide_secret_references, literal
 from agentkit_client._definition.plan import PlannerDocument
 from agentkit_client._definition.structure import tools_of
-from agentkit_client._server_loop.compiler.approvals.check import add_check
 from agentkit_client._server_loop.compiler.builder import Builder, pipeline
-from agentkit_client._server_loop.compiler.plans import values as plan_values
+from agentkit_client._server_loop.record import plan_values
 from agentkit_client._server_loop.compiler.plans.parsing import read_plan
 from agentkit_client._server_loop.compiler.plans.steps import wire_plan
-from agentkit_client._server_loop.compiler.plans.values import APPROVAL_TOOL
+from agentkit_client._server_loop.record.plan_values import APPROVAL_TOOL
 from agentkit_client._server_loop.compiler.rule_worker import NO_PREVIOUS_OUTPUT, SHARED, RuleWorker
 from agentkit_client._server_loop.compiler.tools import tool_configs
 from agentkit_client._server_loop.compiler.web_tools import document_settings
@@ -37,9 +37,9 @@ def plan_execute(builder: Builder, team: Agent[Any]) -> AgentConfig:
     ours = [ToolConfig(name=value, description=_RESERVED, tool_type="worker")]
     if any(tool.approval_required for tool in tools):
         ours.append(ToolConfig(name=APPROVAL_TOOL, description=_RESERVED, tool_type="human"))
-    config = AgentConfig(
+    return AgentConfig(
         name=team.name,
-        model=team.model,
+        model=model_name(team),
         strategy=team.strategy,
         tools=[*tools, *ours],
         planner=planner,
@@ -49,9 +49,6 @@ def plan_execute(builder: Builder, team: Agent[Any]) -> AgentConfig:
         planner_context=[_note(team, item) for item in team.planner_context],
         timeout_seconds=_NO_TIMEOUT,
     )
-    if check := add_check(builder, team, config):  # only a tool's tasks share the run's domain
-        config.tools.append(ToolConfig(name=check, description=_RESERVED, tool_type="worker"))
-    return config
 
 
 def _checked_planner(builder: Builder, team: Agent[Any]) -> AgentConfig:
@@ -135,7 +132,7 @@ class FallbackGuard(RuleWorker, frozen=True):
         if any(each.verdict == "rejected" for each in decisions):
             raise PermissionError("a call of the plan was rejected")
         refusals = [_told_to_model(each) for each in decisions if each.verdict != "approved"]
-        return {"result": inert("\n".join(refusals)) or NO_PREVIOUS_OUTPUT}
+        return {"result": hide_secret_references("\n".join(refusals)) or NO_PREVIOUS_OUTPUT}
 
 
 def _told_to_model(decision: Decision) -> str:

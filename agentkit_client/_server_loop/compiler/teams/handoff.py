@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from agentkit_client._server_loop.compiler.blueprint import Json
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.escaping import literal
 from agentkit_client._definition.strategy import Strategy
@@ -12,7 +13,6 @@ from agentkit_client._definition.structure import (
     summary_of,
     tools_of,
 )
-from agentkit_client._server_loop.compiler.approvals.check import add_check
 from agentkit_client._server_loop.compiler.builder import (
     DEFAULT_MAX_TURNS,
     Builder,
@@ -31,15 +31,6 @@ from agentkit_client._server_loop.compiler.teams.pipelines import then_synthesis
 from agentkit_client._server_loop.compiler.teams.router import DONE, member_names, members_named
 from agentkit_client._server_loop.compiler.tools import guarded_tool_configs
 from agentkit_client._server_loop.compiler.worker import Job, Record
-from agentkit_client._server_loop.compiler.workflow import (
-    Json,
-    find,
-    leave_settings,
-    need,
-    redirect,
-    ref,
-    settings_of,
-)
 from agentkit_client.wire import AgentConfig
 
 _COORDINATOR = """You are a coordinator. Read the conversation, and choose the agent to act next:
@@ -47,7 +38,6 @@ _COORDINATOR = """You are a coordinator. Read the conversation, and choose the a
 {roster}
 
 Reply with that agent's name alone, or with {done} if the request has been met."""
-_SETTINGS = ("base_url", "temperature", "reasoning_effort", "thinking_budget_tokens")
 
 
 def handoff(builder: Builder, team: Agent[Any]) -> AgentConfig:
@@ -56,7 +46,6 @@ def handoff(builder: Builder, team: Agent[Any]) -> AgentConfig:
     config.max_turns, termination = turn_limit(team)
     if tools_of(team):  # the members become transfer tools, and the one that is called answers
         config.tools = guarded_tool_configs(builder, team)
-        add_check(builder, team, config)
         config.agents = [builder.config(answering_for(member, team)) for member in team.agents]
         return config
     config.agents = [builder.passed_on(member) for member in team.agents]
@@ -68,42 +57,7 @@ def handoff(builder: Builder, team: Agent[Any]) -> AgentConfig:
         termination = None
     if termination is not None or model_callbacks(team):
         config = _with_own_coordinator(builder, team, config, termination)
-    if builder.profile.ignores_coordinator_settings:
-        _note_settings(builder, team, config)
     return then_synthesis(builder, team, config) if writes_itself else config
-
-
-def _note_settings(builder: Builder, team: Agent[Any], config: AgentConfig) -> None:
-    given = [field for field in _SETTINGS if getattr(team, field) is not None]
-    if not (given or callable(team.instructions)):
-        return
-    builder.needs_amendment(f"a coordinator's {given[0] if given else 'instructions function'}")
-    inputs = {
-        "baseUrl": config.base_url,
-        "temperature": config.temperature,
-        "reasoningEffort": config.reasoning_effort,
-        "thinkingTokenLimit": team.thinking_budget_tokens,
-        # The server gives a coordinator 4096, all of which might go into thinking.
-        "maxTokens": team.thinking_budget_tokens and (team.max_tokens or DEFAULT_MAX_TOKENS),
-    }
-    leave_settings(config, coordinator={k: v for k, v in inputs.items() if v is not None})
-
-
-def pass_settings_to_coordinator(workflow: Json) -> None:
-    """The coordinator is a workflow of its own, which the team's tasks are out of reach of."""
-    if (inputs := settings_of(workflow).get("coordinator")) is None:
-        return
-    tasks, name = workflow["tasks"], workflow["name"]
-    if summing_up := find(tasks, f"{name}_final"):
-        summing_up["inputParameters"] |= inputs
-    chooser = find(tasks, f"{name}_router")
-    if chooser is None or chooser["type"] != "SUB_WORKFLOW":  # ours, which is a member
-        return
-    coordinator = chooser["subWorkflowParam"]["workflowDefinition"]
-    need(coordinator["tasks"], f"{name}_router_llm")["inputParameters"] |= inputs
-    if find(tasks, f"{name}_instructions"):
-        chooser["inputParameters"]["instructions"] = ref(f"{name}_instructions")
-        redirect(coordinator, ref(f"{name}_instructions"), "${workflow.input.instructions}")
 
 
 def _with_own_coordinator(
@@ -121,7 +75,7 @@ def _with_own_coordinator(
         instructions = literal(f"{team.instructions}\n\n{duty}" if team.instructions else duty)
     coordinator = AgentConfig(
         name=team.name,
-        model=team.model,
+        model=config.model,
         instructions=instructions,
         base_url=config.base_url,
         temperature=config.temperature,
@@ -130,7 +84,6 @@ def _with_own_coordinator(
         max_tokens=config.max_tokens if config.thinking_config else None,
         callbacks=observer_tasks(builder, team.name, model_callbacks(team)),
     )
-    leave_settings(coordinator, model_timeout=team.model_timeout)
     return msgspec.structs.replace(
         config,
         strategy=Strategy.ROUTER,

@@ -10,7 +10,7 @@ from agentkit_client._definition.strategy import Strategy
 from agentkit_client._server_loop.compiler.builder import Builder, answering_for, pipeline
 from agentkit_client._server_loop.compiler.callbacks import model_callbacks
 from agentkit_client._server_loop.compiler.lone_agent import lone_agent, model_settings
-from agentkit_client._server_loop.compiler.stopping import Gate
+from agentkit_client._server_loop.compiler.stopping import PipelineGate
 from agentkit_client.wire import AgentConfig
 
 _SYNTHESIS = (
@@ -29,8 +29,7 @@ def _step(builder: Builder, member: Agent[Any]) -> AgentConfig:
     if member.gate is None:
         return builder.passed_on(member)
     config = builder.passed_on(member.replace(gate=None))
-    config.gate = {"taskName": builder.serve(Gate(member.name, member.gate))}
-    builder.needs_amendment("a gate")  # after one, the server's own steps pass on no state
+    config.gate = {"taskName": builder.serve(PipelineGate(member.name, member.gate))}
     return config
 
 

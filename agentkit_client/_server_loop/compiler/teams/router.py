@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from agentkit_client._server_loop.compiler.builder import model_name
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.strategy import Strategy
 from agentkit_client._server_loop.compiler.builder import (
@@ -38,7 +39,7 @@ def routed_loop(
 ) -> AgentConfig:
     return AgentConfig(
         name=team.name,
-        model=team.model or "openai/unused",  # the server insists on one, and never calls it
+        model=model_name(team) or "openai/unused",  # the server insists on one, and never calls it
         strategy=Strategy.ROUTER,
         router={"taskName": builder.serve(director)},
         agents=members,

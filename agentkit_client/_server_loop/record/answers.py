@@ -6,16 +6,16 @@ from typing import Any
 
 from agentkit_client import _codec
 from agentkit_client._definition.handoffs import Turn
-from agentkit_client._server_loop.compiler.calls import invocations
-from agentkit_client._server_loop.compiler.execution import Execution
-from agentkit_client._server_loop.compiler.loop.reading import (
+from agentkit_client._server_loop.record.calls import invocations
+from agentkit_client._server_loop.record.execution import Execution
+from agentkit_client._server_loop.record.replies import (
     OVER_BUDGET,
     Reply,
     is_over_budget,
     replies_in,
 )
-from agentkit_client._server_loop.compiler.plans import values as plan_values
-from agentkit_client._server_loop.compiler.rulings import rulings_before, rulings_of
+from agentkit_client._server_loop.record import plan_values
+from agentkit_client._server_loop.record.rulings import rulings_before, rulings_of
 from agentkit_client.results import ModelUsage, Status, TokenUsage, ToolCall, is_finished
 
 _NO_ANSWER = ("TOOL_CALLS", "EMPTY", "ERROR", OVER_BUDGET)

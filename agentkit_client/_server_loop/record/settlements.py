@@ -1,4 +1,8 @@
-"""Reads what a gate asks, and what it has settled, from a record."""
+"""Reads the approvals of a workflow that release 0.2.0 stored.
+
+There a script after the pause settles each call by itself, where the server's own loop takes one
+verdict for a whole turn.
+"""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -6,7 +10,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from agentkit_client._server_loop.compiler.execution import Execution
+from agentkit_client._server_loop.record.execution import Execution
 from agentkit_client.wire import PendingTool, TaskRecord
 
 PAUSE = "_approval_pause"
@@ -14,7 +18,7 @@ SETTLE = "_approval_settle"
 
 
 class Terms(msgspec.Struct):
-    """What a gate's pause says of itself. Times are in milliseconds, by the server's clock.
+    """What such a pause says of itself. Times are in milliseconds, by the server's clock.
 
     Attributes:
         call_ids: In the order of the pause's calls.
@@ -29,7 +33,7 @@ class Terms(msgspec.Struct):
 
 
 class SettledCall(msgspec.Struct):
-    """A call that came to a gate. Its arguments are spelled as on the wire.
+    """A call that may have needed approval. Its arguments are spelled as on the wire.
 
     Attributes:
         verdict: `free` if its rule asked for no approval, and `refused` if it was not fit to ask.
@@ -50,7 +54,7 @@ class SettledCall(msgspec.Struct):
 
 
 class Settlement(msgspec.Struct):
-    """The answer that a gate carries out.
+    """The answer that the run carries out.
 
     Answers that cross can overwrite each other in the pause's own task. This is written once.
     """
@@ -63,13 +67,13 @@ class Settlement(msgspec.Struct):
     has_expired: bool = False
 
 
-def is_gate(reference: str | None) -> bool:
-    """Whether it is the reference of a gate's pause."""
+def is_settled_by_script(reference: str | None) -> bool:
+    """Whether the pause of this reference is one of those."""
     return _step_of(reference or "").endswith(PAUSE)
 
 
 def terms_of(pending: PendingTool) -> Terms | None:
-    return msgspec.convert(pending.parameters, Terms) if is_gate(pending.task_ref_name) else None
+    return msgspec.convert(pending.parameters, Terms) if is_settled_by_script(pending.task_ref_name) else None
 
 
 def settlement_in(task: TaskRecord) -> Settlement | None:

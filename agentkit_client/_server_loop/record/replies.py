@@ -1,10 +1,10 @@
-"""Reads a model's replies from a record, whether our loop or the server's took the turns."""
+"""Reads a model's replies from a record, whether the server's loop or 0.2.0's took the turns."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from agentkit_client._definition.escaping import user_arguments
-from agentkit_client._server_loop.compiler.execution import MODEL_CALL, Execution, once
+from agentkit_client._server_loop.record.execution import MODEL_CALL, Execution, once
 from agentkit_client.results import TokenUsage, ToolCall
 from agentkit_client.wire import TaskRecord
 
@@ -16,7 +16,7 @@ class Reply(NamedTuple):
 
     Attributes:
         task: The model call.
-        checked: What our loop made of its output, or else that output itself.
+        checked: What the loop of release 0.2.0 made of its output, or else that output itself.
     """
 
     task: TaskRecord
@@ -67,7 +67,7 @@ class Reply(NamedTuple):
 
 @once
 def replies_in(execution: Execution) -> Sequence[Reply]:
-    """In order. One that our loop has yet to check is left out."""
+    """In order. One that the loop of release 0.2.0 has yet to check is left out."""
     replies = []
     ours: set[str] = set()
     unchecked: dict[str, TaskRecord] = {}

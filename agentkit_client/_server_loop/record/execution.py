@@ -25,7 +25,7 @@ class Execution(msgspec.Struct, kw_only=True, dict=True):
     """One agent's part of a run at one moment.
 
     Attributes:
-        name: Its name on the server, which may be that of a step that we added.
+        name: Its name on the server, without a namespace. It may be that of a step that we added.
         parent_name: Likewise, that of the execution that started it.
         pending: What it asks of a person, if anything.
         children: By execution id.
@@ -110,6 +110,11 @@ class Execution(msgspec.Struct, kw_only=True, dict=True):
             yield self, task
             if task.sub_workflow_id and (child := self.child_of(task)):
                 yield from child.steps()
+
+
+def unqualified(workflow_name: str) -> str:
+    """Without its namespace, as the references of its tasks have it."""
+    return workflow_name.rpartition(".")[2]
 
 
 def once(read: Callable[[Execution], T]) -> Callable[[Execution], T]:

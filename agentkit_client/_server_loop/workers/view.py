@@ -1,7 +1,7 @@
 """The record as a worker sees it."""
 
 import copy
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import anyio
 import msgspec
 
+from agentkit_client._server_loop.workers.lineage import Lineage
 from agentkit_client._conductor.client import AgentClient
 from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._definition import names
@@ -16,17 +17,16 @@ from agentkit_client._definition.context import ToolContext
 from agentkit_client._definition.escaping import user_arguments
 from agentkit_client._definition.handoffs import Turn
 from agentkit_client._definition.termination import Progress
-from agentkit_client._server_loop.compiler import answers
-from agentkit_client._server_loop.compiler.approvals.reading import settled_calls
-from agentkit_client._server_loop.compiler.calls import invocations
-from agentkit_client._server_loop.compiler.execution import HUMAN, Execution
-from agentkit_client._server_loop.compiler.plans import values as plan_values
-from agentkit_client._server_loop.compiler.rulings import Ruling, rulings_before, rulings_of
+from agentkit_client._server_loop.record import answers
+from agentkit_client._server_loop.record.settlements import settled_calls
+from agentkit_client._server_loop.record.calls import invocations
+from agentkit_client._server_loop.record.execution import HUMAN, Execution
+from agentkit_client._server_loop.record import plan_values
+from agentkit_client._server_loop.record.rulings import Ruling, rulings_before, rulings_of
 from agentkit_client._server_loop.compiler.worker import Job
 from agentkit_client._server_loop.record.decisions import decisions_of
 from agentkit_client._server_loop.record.reader import TreeReader
 from agentkit_client._server_loop.record.result import build_result
-from agentkit_client._server_loop.roots import Root, Roots
 from agentkit_client._transport import retry
 from agentkit_client.errors import AgentError
 from agentkit_client.results import AgentResult, Decision, Status, ToolCall
@@ -42,9 +42,9 @@ class TaskView:
     """Answers one task's questions, and reads nothing until it is asked."""
 
     def __init__(
-        self, client: AgentClient, engine: EngineApi, roots: Roots, deps: object, job: Job
+        self, client: AgentClient, engine: EngineApi, job: Job, lineage: Lineage, deps: object
     ) -> None:
-        self._roots = roots
+        self._lineage = lineage
         self._deps = deps
         self._job = job
         self._client = client
@@ -56,22 +56,16 @@ class TaskView:
 
     async def context(self) -> ToolContext[Any]:
         job = self._job
-        root = Root(job.metadata.get("root_id") or self._id, {})
-        if job.metadata.get("has_private", True):
-            root = await _outlasting_outages(partial(self._roots.of, root.id))
         return ToolContext(
             execution_id=self._id,
             call_id=self._call_id,
-            root_id=root.id,
+            root_id=self._lineage[-1].id,
             credentials=job.credentials,
             state=copy.deepcopy(job.input.get("_agent_state") or {}),
             deps=self._deps,
-            private=copy.deepcopy(root.private),
+            private=copy.deepcopy(self._lineage[-1].private),
             should_stop=job.should_stop,
         )
-
-    def with_deps(self, deps: object) -> "TaskView":
-        return TaskView(self._client, self._engine, self._roots, deps, self._job)
 
     async def prompt(self) -> str:
         return str((await self._tree(self._id)).input.get("prompt") or "")
@@ -99,12 +93,10 @@ class TaskView:
         return _last_turn_in(await self._tree(self._id))
 
     async def previous_turn(self) -> Turn | None:
-        parent_id = await self._parent_of(self._id)
-        while parent_id:
-            parent = await self._tree(parent_id)
+        for ancestor in self._lineage[1:]:
+            parent = await self._tree(ancestor.id)
             if (turn := _last_turn_in(parent)) or not parent.is_added:
                 return turn
-            parent_id = await self._parent_of(parent_id)
         return None
 
     async def rulings(self) -> list[Ruling]:
@@ -120,13 +112,18 @@ class TaskView:
 
     async def other_calls(self, tool: str) -> int:
         """Within an execution, those listed earlier. Another's all count, as it may be ahead."""
-        root_id = self._job.metadata.get("root_id")
-        root_id = root_id or (await _outlasting_outages(partial(self._roots.of, self._id))).id
-        root = await self._tree(root_id)
+        root = await self._tree(self._lineage[-1].id)
         unmade = {call.id for each in root.walk() for _, call in settled_calls(each) if call.error}
         ids = [c.id for c in answers.calls_of(root) if c.name == tool and c.id not in unmade]
         from_here_on = ids[ids.index(self._call_id) :] if self._call_id in ids else []
         return len(ids) - sum(each.startswith(self._id) for each in from_here_on)
+
+    async def approval_of_turn(self) -> Mapping[str, Any] | None:
+        """A rejection ends the execution, so no call follows it."""
+        wanted = f"_approval_human__{self._reference.rpartition('__')[2]}"
+        tasks = reversed((await self._tree(self._id)).tasks)
+        pauses = (task for task in tasks if task.reference_task_name.endswith(wanted))
+        return next((task.output_data for task in pauses if task.status == "COMPLETED"), None)
 
     async def approved_calls(self) -> Sequence[ToolCall]:
         pause = await self._last_pause("tool_calls")
@@ -141,8 +138,8 @@ class TaskView:
         return sorted(indexes, key=lambda name: int(indexes[name]))
 
     async def plan_decisions(self) -> Sequence[Decision]:
-        team_id = await self._parent_of(await self._parent_of(self._id))
-        plans = [each for each in (await self._tree(team_id)).children.values() if each.is_plan]
+        team = await self._tree(self._lineage[2].id)  # past the pipeline around the fallback
+        plans = [each for each in team.children.values() if each.is_plan]
         return [decision for plan in plans for decision in decisions_of(plan)]
 
     async def ask(self, agent: AgentConfig, prompt: str) -> AgentResult[Any]:
@@ -160,10 +157,6 @@ class TaskView:
             reader = TreeReader(self._client, execution_id)
             self._trees[execution_id] = await _outlasting_outages(reader.read)
         return self._trees[execution_id]
-
-    async def _parent_of(self, execution_id: str) -> str:
-        read = partial(self._engine.workflow, execution_id, tasks=False)
-        return (await _outlasting_outages(read)).parent_workflow_id or ""
 
     async def _last_pause(self, key: str) -> TaskRecord | None:
         """The last with `key` in its input, which only the whole workflow shows."""

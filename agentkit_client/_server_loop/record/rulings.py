@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 
 from agentkit_client._definition.guardrails import OnFail
-from agentkit_client._server_loop.compiler.execution import HUMAN, Execution
+from agentkit_client._server_loop.record.execution import HUMAN, Execution
 from agentkit_client.results import TokenUsage
 from agentkit_client.wire import TaskRecord
 

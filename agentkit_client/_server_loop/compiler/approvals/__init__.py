@@ -1,1 +1,0 @@
-"""Approval of tool calls: the gate that stands before them, its worker and its reader."""

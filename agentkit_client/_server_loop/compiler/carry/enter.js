@@ -1,2 +1,0 @@
-// A team's first step.
-return entered(given.inherited, given.share, given.budgets);

@@ -1,2 +1,0 @@
-// Follows one member's turn, or the turns of several that ran at once.
-return rejoined(given.parent, given.children);

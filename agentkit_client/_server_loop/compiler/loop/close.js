@@ -1,2 +1,0 @@
-// Follows the last turn, whose calls no later request gathers.
-return memo.carry;

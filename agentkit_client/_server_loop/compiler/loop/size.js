@@ -1,1 +1,0 @@
-const bytesOf = (data) => unescape(encodeURIComponent(toJson(data))).length;
