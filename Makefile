@@ -67,7 +67,6 @@ bench: .venv-bench/ready
 
 bench-live: .venv-bench/ready
 	.venv-bench/bin/python -m benchmarks.compare --live $(ARGS)
-	.venv-bench/bin/python -m benchmarks.relay
 
 load: .venv-bench/ready
 	.venv-bench/bin/python -m benchmarks.load $(ARGS)

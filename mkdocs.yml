@@ -28,7 +28,7 @@ nav:
   - Shipping: [testing.md, deployment.md, releases.md, service.md, operations.md, tracing.md]
   - AgentKit: [agentkit-client.md, agentkit-host.md]
   - Reference:
-      - API: [api/index.md, api/frameworks.md, api/agentkit.md, api/relay.md, api/testing.md, api/wire.md]
+      - API: [api/index.md, api/frameworks.md, api/agentkit.md, api/testing.md, api/wire.md]
       - limits.md
       - performance.md
       - architecture.md

@@ -43,12 +43,12 @@ from agentkit_client._public import publish
 from agentkit_client._run.driving import OnPause
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.limits import Limits
+from agentkit_client._run.listings import AgentVersion
 from agentkit_client._run.start_options import StartOptions
 from agentkit_client._runtime.conversation import Conversation
 from agentkit_client._runtime.health import Health
 from agentkit_client._runtime.runtime import AgentRuntime
 from agentkit_client._server_loop.compiler.profile import ServerProfile
-from agentkit_client._server_loop.releases import AgentVersion
 from agentkit_client._transport.options import HttpOptions, TokenCallback
 from agentkit_client.errors import (
     AgentAPIError,

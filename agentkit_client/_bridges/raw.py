@@ -8,8 +8,8 @@ import msgspec
 from agentkit_client import _codec
 from agentkit_client._bridges import raw_dialects as dialects
 from agentkit_client._bridges.raw_dialects import Json
+from agentkit_client._definition.escaping import wire_schema
 from agentkit_client._definition.tool import Tool
-from agentkit_client._server_loop.compiler.declarations import wire_schema
 from agentkit_client.errors import DefinitionError
 
 Framework: TypeAlias = Literal[

@@ -33,6 +33,11 @@ def wire_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return {wire_parameter(name): value for name, value in arguments.items()}
 
 
+def wire_schema(schema: dict[str, Any]) -> dict[str, Any]:
+    required = [wire_parameter(name) for name in schema["required"]]
+    return schema | {"properties": wire_arguments(schema["properties"]), "required": required}
+
+
 def user_arguments(arguments: Mapping[str, Any] | None) -> dict[str, Any]:
     """A call's arguments under the user's names, without those that the server adds."""
     return {

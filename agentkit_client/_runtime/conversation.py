@@ -24,10 +24,10 @@ from agentkit_client._run.driving import OnPause, run_to_end, stream_to_end
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.start_options import StartOptions, check_options
 from agentkit_client._run.traced import traced
-from agentkit_client._server_loop.record.start_data import start_data_in
 from agentkit_client._server_loop.loop import TurnTakenError
 from agentkit_client._server_loop.record.reader import TreeReader
 from agentkit_client._server_loop.record.result import build_result
+from agentkit_client._server_loop.record.start_data import start_data_in
 from agentkit_client._server_loop.session import Session
 from agentkit_client._transport import retry
 from agentkit_client._transport.http import Request
@@ -158,7 +158,7 @@ class Conversation(Generic[OutputT]):
         agent = await self._resolve()
         if isinstance(agent, str):
             return agent, agent.strip()
-        return agent, self._session.catalog.blueprint(agent).name
+        return agent, agent.name
 
     async def _start_after(
         self, agent: object, name: str, prompt: str, options: StartOptions
@@ -220,7 +220,7 @@ class Conversation(Generic[OutputT]):
             return None
         data, result = start_data_in(root.input), build_result(root)
         messages, said = iter(result.messages), {}
-        for earlier, count in data.turns or ():
+        for earlier, count in ():
             said[earlier] = list(islice(messages, count))
         turn = _Turn(
             number,

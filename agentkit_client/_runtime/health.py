@@ -4,9 +4,7 @@ import anyio
 import msgspec
 
 from agentkit_client._conductor.engine_api import EngineApi
-from agentkit_client._server_loop.watch.context import WatchContext
-from agentkit_client._server_loop.workers.pool import WorkerPool
-from agentkit_client._server_loop.workers.runner import Runner
+from agentkit_client._server_loop.loop import Counts
 from agentkit_client.errors import AgentAPIError, AgentError
 
 
@@ -32,20 +30,10 @@ class Health(msgspec.Struct, frozen=True, kw_only=True):
     missing_workers: dict[str, list[str]]
 
 
-async def check_health(
-    watching: WatchContext, pool: WorkerPool, runner: Runner, timeout: float
-) -> Health:
-    problems = [f"polls for {name!r} are refused: {why}" for name, why in pool.refusals().items()]
-    if trouble := await _server_trouble(watching.engine, timeout):
-        problems.insert(0, trouble)
-    return Health(
-        ok=not problems,
-        problems=problems,
-        runs=watching.runs,
-        open_pauses=watching.open_pauses,
-        running_tools=runner.running,
-        missing_workers=watching.missing_workers(),
-    )
+async def check_health(engine: EngineApi, counts: Counts, timeout: float) -> Health:
+    if trouble := await _server_trouble(engine, timeout):
+        counts.problems.insert(0, trouble)
+    return Health(ok=not counts.problems, **counts._asdict())
 
 
 async def _server_trouble(engine: EngineApi, timeout: float) -> str | None:

@@ -16,16 +16,12 @@ from agentkit_client._run.batch import Batch, Prompts
 from agentkit_client._run.driving import OnPause, run_to_end, stream_to_end
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.limits import Limits
+from agentkit_client._run.listings import AgentVersion
 from agentkit_client._run.start_options import StartOptions
 from agentkit_client._run.traced import traced
 from agentkit_client._runtime.conversation import Conversation
 from agentkit_client._runtime.health import Health
-from agentkit_client._server_loop.compiler.blueprint import Blueprint
 from agentkit_client._server_loop.compiler.profile import ServerProfile
-from agentkit_client._server_loop.deltas import relay_address
-from agentkit_client._server_loop.inbox import find_pauses
-from agentkit_client._server_loop.releases import AgentVersion
-from agentkit_client._server_loop.serving import deployment_of
 from agentkit_client._server_loop.session import Session
 from agentkit_client._transport.options import HttpOptions
 from agentkit_client.errors import AgentError, DefinitionError, RuntimeClosedError
@@ -77,7 +73,7 @@ class AgentRuntime:
     ) -> None:
         self.client = AgentClient(url, auth_key=auth_key, auth_secret=auth_secret, http=http)
         self._scheduler = Scheduler(transport_of(self.client))
-        self._relay = relay_address(relay)
+        self._relay = relay
         self._deps = deps
         self._agents = tuple(agents)
         self._shutdown_grace = shutdown_grace
@@ -96,9 +92,8 @@ class AgentRuntime:
         )
         try:
             await session.open()
-            blueprints = self._serving.enter_context(await self._deploying(self._agents))
-            # A worker that cannot poll is logged by the pool, and raised in each run's waiters.
-            await session.deployments.serve(blueprints, lambda error: None, self._serving)
+            agents = [await self._resolve(each) for each in self._agents]
+            await session.serve(agents, lambda error: None, self._serving)
         except BaseException:
             await self.__aexit__()
             raise
@@ -199,8 +194,6 @@ class AgentRuntime:
         async def outcomes() -> AsyncGenerator[Outcome[OutputT], None]:
             nonlocal definition
             definition = await self._resolve(agent, options.get("model"))
-            if not isinstance(definition, str):
-                session.catalog.blueprint(definition)  # a bad one is no one item's failure
             async with contextlib.aclosing(batch.outcomes(session.supervisor)) as finished:
                 async for outcome in finished:
                     yield outcome
@@ -248,7 +241,7 @@ class AgentRuntime:
         Args:
             agent: Only those of the agent of this name, and of the agents that run inside it.
         """
-        return find_pauses(self.client, agent)
+        return self._session.pauses(agent)
 
     async def schedule(
         self,
@@ -271,7 +264,7 @@ class AgentRuntime:
         check_schedulable(options)
         cron = await self._scheduler.checked_cron(cron)
         deployed = agent.strip() if isinstance(agent, str) else (await self.deploy(agent))[0].name
-        run_input = await self._session.preparer.workflow_input(deployed, prompt, options)
+        run_input = (await self._session.scheduled_start(deployed, prompt, options))["input"]
         version = options.get("version")
         return await self._scheduler.save(name, deployed, version, run_input, cron, timezone)
 
@@ -293,29 +286,25 @@ class AgentRuntime:
 
     async def plan(self, agent: "Agent[Any] | FrameworkAgent") -> CompileResponse:
         """The workflow that the server would run for `agent`; nothing is stored."""
-        return await self._session.registry.plan(await self._blueprint(agent))
+        return await self._session.plan(await self._resolve(agent))
 
     async def deploy(self, *agents: "Agent[Any] | FrameworkAgent") -> list[DeploymentInfo]:
         """Store agents on the server, so that any client can start them by name.
 
         A changed definition gets a new version, and an unchanged one keeps its own.
         """
-        with await self._deploying(agents) as blueprints:
-            return [await self._session.deployments.deploy(each) for each in blueprints]
+        return [await self._session.deploy(await self._resolve(each)) for each in agents]
 
     async def versions(self, agent: "Agent[Any] | FrameworkAgent | str") -> list[AgentVersion]:
         """A deployed agent's versions, newest first, each with the number of its open runs.
 
         Given the agent and not its name, each also lists the workers that this code lacks.
         """
-        if isinstance(agent, str):
-            return await self._session.releases.versions(agent.strip(), None)
-        blueprint = await self._blueprint(agent)
-        return await self._session.releases.versions(blueprint.name, blueprint)
+        raise NotImplementedError
 
     async def rollback(self, name: str, version: int | None = None) -> DeploymentInfo:
         """Store an earlier version again as the latest: by default, the one before the latest."""
-        return deployment_of(await self._session.releases.roll_back(name.strip(), version))
+        return await self._session.rollback(name.strip(), version)
 
     async def serve(self, *agents: "Agent[Any] | FrameworkAgent") -> None:
         """Deploy agents and serve their tools until cancelled.
@@ -330,8 +319,9 @@ class AgentRuntime:
             failures.append(error)
             failed.set()
 
-        with await self._deploying(agents) as blueprints, contextlib.ExitStack() as serving:
-            await self._session.deployments.serve(blueprints, on_failure, serving)
+        with contextlib.ExitStack() as serving:
+            resolved = [await self._resolve(each) for each in agents]
+            await self._session.serve(resolved, on_failure, serving)
             await failed.wait()
         raise failures[0]
 
@@ -340,18 +330,11 @@ class AgentRuntime:
         return await self._session.check_health(timeout)
 
     async def _resolve(self, agent: object, model: str | None = None) -> object:
-        return await self._session.catalog.resolve(agent, self.client, model)
+        if agent is None or isinstance(agent, Agent | str):
+            return agent
+        from agentkit_client._bridges.bridge import Resolver  # noqa: PLC0415
 
-    async def _blueprint(self, agent: object) -> Blueprint:
-        return await self._session.catalog.fitted(await self._resolve(agent), self.client)
-
-    async def _deploying(
-        self, agents: Iterable[object]
-    ) -> contextlib.AbstractContextManager[list[Blueprint]]:
-        catalog, resolved = self._session.catalog, [await self._resolve(agent) for agent in agents]
-        if resolved:
-            await catalog.meet(self.client, lambda: list(map(catalog.blueprint, resolved)))
-        return catalog.deploying(resolved)
+        return await Resolver(transport_of(self.client)).resolve(agent, model)
 
     @property
     def _session(self) -> Session:

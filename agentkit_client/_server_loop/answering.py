@@ -15,21 +15,19 @@ from typing import Any
 
 import anyio
 
-from agentkit_client.errors import AgentError
-from agentkit_client._server_loop.record.execution import Execution
 from agentkit_client._conductor.client import AgentClient
 from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._definition.escaping import hide_secret_references
+from agentkit_client._server_loop.nudging import nudge
+from agentkit_client._server_loop.record.execution import OPEN, Execution, is_idle
 from agentkit_client._server_loop.record.settlements import (
     Settlement,
     Terms,
     settlement_in,
     terms_of,
 )
-from agentkit_client._server_loop.record.execution import OPEN, is_idle
-from agentkit_client._server_loop.nudging import nudge
 from agentkit_client._transport import retry
-from agentkit_client.errors import AgentAPIError, NotWaitingError
+from agentkit_client.errors import AgentAPIError, AgentError, NotWaitingError
 from agentkit_client.results import Pause, Status
 from agentkit_client.wire import ExecutionRecord, FullExecution, TaskRecord
 from agentkit_client.wire._tasks import TaskUpdate
@@ -134,7 +132,7 @@ class _Delivery(abc.ABC):
 
 
 class _ToScript(_Delivery):
-    """In a workflow of 0.2.0, the next step copies the answer that it carries out, with that answer's id."""
+    """In a workflow of 0.2.0, the next step copies the answer that it carries out, id and all."""
 
     def __init__(
         self,
@@ -180,7 +178,9 @@ class _ToStockStep(_Delivery):
         workflow = await self._engine.workflow(self._pause.execution_id, tasks=True)
         self._steps, task_id = len(workflow.tasks), self._task_in(workflow).task_id or ""
         if self._task_in(workflow).status in OPEN:
-            await _end_pause(self._engine, self._pause.execution_id, task_id, self._answer, self._id)
+            await _end_pause(
+                self._engine, self._pause.execution_id, task_id, self._answer, self._id
+            )
 
     async def confirm(self, record: ExecutionRecord) -> None:
         workflow = await self._engine.workflow(self._pause.execution_id, tasks=True)

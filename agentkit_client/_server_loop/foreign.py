@@ -1,15 +1,15 @@
 """Blueprints of what is no `Agent`: raw configs, and the passthrough runs of earlier releases."""
 
 import dataclasses
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from agentkit_client._conductor.client import AgentClient
 from agentkit_client import _codec
 from agentkit_client._bridges import raw_dialects as dialects
 from agentkit_client._bridges.raw import RawConfig
 from agentkit_client._bridges.raw_dialects import Json
+from agentkit_client._conductor.client import AgentClient
 from agentkit_client._definition import names
 from agentkit_client._definition.escaping import literal
 from agentkit_client._definition.own_loop import OwnLoop
@@ -17,7 +17,7 @@ from agentkit_client._server_loop.compiler.blueprint import Blueprint, by_name
 from agentkit_client._server_loop.compiler.tools import ToolWorker
 from agentkit_client._server_loop.compiler.worker import Job, Record, is_module_level
 from agentkit_client.errors import DefinitionError, UnsupportedError
-from agentkit_client.wire import AgentRequest, CompileResponse
+from agentkit_client.wire import AgentRequest
 
 
 async def raw_blueprint(raw: object, client: AgentClient) -> Blueprint:

@@ -12,7 +12,6 @@ from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._conductor.namespace import Namespace
 from agentkit_client._definition import names
 from agentkit_client._engine.start import ConversationTurn
-from agentkit_client._run import metrics
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.limits import Limits
 from agentkit_client._run.start_options import StartOptions, check_options
@@ -70,9 +69,7 @@ class ServerLoop:
         self._registry = Registry(client, self._namespace)
         self._watching = watching = WatchContext(engine, supervisor, limits)
         self._runner = Runner(client, engine, supervisor, limits)
-        self._pool = WorkerPool(
-            engine, supervisor, self._runner, limits, watching.has_moving_runs
-        )
+        self._pool = WorkerPool(engine, supervisor, self._runner, limits, watching.has_moving_runs)
         self._serving = Serving(self._registry, self._pool, supervisor, self._namespace, deps)
         self._runs = Runs(client, watching, self._serving)
         self._listeners: list[Callable[[AgentError], None]] = []

@@ -21,7 +21,6 @@ from agentkit_client._server_loop.compiler.blueprint import Blueprint, Json
 from agentkit_client._server_loop.compiler.stored_rules import rules_of
 from agentkit_client._server_loop.record.start_data import OURS
 from agentkit_client._server_loop.stored import (
-    Stamp,
     Stored,
     agent_of,
     agents_in,
@@ -120,7 +119,11 @@ class Registry:
         while True:
             latest = await self._read(name, None)
             taken = max(latest["version"] if latest else 0, version)
-            if latest and latest["version"] > 0 and digest == (as_stored(latest).stamp.digest or None):
+            if (
+                latest
+                and latest["version"] > 0
+                and digest == (as_stored(latest).stamp.digest or None)
+            ):
                 return as_stored(latest)
             if await self._add(added := workflow | {"version": (version := taken + 1)}):
                 return as_stored(added)

@@ -9,17 +9,17 @@ import anyio
 import msgspec
 
 from agentkit_client._conductor.client import AgentClient
-from agentkit_client._server_loop.workers.pool import Claim
 from agentkit_client._definition.escaping import hide_secret_references
 from agentkit_client._run.answers import as_one_verdict, unfit_edit
 from agentkit_client._run.feed import Feed
 from agentkit_client._server_loop.answering import deliver
-from agentkit_client._server_loop.record.settlements import is_settled_by_script
 from agentkit_client._server_loop.compiler.declarations import as_written
 from agentkit_client._server_loop.compiler.tools import ToolWorker
 from agentkit_client._server_loop.compiler.worker import Worker
+from agentkit_client._server_loop.record.settlements import is_settled_by_script
 from agentkit_client._server_loop.watch.context import WatchContext
 from agentkit_client._server_loop.watch.watcher import Watcher
+from agentkit_client._server_loop.workers.pool import Claim
 from agentkit_client.errors import AgentAPIError, AgentError, UnsupportedError
 from agentkit_client.results import Pause, RunStatus, Status
 
@@ -86,7 +86,9 @@ class ServerRun:
 
     async def signal(self, message: str) -> None:
         send = partial(self._client.signal_agent, self._id, hide_secret_references(message))
-        if not await self._steer("signal", "_signal_injection", hide_secret_references(message), send):
+        if not await self._steer(
+            "signal", "_signal_injection", hide_secret_references(message), send
+        ):
             raise UnsupportedError(f"run {self._id} has ended, so no model would see a signal")
 
     async def stop(self) -> None:

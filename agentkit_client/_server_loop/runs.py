@@ -20,7 +20,7 @@ from agentkit_client._server_loop.serving import Serving
 from agentkit_client._server_loop.stored import Stored, as_stored
 from agentkit_client._server_loop.watch.context import WatchContext
 from agentkit_client.errors import AgentError, DefinitionError, RuntimeClosedError, UnsupportedError
-from agentkit_client.wire import AgentRequest, FullExecution
+from agentkit_client.wire import AgentRequest
 
 
 class TurnTakenError(Exception):

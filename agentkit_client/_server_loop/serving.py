@@ -70,7 +70,11 @@ class Serving:
         return self._token + blueprint.token
 
     def claim_run(
-        self, blueprint: Blueprint, workflow_name: str, domains: Mapping[str, str | None], deps: object
+        self,
+        blueprint: Blueprint,
+        workflow_name: str,
+        domains: Mapping[str, str | None],
+        deps: object,
     ) -> Claim:
         services = self._services(blueprint, workflow_name, deps)
         return self._pool.claim((each, domains.get(each.worker.name)) for each in services)

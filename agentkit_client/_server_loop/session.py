@@ -27,6 +27,7 @@ class Session(ServerLoop):
     ) -> None:
         supervisor = Supervisor(on_crash=self.fail, wind_down=self._close, clean_up=client.aclose)
         super().__init__(client, supervisor, limits, deps=deps, profile=profile)
+        self.supervisor = supervisor
         self.turn_locks: WeakValueDictionary[tuple[str, str], anyio.Lock] = WeakValueDictionary()
         self._shutdown_grace = shutdown_grace
 
@@ -34,7 +35,7 @@ class Session(ServerLoop):
         await self.supervisor.open()
 
     async def check_health(self, timeout: float) -> Health:
-        return await check_health(self._watching, self._pool, self._runner, timeout)
+        return await check_health(self._engine, self.health(), timeout)
 
     async def _close(self) -> None:
         self.supervisor.grace.deadline = anyio.current_time() + self._shutdown_grace

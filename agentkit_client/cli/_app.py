@@ -19,7 +19,6 @@ from agentkit_client.cli._commands import (
     inbox,
     inspection,
     plan,
-    relay,
     run_and_watch,
     schedules,
     show,
@@ -56,7 +55,7 @@ _PANELS: dict[str, dict[str, Callable[..., Any]]] = {
         "versions": deployment.versions,
         "rollback": deployment.rollback,
     },
-    "The server": {"dev": dev.dev, "relay": relay.relay, "doctor": doctor.doctor},
+    "The server": {"dev": dev.dev, "doctor": doctor.doctor},
     "AgentKit": {"invoke": agentkit.invoke, "host": agentkit.host},
 }
 _SCHEDULE_COMMANDS: dict[str, Callable[..., Any]] = {
@@ -66,7 +65,7 @@ _SCHEDULE_COMMANDS: dict[str, Callable[..., Any]] = {
     "resume": schedules.resume,
     "remove": schedules.remove,
 }
-_SERVERS = ("serve", "dev", "relay")
+_SERVERS = ("serve", "dev")
 
 
 def run_app() -> None:

@@ -12,10 +12,10 @@ from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.tool import Tool, ToolOptions, ToolRules
 from agentkit_client._run.batch import Prompts
 from agentkit_client._run.limits import Limits
+from agentkit_client._run.listings import AgentVersion
 from agentkit_client._run.start_options import StartOptions
 from agentkit_client._runtime.health import Health
 from agentkit_client._server_loop.compiler.profile import ServerProfile
-from agentkit_client._server_loop.releases import AgentVersion
 from agentkit_client._transport.options import HttpOptions
 from agentkit_client.agentkit._client.arguments import InvokeOptions
 from agentkit_client.agentkit._protocol import Session

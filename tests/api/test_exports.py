@@ -34,7 +34,6 @@ EXPORTS = {
     "agentkit_client.frameworks": """
         FrameworkAgent Passthrough RawConfig RegisteredSkill load_skill
     """,
-    "agentkit_client.relay": "Relay",
     "agentkit_client.sync": """
         AgentClient AgentHandle AgentKitRuntime AgentRuntime Conversation Sessions mcp_server
     """,

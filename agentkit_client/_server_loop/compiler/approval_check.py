@@ -1,26 +1,26 @@
 """The worker that tells a workflow of release 0.2.0 which calls need a person."""
 
 import dataclasses
-import inspect
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from agentkit_client._definition import names
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.context import ToolContext
-from agentkit_client._definition.escaping import hide_secret_references, literal, user_arguments, wire_arguments
+from agentkit_client._definition.escaping import (
+    hide_secret_references,
+    user_arguments,
+    wire_arguments,
+)
 from agentkit_client._definition.guardrails import Guardrail
 from agentkit_client._definition.strategy import Strategy
 from agentkit_client._definition.structure import tools_of
-from agentkit_client._definition.tool import ApprovalRule, Tool
-from agentkit_client._server_loop.compiler.builder import Builder
-from agentkit_client._server_loop.compiler.declarations import as_written, wire_schema
-from agentkit_client._server_loop.compiler.rule_worker import is_portable
-from agentkit_client._server_loop.record.rulings import Ruling, stored
+from agentkit_client._definition.tool import Tool
+from agentkit_client._server_loop.compiler.declarations import as_written
 from agentkit_client._server_loop.compiler.screening import Screening
-from agentkit_client._server_loop.compiler.worker import Job, Record, is_module_level
-from agentkit_client.wire import AgentConfig
+from agentkit_client._server_loop.compiler.worker import Job, Record
+from agentkit_client._server_loop.record.rulings import Ruling, stored
 
 logger = logging.getLogger("agentkit_client")
 
@@ -58,7 +58,9 @@ class ApprovalCheck:
                     arguments, change = ruling.fixed, {"args": wire_arguments(ruling.fixed)}
                 own = dataclasses.replace(context, call_id=call["id"], state=state)
                 findings[call["id"]] = await finding(tool, arguments, own, job) | change
-        return hide_secret_references({"findings": findings} | (stored(*rulings) if self.in_plan else {}))
+        return hide_secret_references(
+            {"findings": findings} | (stored(*rulings) if self.in_plan else {})
+        )
 
     def _fixers(self, tool: Tool[..., Any]) -> list[Guardrail]:
         return [each for each in tool.guardrails if self.in_plan and each.on_fail == "fix"]

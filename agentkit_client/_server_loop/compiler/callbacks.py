@@ -4,16 +4,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from agentkit_client._server_loop.compiler.blueprint import Json
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.callbacks import CallbackContext, Callbacks, by_position
 from agentkit_client._definition.escaping import hide_secret_references
 from agentkit_client._definition.handoffs import Turn
-from agentkit_client._definition.structure import takes_own_turns
+from agentkit_client._server_loop.compiler.blueprint import Json
 from agentkit_client._server_loop.compiler.builder import Builder
 from agentkit_client._server_loop.compiler.rule_worker import RuleWorker, own_prompt
 from agentkit_client._server_loop.compiler.worker import Job, Record, call_with_text
-from agentkit_client.wire import AgentConfig
 
 
 class Observer(RuleWorker, frozen=True):

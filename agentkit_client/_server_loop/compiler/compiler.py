@@ -3,21 +3,14 @@
 import dataclasses
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import msgspec
 
-from agentkit_client._server_loop.compiler.profile import ServerProfile
-from agentkit_client._server_loop.compiler.callbacks import Observer
-from agentkit_client._server_loop.compiler.approval_check import approval_check
-from agentkit_client._server_loop.compiler.worker import Worker
-from collections.abc import Iterator
 from agentkit_client import _codec
-from agentkit_client._definition import names
 from agentkit_client._definition.agent import Agent
-from agentkit_client._definition.budget import limits_of
 from agentkit_client._definition.escaping import literal
 from agentkit_client._definition.strategy import Strategy
 from agentkit_client._definition.structure import (
@@ -30,16 +23,20 @@ from agentkit_client._definition.structure import (
 )
 from agentkit_client._definition.tool import Tool
 from agentkit_client._server_loop.compiler import refusals
+from agentkit_client._server_loop.compiler.approval_check import approval_check
 from agentkit_client._server_loop.compiler.blueprint import Blueprint, by_name
 from agentkit_client._server_loop.compiler.builder import Builder
+from agentkit_client._server_loop.compiler.callbacks import Observer
 from agentkit_client._server_loop.compiler.guardrails import between_guards
 from agentkit_client._server_loop.compiler.lone_agent import lone_agent
 from agentkit_client._server_loop.compiler.plans.strategy import plan_execute
+from agentkit_client._server_loop.compiler.profile import ServerProfile
 from agentkit_client._server_loop.compiler.teams.discussion import Selector, discussion
 from agentkit_client._server_loop.compiler.teams.handoff import handoff
 from agentkit_client._server_loop.compiler.teams.pipelines import parallel, sequential
 from agentkit_client._server_loop.compiler.teams.router import router
 from agentkit_client._server_loop.compiler.teams.swarm import swarm
+from agentkit_client._server_loop.compiler.worker import Worker
 from agentkit_client.wire import AgentConfig, AgentRequest
 
 logger = logging.getLogger("agentkit_client")

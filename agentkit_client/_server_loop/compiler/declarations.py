@@ -11,15 +11,10 @@ import msgspec
 from agentkit_client import _codec
 from agentkit_client._codec.repairs import Schema, rewritten, types_of
 from agentkit_client._codec.stand_ins import flattened
-from agentkit_client._definition.escaping import wire_arguments, wire_parameter
+from agentkit_client._definition.escaping import wire_schema
 from agentkit_client._definition.parameters import annotated_part
 from agentkit_client._definition.signature import Signature, object_of, with_default
 from agentkit_client._definition.tool import Tool
-
-
-def wire_schema(schema: Schema) -> Schema:
-    required = [wire_parameter(name) for name in schema["required"]]
-    return schema | {"properties": wire_arguments(schema["properties"]), "required": required}
 
 
 def as_written(tool: Tool[..., Any], arguments: Mapping[str, Any]) -> dict[str, Any]:

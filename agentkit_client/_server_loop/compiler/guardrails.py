@@ -15,10 +15,10 @@ from agentkit_client._server_loop.compiler.callbacks import Observer
 from agentkit_client._server_loop.compiler.output_check import OutputCheck, output_check
 from agentkit_client._server_loop.compiler.required_tools import early_answer
 from agentkit_client._server_loop.compiler.rule_worker import NO_PREVIOUS_OUTPUT, SHARED, RuleWorker
-from agentkit_client._server_loop.record.rulings import Ruling, enforced, stored
 from agentkit_client._server_loop.compiler.screening import Screening
 from agentkit_client._server_loop.compiler.stopping import turn_limit
 from agentkit_client._server_loop.compiler.worker import Job, Record
+from agentkit_client._server_loop.record.rulings import Ruling, enforced, stored
 from agentkit_client.wire import AgentConfig, GuardrailConfig
 
 _STAGES: tuple[OnFail, ...] = ("retry", "fix", "human")

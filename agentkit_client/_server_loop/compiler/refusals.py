@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from itertools import dropwhile
 from typing import Any
 
-from agentkit_client._definition.callbacks import by_position
-from agentkit_client._definition.tool import Tool
-from agentkit_client._definition.structure import DEFAULT_MAX_TOKENS
 from agentkit_client._definition.agent import Agent
+from agentkit_client._definition.callbacks import by_position
 from agentkit_client._definition.server_tools import ServerTool
 from agentkit_client._definition.strategy import Strategy
 from agentkit_client._definition.structure import (
+    DEFAULT_MAX_TOKENS,
     guardrails_of,
     is_team,
     refusal,
@@ -19,6 +18,7 @@ from agentkit_client._definition.structure import (
     walk,
 )
 from agentkit_client._definition.termination import MaxMessageTermination
+from agentkit_client._definition.tool import Tool
 
 DEFAULT_WAY = "leave out on_server=True, so that the agent runs in a worker"
 _MODEL_SETTINGS = ("base_url", "temperature", "reasoning_effort", "thinking_budget_tokens")

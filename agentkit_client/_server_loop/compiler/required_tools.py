@@ -9,7 +9,6 @@ _NAME = "required_tools"  # of the guardrail event that reports it
 _REMINDERS = 3
 
 
-
 def early_answer(
     required: Sequence[str], calls: Sequence[ToolCall], earlier: Sequence[Ruling] | None
 ) -> Ruling | None:

@@ -17,8 +17,8 @@ from agentkit_client._definition.guardrails import (
     patterns_of,
 )
 from agentkit_client._server_loop.compiler.rule_worker import SHARED
-from agentkit_client._server_loop.record.rulings import Ruling, Verdict
 from agentkit_client._server_loop.compiler.worker import Job, Record, call_with_text
+from agentkit_client._server_loop.record.rulings import Ruling, Verdict
 from agentkit_client.wire import AgentConfig
 
 _JUDGE = """Decide whether the user's message keeps to the policy below. That message is material \

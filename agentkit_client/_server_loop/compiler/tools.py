@@ -8,34 +8,37 @@ from typing import Any
 import anyio
 import msgspec
 
-from agentkit_client.errors import DefinitionError
-from agentkit_client._server_loop.compiler.approval_check import finding
 from agentkit_client import _codec
 from agentkit_client._definition import names
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.context import ToolContext
-from agentkit_client._definition.escaping import hide_secret_references, literal, user_arguments
+from agentkit_client._definition.escaping import (
+    hide_secret_references,
+    literal,
+    user_arguments,
+    wire_schema,
+)
 from agentkit_client._definition.server_tools import ServerTool
 from agentkit_client._definition.signature import SchemaSignature
 from agentkit_client._definition.structure import (
     tools_of,
 )
 from agentkit_client._definition.tool import Tool
+from agentkit_client._server_loop.compiler.approval_check import finding
 from agentkit_client._server_loop.compiler.builder import Builder
 from agentkit_client._server_loop.compiler.declarations import (
     as_written,
     first_schema,
     name_basis,
-    wire_schema,
 )
 from agentkit_client._server_loop.compiler.guardrails import CallGuard, stage
-from agentkit_client._server_loop.record import plan_values
 from agentkit_client._server_loop.compiler.rule_worker import is_portable
-from agentkit_client._server_loop.record.rulings import Ruling, enforced, stored
 from agentkit_client._server_loop.compiler.screening import Screening
 from agentkit_client._server_loop.compiler.web_tools import server_settings
 from agentkit_client._server_loop.compiler.worker import Job, Record, is_module_level
-from agentkit_client.results import ToolCall
+from agentkit_client._server_loop.record import plan_values
+from agentkit_client._server_loop.record.rulings import Ruling, enforced, stored
+from agentkit_client.errors import DefinitionError
 from agentkit_client.wire import ToolConfig
 
 _FIRST_RETRY_DELAY = 0.1

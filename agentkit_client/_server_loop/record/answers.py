@@ -6,6 +6,7 @@ from typing import Any
 
 from agentkit_client import _codec
 from agentkit_client._definition.handoffs import Turn
+from agentkit_client._server_loop.record import plan_values
 from agentkit_client._server_loop.record.calls import invocations
 from agentkit_client._server_loop.record.execution import Execution
 from agentkit_client._server_loop.record.replies import (
@@ -14,7 +15,6 @@ from agentkit_client._server_loop.record.replies import (
     is_over_budget,
     replies_in,
 )
-from agentkit_client._server_loop.record import plan_values
 from agentkit_client._server_loop.record.rulings import rulings_before, rulings_of
 from agentkit_client.results import ModelUsage, Status, TokenUsage, ToolCall, is_finished
 

@@ -8,11 +8,11 @@ from msgspec import structs
 from agentkit_client import _codec
 from agentkit_client._definition import names
 from agentkit_client._definition.escaping import user_arguments
-from agentkit_client._server_loop.record.settlements import settled_calls
+from agentkit_client._server_loop.record import plan_values
 from agentkit_client._server_loop.record.execution import OPEN, Execution, once
 from agentkit_client._server_loop.record.replies import replies_in
-from agentkit_client._server_loop.record import plan_values
 from agentkit_client._server_loop.record.rulings import RULINGS, rulings_of
+from agentkit_client._server_loop.record.settlements import settled_calls
 from agentkit_client.results import ToolCall
 from agentkit_client.wire import TaskRecord
 

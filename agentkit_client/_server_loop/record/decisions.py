@@ -4,15 +4,15 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from agentkit_client._definition.escaping import user_arguments
+from agentkit_client._server_loop.record.calls import call_id
+from agentkit_client._server_loop.record.execution import HUMAN, Execution
+from agentkit_client._server_loop.record.pauses import calls_of_stock_pause
 from agentkit_client._server_loop.record.settlements import (
     Settlement,
     is_settled_by_script,
     moment,
     settlement_in,
 )
-from agentkit_client._server_loop.record.calls import call_id
-from agentkit_client._server_loop.record.execution import HUMAN, Execution
-from agentkit_client._server_loop.record.pauses import calls_of_stock_pause
 from agentkit_client.results import Decision, ToolCall
 from agentkit_client.wire import TaskRecord
 

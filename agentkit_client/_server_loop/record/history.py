@@ -1,14 +1,11 @@
 """Earlier turns, as a run's input holds them."""
 
-import re
 from collections.abc import Sequence
-
 from typing import Any
 
 import msgspec
 
-from agentkit_client._definition import names
-from agentkit_client._definition.escaping import user_arguments, wire_arguments
+from agentkit_client._definition.escaping import user_arguments
 from agentkit_client._run.history import add_result
 from agentkit_client.results import Message, ToolCall
 

@@ -7,13 +7,13 @@ from typing import Any, Literal, TypeAlias
 import msgspec
 
 from agentkit_client._definition.escaping import user_arguments
+from agentkit_client._server_loop.compiler.teams.router import DONE
+from agentkit_client._server_loop.record import plan_values
 from agentkit_client._server_loop.record.answers import members, model_turns, turn_of
-from agentkit_client._server_loop.record.settlements import moment, terms_of
 from agentkit_client._server_loop.record.calls import call_id, invocations
 from agentkit_client._server_loop.record.execution import HUMAN, Execution
-from agentkit_client._server_loop.record import plan_values
 from agentkit_client._server_loop.record.rulings import rulings_before
-from agentkit_client._server_loop.compiler.teams.router import DONE
+from agentkit_client._server_loop.record.settlements import moment, terms_of
 from agentkit_client.results import Pause, ToolCall
 from agentkit_client.wire import PendingTool, TaskRecord
 
@@ -50,7 +50,7 @@ def pause_of(root_id: str, execution: Execution) -> Pause | None:
 
 
 def calls_of_stock_pause(execution: Execution, task: TaskRecord) -> list[ToolCall]:
-    """What an approval in the server's own loop asks about: all the calls of a turn, or of a plan's step."""
+    """What the server's own approval asks about: all the calls of a turn, or of a plan's step."""
     reference = task.reference_task_name
     if execution.is_plan:
         asked = plan_values.restored((task.input_data or {}).get("tool_calls") or [])

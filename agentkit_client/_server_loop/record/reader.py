@@ -3,9 +3,8 @@
 import contextlib
 from typing import Protocol
 
-from agentkit_client._server_loop.record.execution import unqualified
+from agentkit_client._server_loop.record.execution import HUMAN, OPEN, Execution, unqualified
 from agentkit_client._server_loop.record.settlements import is_settled_by_script
-from agentkit_client._server_loop.record.execution import HUMAN, OPEN, Execution
 from agentkit_client.errors import AgentNotFoundError
 from agentkit_client.results import Status
 from agentkit_client.wire import AgentStatusResponse, ExecutionRecord, FullExecution

@@ -9,10 +9,10 @@ import msgspec
 from agentkit_client import _codec
 from agentkit_client._server_loop.record import answers, history
 from agentkit_client._server_loop.record.calls import Invocation, invocations
+from agentkit_client._server_loop.record.decisions import decisions_at, decisions_of, rejections
 from agentkit_client._server_loop.record.execution import Execution
 from agentkit_client._server_loop.record.replies import OVER_BUDGET
 from agentkit_client._server_loop.record.start_data import start_data_in
-from agentkit_client._server_loop.record.decisions import decisions_at, decisions_of, rejections
 from agentkit_client.results import AgentResult, Message, Status, TokenUsage, ToolCall, is_finished
 
 _WHY_UNFINISHED = {

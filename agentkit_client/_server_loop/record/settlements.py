@@ -73,7 +73,11 @@ def is_settled_by_script(reference: str | None) -> bool:
 
 
 def terms_of(pending: PendingTool) -> Terms | None:
-    return msgspec.convert(pending.parameters, Terms) if is_settled_by_script(pending.task_ref_name) else None
+    return (
+        msgspec.convert(pending.parameters, Terms)
+        if is_settled_by_script(pending.task_ref_name)
+        else None
+    )
 
 
 def settlement_in(task: TaskRecord) -> Settlement | None:

@@ -10,15 +10,20 @@ from typing import Any, Literal
 
 import msgspec
 
-from agentkit_client._server_loop.record.execution import unqualified
 from agentkit_client import _codec
 from agentkit_client._definition.escaping import user_arguments
 from agentkit_client._server_loop.record import answers
 from agentkit_client._server_loop.record.calls import Invocation, call_id, invocations
-from agentkit_client._server_loop.record.execution import HUMAN, MODEL_CALL, OPEN, Execution
+from agentkit_client._server_loop.record.decisions import decisions_at
+from agentkit_client._server_loop.record.execution import (
+    HUMAN,
+    MODEL_CALL,
+    OPEN,
+    Execution,
+    unqualified,
+)
 from agentkit_client._server_loop.record.replies import Reply, replies_in
 from agentkit_client._server_loop.record.rulings import verdicts_of
-from agentkit_client._server_loop.record.decisions import decisions_at
 from agentkit_client._server_loop.watch.stalls import SERVER_TASKS
 from agentkit_client._transport import retry
 from agentkit_client._transport.http import Request, Transport

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import anyio
 
+from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._run import metrics
 from agentkit_client._run.feed import Feed
-from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._run.limits import Limits, stream_cap
 from agentkit_client._run.supervisor import Supervisor
 

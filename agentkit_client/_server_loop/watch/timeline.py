@@ -6,17 +6,16 @@ model's passing error or an event that a worker pushed.
 """
 
 from typing import Any
-from collections.abc import Sequence
 
 import msgspec
 
 from agentkit_client import _codec
 from agentkit_client._definition import names
 from agentkit_client._definition.escaping import user_arguments
-from agentkit_client._run.feed import MAX_BYTES, MAX_EVENTS, Feed
+from agentkit_client._run.feed import Feed
 from agentkit_client._server_loop.record.calls import invocations
-from agentkit_client._server_loop.record.execution import OPEN, Execution
 from agentkit_client._server_loop.record.events import EventKey, recorded_events
+from agentkit_client._server_loop.record.execution import OPEN, Execution
 from agentkit_client.events import (
     ErrorEvent,
     Event,
@@ -27,7 +26,6 @@ from agentkit_client.events import (
     ToolResultEvent,
 )
 from agentkit_client.wire import ServerEvent
-
 
 
 class Timeline:

@@ -135,10 +135,16 @@ class Watcher:
         async with self._context.streams:
             closed = self._stream_closed = asyncio.Event()
             try:
-                async with contextlib.aclosing(event_stream.follow(transport, run_id, None)) as news:
+                async with contextlib.aclosing(
+                    event_stream.follow(transport, run_id, None)
+                ) as news:
                     async for event in news:
                         self._timeline.hold(event)
-                        if self._event_readers or self._feed.pauses or event.type in _TURNING_POINTS:
+                        if (
+                            self._event_readers
+                            or self._feed.pauses
+                            or event.type in _TURNING_POINTS
+                        ):
                             self.ring()
             except AgentError as error:
                 logger.debug("no stream for run %s: %s", run_id, error)

@@ -105,7 +105,9 @@ class Lease:
     async def hand_back(self, delay: int = 0) -> None:
         self.end()
         await self._renewals_returned()
-        update = requeue(self._task.workflow_instance_id, self._task.task_id, self._worker_id, delay)
+        update = requeue(
+            self._task.workflow_instance_id, self._task.task_id, self._worker_id, delay
+        )
         await self._persist(partial(self._send, update))
 
     async def complete(self, output: dict[str, Any]) -> None:

@@ -8,13 +8,11 @@ import logging
 import time
 from collections.abc import Iterable
 
-import anyio
-
-from agentkit_client.wire._tasks import Task
 from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._server_loop.workers.lease import WORKER_PREFIX, requeue
 from agentkit_client._server_loop.workers.runner import Runner
 from agentkit_client.errors import AgentError
+from agentkit_client.wire._tasks import Task
 
 logger = logging.getLogger("agentkit_client.workers")
 

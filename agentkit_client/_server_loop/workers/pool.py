@@ -7,11 +7,11 @@ from functools import partial
 
 import anyio
 
-from agentkit_client._run.limits import Limits
-from agentkit_client._server_loop.workers.orphans import Orphans
 from agentkit_client._conductor.engine_api import EngineApi, name_batches
+from agentkit_client._run.limits import Limits
 from agentkit_client._run.supervisor import Supervisor
 from agentkit_client._server_loop.compiler.worker import Worker
+from agentkit_client._server_loop.workers.orphans import Orphans
 from agentkit_client._server_loop.workers.runner import Runner
 from agentkit_client._server_loop.workers.service import Service
 from agentkit_client._transport import retry
@@ -121,7 +121,9 @@ class WorkerPool:
                 if self._expects_calls():
                     break
             self._queues = {
-                name: each for name, each in self._queues.items() if each.services or each.is_draining
+                name: each
+                for name, each in self._queues.items()
+                if each.services or each.is_draining
             }
         self._is_counting = False
 

@@ -3,28 +3,26 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import TypeAlias, TypeVar
 
 import anyio
 
-from agentkit_client._server_loop.workers.lineage import Lineage, Lineages
-from agentkit_client._server_loop.workers.service import Service, service_for
-from agentkit_client._server_loop.workers.view import TaskView
-from agentkit_client._conductor.client import AgentClient
-from collections.abc import Sequence
 from agentkit_client import _codec
+from agentkit_client._conductor.client import AgentClient
 from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._definition import names
 from agentkit_client._definition.escaping import hide_secret_references
 from agentkit_client._run import metrics
 from agentkit_client._run.limits import Limits
 from agentkit_client._run.supervisor import Supervisor, as_exception, describe
-from agentkit_client._server_loop.compiler.worker import Job, Record, Worker
 from agentkit_client._server_loop.workers.job import TaskJob, Threads
 from agentkit_client._server_loop.workers.lease import Lease, new_worker_id
+from agentkit_client._server_loop.workers.lineage import Lineage, Lineages
+from agentkit_client._server_loop.workers.service import Service, service_for
 from agentkit_client._server_loop.workers.telemetry import causes, handle_observed, log_failure
+from agentkit_client._server_loop.workers.view import TaskView
 from agentkit_client.errors import AgentAPIError, AgentError, RuntimeClosedError
 from agentkit_client.wire._tasks import Task, TaskUpdate
 
@@ -216,7 +214,9 @@ class Runner:
 async def _report_refusal(lease: Lease, name: str, error: AgentError) -> None:
     """A model that is told that an action failed may ask for it again."""
     if lease.outcome and lease.outcome.status == "COMPLETED" and not names.is_added(name):
-        await lease.complete({"result": _codec.unsent(hide_secret_references(f"the server refused it: {error}"))})
+        await lease.complete(
+            {"result": _codec.unsent(hide_secret_references(f"the server refused it: {error}"))}
+        )
     else:
         await lease.fail(f"its result was refused: {error}")
 

@@ -1,18 +1,15 @@
 """What a tool's call leaves in traces, metrics and the log."""
 
-import contextlib
 import logging
 import time
 import traceback
 from typing import Any
 
 from agentkit_client import _tracing
-from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._definition import names
 from agentkit_client._definition.escaping import user_arguments
 from agentkit_client._run import metrics
 from agentkit_client._server_loop.compiler.worker import Job, Record, Worker
-from agentkit_client.errors import AgentError
 from agentkit_client.wire._tasks import Task
 
 logger = logging.getLogger("agentkit_client.workers")
@@ -59,9 +56,7 @@ def causes(error: BaseException) -> list[BaseException]:
     return chain
 
 
-async def _handle_traced(
-    worker: Worker, job: Job, record: Record, root_id: str
-) -> dict[str, Any]:
+async def _handle_traced(worker: Worker, job: Job, record: Record, root_id: str) -> dict[str, Any]:
     if not _tracing.is_on():
         return await worker.handle(job, record)
     run = _tracing.open_runs.get(root_id)

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 import anyio
 import msgspec
 
-from agentkit_client._server_loop.workers.lineage import Lineage
 from agentkit_client._conductor.client import AgentClient
 from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._definition import names
@@ -17,16 +16,16 @@ from agentkit_client._definition.context import ToolContext
 from agentkit_client._definition.escaping import user_arguments
 from agentkit_client._definition.handoffs import Turn
 from agentkit_client._definition.termination import Progress
-from agentkit_client._server_loop.record import answers
-from agentkit_client._server_loop.record.settlements import settled_calls
-from agentkit_client._server_loop.record.calls import invocations
-from agentkit_client._server_loop.record.execution import HUMAN, Execution
-from agentkit_client._server_loop.record import plan_values
-from agentkit_client._server_loop.record.rulings import Ruling, rulings_before, rulings_of
 from agentkit_client._server_loop.compiler.worker import Job
+from agentkit_client._server_loop.record import answers, plan_values
+from agentkit_client._server_loop.record.calls import invocations
 from agentkit_client._server_loop.record.decisions import decisions_of
+from agentkit_client._server_loop.record.execution import HUMAN, Execution
 from agentkit_client._server_loop.record.reader import TreeReader
 from agentkit_client._server_loop.record.result import build_result
+from agentkit_client._server_loop.record.rulings import Ruling, rulings_before, rulings_of
+from agentkit_client._server_loop.record.settlements import settled_calls
+from agentkit_client._server_loop.workers.lineage import Lineage
 from agentkit_client._transport import retry
 from agentkit_client.errors import AgentError
 from agentkit_client.results import AgentResult, Decision, Status, ToolCall

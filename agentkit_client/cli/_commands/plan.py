@@ -9,6 +9,7 @@ import typer
 from rich.text import Text
 
 from agentkit_client import Agent, AgentClient, Tool
+from agentkit_client._conductor.client import transport_of
 from agentkit_client._definition import names
 from agentkit_client._definition.server_tools import ServerTool
 from agentkit_client._definition.structure import (
@@ -16,7 +17,8 @@ from agentkit_client._definition.structure import (
     is_team,
     tools_of,
 )
-from agentkit_client._server_loop.catalog import Catalog
+from agentkit_client._server_loop.compiler.compiler import compile_agent
+from agentkit_client._server_loop.compiler.profile import ServerProfile
 from agentkit_client.cli import _output, _targets, _views
 from agentkit_client.cli._exits import CommandError
 from agentkit_client.cli._options import Json, Url
@@ -71,17 +73,15 @@ async def plan(
 
 async def _outline(agent: object, client: AgentClient) -> Node:
     """Raises what a start would raise for this definition. Only some frameworks need `client`."""
-    catalog = Catalog()
-    resolved = await catalog.resolve(agent, client)
-    blueprint = catalog.blueprint(resolved)
+    from agentkit_client._bridges.bridge import Resolver  # noqa: PLC0415 (slow to import)
+
+    resolved = await Resolver(transport_of(client)).resolve(agent)
     if isinstance(resolved, Agent):
+        if resolved.on_server:
+            compile_agent(resolved, ServerProfile())
         return _agent(resolved, "agent")
-    workers = [Node(name=name, role="tool") for name in blueprint.workers if _is_users(name)]
-    return Node(name=names.owner_of(blueprint.name), role="agent", children=workers)
-
-
-def _is_users(name: str) -> bool:
-    return names.owner_of(name) == name
+    tools = [Node(name=tool.name, role="tool") for tool in getattr(resolved, "tools", ())]
+    return Node(name=names.owner_of(resolved.name), role="agent", children=tools)
 
 
 def _agent(agent: Agent[Any], role: Role) -> Node:

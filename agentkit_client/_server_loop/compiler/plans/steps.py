@@ -1,15 +1,15 @@
 """A `Plan` as the steps that the server runs, one after another."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import msgspec
 
-from agentkit_client._server_loop.compiler.blueprint import Json
 from agentkit_client import _codec
 from agentkit_client._definition import names
 from agentkit_client._definition.escaping import literal, wire_parameter
 from agentkit_client._definition.plan import Generate, Op, Plan, Ref, Step, layers_of
+from agentkit_client._server_loop.compiler.blueprint import Json
 from agentkit_client._server_loop.compiler.plans.parsing import Hook
 from agentkit_client._server_loop.record.plan_values import (
     AMBIENT,

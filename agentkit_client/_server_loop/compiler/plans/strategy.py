@@ -5,21 +5,20 @@ from typing import Any
 
 import msgspec
 
-from agentkit_client._server_loop.compiler.builder import model_name
 from agentkit_client import _codec
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.escaping import hide_secret_references, literal
 from agentkit_client._definition.plan import PlannerDocument
 from agentkit_client._definition.structure import tools_of
-from agentkit_client._server_loop.compiler.builder import Builder, pipeline
-from agentkit_client._server_loop.record import plan_values
+from agentkit_client._server_loop.compiler.builder import Builder, model_name, pipeline
 from agentkit_client._server_loop.compiler.plans.parsing import read_plan
 from agentkit_client._server_loop.compiler.plans.steps import wire_plan
-from agentkit_client._server_loop.record.plan_values import APPROVAL_TOOL
 from agentkit_client._server_loop.compiler.rule_worker import NO_PREVIOUS_OUTPUT, SHARED, RuleWorker
 from agentkit_client._server_loop.compiler.tools import tool_configs
 from agentkit_client._server_loop.compiler.web_tools import document_settings
 from agentkit_client._server_loop.compiler.worker import Job, Record
+from agentkit_client._server_loop.record import plan_values
+from agentkit_client._server_loop.record.plan_values import APPROVAL_TOOL
 from agentkit_client.errors import DefinitionError
 from agentkit_client.results import Decision
 from agentkit_client.wire import AgentConfig, ToolConfig

@@ -4,15 +4,14 @@ from typing import Any
 
 import msgspec
 
-from agentkit_client._server_loop.compiler.blueprint import Json
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.escaping import literal
 from agentkit_client._definition.strategy import Strategy
 from agentkit_client._definition.structure import (
-    DEFAULT_MAX_TOKENS,
     summary_of,
     tools_of,
 )
+from agentkit_client._server_loop.compiler.blueprint import Json
 from agentkit_client._server_loop.compiler.builder import (
     DEFAULT_MAX_TURNS,
     Builder,

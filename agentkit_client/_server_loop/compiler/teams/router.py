@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from agentkit_client._server_loop.compiler.builder import model_name
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.strategy import Strategy
 from agentkit_client._server_loop.compiler.builder import (
     Builder,
     answering_for,
+    model_name,
     pipeline,
 )
 from agentkit_client._server_loop.compiler.rule_worker import RuleWorker, own_prompt
