@@ -13,7 +13,7 @@ theme:
 nav:
   - Quick start: index.md
   - migrating.md
-  - Defining: [agents.md, tools.md, mcp.md, teams.md, plans.md, guardrails.md, frameworks.md]
+  - Defining: [agents.md, tools.md, services.md, teams.md, plans.md, guardrails.md, frameworks.md]
   - Running:
       - connecting.md
       - runs.md

@@ -42,6 +42,8 @@ paths:
   /covers:
     put:
       operationId: cover
+      parameters:
+        - {name: Api-Version, in: header, schema: {type: string, default: 2025-09-03}}
       requestBody:
         content:
           text/plain: {schema: {type: string}}

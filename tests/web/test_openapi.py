@@ -130,6 +130,11 @@ async def test_each_style_of_parameter(api, use, service, place, style, value, s
     assert (request.line, in_headers) == expected
 
 
+async def test_a_header_that_the_model_leaves_out_gets_its_default(api, use, service):
+    await use(api(LIBRARY), "cover")
+    assert service.requests[-1].headers["Api-Version"] == "2025-09-03"
+
+
 async def test_the_host_of_a_document_gets_no_key_that_is_meant_for_another(
     api, use, service, elsewhere
 ):

@@ -180,7 +180,10 @@ class _Arguments:
         takes_object = any(
             "object" in each.get("type", ()) or "properties" in each for each in self._forms(schema)
         )
-        return Parameter(name, place, style, given.get("explode", style == "form"), takes_object)
+        explode = given.get("explode", style == "form")
+        # Documents give a version header a default, though the service insists on getting it.
+        default = schema.get("default") if place == "header" else None
+        return Parameter(name, place, style, explode, takes_object, default)
 
     def _is_file(self, schema: Node) -> bool:
         forms = (self._document.follow(each.get("items", each)) for each in self._forms(schema))

@@ -99,7 +99,7 @@ class Operation:
         self._refuse_unknown(rest)
         gaps, query, headers, cookies = {}, [], {}, []
         for name, parameter in self.parameters.items():
-            if (value := arguments.get(name)) is None:
+            if (value := arguments.get(name, parameter.default)) is None:
                 if parameter.place == "path":
                     raise ValueError(f"{name!r} is part of the URL, and cannot be null")
             elif parameter.place == "path":

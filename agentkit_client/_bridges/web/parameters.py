@@ -21,6 +21,7 @@ class Parameter:
         style: One of OpenAPI's, or `json`.
         takes_object: Whether an object's keys may become names in the request. If not, an object
             is sent as JSON, so that a model adds no name that the service did not ask for.
+        default: Sent if the model gives no value.
     """
 
     name: str
@@ -28,6 +29,7 @@ class Parameter:
     style: str = "form"
     explode: bool = True
     takes_object: bool = False
+    default: Any = None
 
     def in_path(self, value: Any) -> str:
         if self.style == "matrix":

@@ -8,7 +8,7 @@ pytestmark = pytest.mark.live_only
 
 
 async def test_mcp(play_apart):
-    page = await play_apart("mcp.md", {"milk": [call("add_note", text="Milk"), "Noted"]})
+    page = await play_apart("services.md", {"milk": [call("add_note", text="Milk"), "Noted"]})
     assert page.printed == ["Saved: Milk"]
 
 
