@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import anyio
 
 from agentkit_client._bridges.web.credentials import Credentials
-from agentkit_client._bridges.web.mcp_session import Session, Transport
+from agentkit_client._bridges.web.mcp_session import Session, Transport, reason
 from agentkit_client._bridges.web.offers import ServiceError
 from agentkit_client._extras import needs_extra
 from agentkit_client._run.supervisor import Supervisor
@@ -102,8 +102,8 @@ class Connection:
             if may_repeat:  # the server turned it away unread, as it does no other failure
                 return await self._ask(request, may_repeat=False)
         if isinstance(failure, ConnectionClosedError):
-            message = f"the connection to {self} closed, and the call may have taken effect"
-            raise AgentConnectionError(message, maybe_applied=True)
+            message = f"no reply from {self} ({reason(failure)}): the call may have taken effect"
+            raise AgentConnectionError(self.hide(message), maybe_applied=True)
         raise ServiceError(self.hide(str(failure)))
 
     async def _open_session(self) -> Session:

@@ -49,7 +49,7 @@ class Session:
             if opening.cancelled_caught:
                 self.failure = f"no answer in {self._timeout:g} s"
         except Exception as error:
-            self.failure = _reason(error)
+            self.failure = reason(error)
         finally:
             self.client = None
             self.over.set()
@@ -87,9 +87,23 @@ async def over_http(url: str, credentials: Credentials) -> AsyncIterator[Any]:
     import httpx2
     from mcp.client.streamable_http import streamable_http_client
 
+    async def name_refusal(response: Any) -> None:
+        """The package would say only that the server returned an error."""
+        # A gateway may forbid this probe, after which the package tries an older protocol.
+        is_probe = response.request.headers.get("Mcp-Method") == "server/discover"
+        if (
+            response.status_code in (401, 403)
+            and response.request.method == "POST"
+            and not is_probe
+        ):
+            raise httpx2.RequestError(f"HTTP {response.status_code} {response.reason_phrase}")
+
+    hooks = {"response": [name_refusal]}
     patience = httpx2.Timeout(30, read=None)  # how long a call may take is its tool's `timeout`
     async with (
-        httpx2.AsyncClient(headers=credentials.headers, timeout=patience) as http,
+        httpx2.AsyncClient(
+            headers=credentials.headers, timeout=patience, event_hooks=hooks
+        ) as http,
         streamable_http_client(
             url,
             http_client=http,
@@ -100,7 +114,7 @@ async def over_http(url: str, credentials: Credentials) -> AsyncIterator[Any]:
         yield streams
 
 
-def _reason(error: BaseException) -> str:
+def reason(error: BaseException) -> str:
     if isinstance(error, BaseExceptionGroup):
-        return _reason(error.exceptions[0])
-    return str(error) or type(error).__name__
+        return reason(error.exceptions[0])
+    return reason(error.__cause__) if error.__cause__ else str(error) or type(error).__name__

@@ -1,5 +1,6 @@
 """The web tools of one runtime, and the connections that they share."""
 
+import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -48,19 +49,25 @@ class _Catalog:
         self.connection = connection
         self._read = read
         self._offers: Sequence[Offer] | None = None
-        self._fresh_until = 0.0
+        self._failure = AgentError()
+        self._read_at = -math.inf
         self._lock = anyio.Lock()
 
     async def offers(self) -> Sequence[Offer]:
-        async with self._lock:
-            if self._offers is None or anyio.current_time() > self._fresh_until:
-                try:
-                    self._offers = await self._read()
-                except AgentError:
-                    if self._offers is None:  # otherwise only calls fail, which a run outlives
-                        raise
-                self._fresh_until = anyio.current_time() + _FRESH_FOR
-            return self._offers
+        """An old list serves while the service is slow or down, since a run outlives a bad call."""
+        asked_at = anyio.current_time()
+        is_due = asked_at > self._read_at + _FRESH_FOR and not self._lock.locked()
+        if self._offers is None or is_due:
+            async with self._lock:
+                if self._read_at < asked_at:  # those who waited share one attempt's outcome
+                    try:
+                        self._offers = await self._read()
+                    except AgentError as error:
+                        self._failure = error
+                    self._read_at = anyio.current_time()
+        if self._offers is None:
+            raise self._failure
+        return self._offers
 
 
 @dataclass(frozen=True)

@@ -194,3 +194,10 @@ async def test_an_address_that_does_not_answer_is_named_without_its_secrets():
             async with mcp_server(f"http://me:hunter2@{address}/mcp?key=hunter2"):
                 pass
     assert "hunter2" not in str(raised.value)
+
+
+async def test_a_refused_key_is_reported_as_such(service):
+    service.replies["/mcp"] = {"status": 401}
+    with pytest.raises(AgentConnectionError, match="HTTP 401 Unauthorized"):
+        async with mcp_server(f"{service.url}/mcp"):
+            pass

@@ -83,7 +83,7 @@ async def forgetful():
                 "serverInfo": {"name": "forgetful", "version": "1"},
             }
         elif (session := request.headers.get("Mcp-Session-Id")) not in state.sessions:
-            return web.Response(status=404 if session else 400)
+            return web.Response(status=404 if session else 403)
         elif message["method"] == "tools/list":
             result = {"tools": [{"name": "count", "inputSchema": {"type": "object"}}]}
         elif message["method"] != "tools/call":
