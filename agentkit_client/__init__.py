@@ -2,8 +2,6 @@
 
 from agentkit_client._bridges.mcp import mcp_server
 from agentkit_client._conductor.client import AgentClient
-from agentkit_client._conductor.runs import RunFilter, RunSummary
-from agentkit_client._conductor.schedules import Schedule
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.budget import Budget
 from agentkit_client._definition.builtin_tools import (
@@ -43,7 +41,7 @@ from agentkit_client._public import publish
 from agentkit_client._run.driving import OnPause
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.limits import Limits
-from agentkit_client._run.listings import AgentVersion
+from agentkit_client._run.listings import AgentVersion, RunFilter, RunSummary, Schedule
 from agentkit_client._run.start_options import StartOptions
 from agentkit_client._runtime.conversation import Conversation
 from agentkit_client._runtime.health import Health
@@ -78,8 +76,11 @@ from agentkit_client.events import (
     GapEvent,
     GuardrailEvent,
     HandoffEvent,
+    ProgressEvent,
+    ShortenedEvent,
     TextEvent,
     ThinkingEvent,
+    ThoughtEvent,
     ToolCallEvent,
     ToolResultEvent,
     WaitingEvent,
@@ -168,6 +169,7 @@ __all__ = [
     "Pause",
     "Plan",
     "PlannerDocument",
+    "ProgressEvent",
     "Ref",
     "RegexGuardrail",
     "RespondBody",
@@ -180,6 +182,7 @@ __all__ = [
     "Secret",
     "ServerProfile",
     "ServerTool",
+    "ShortenedEvent",
     "StartOptions",
     "Status",
     "Step",
@@ -189,6 +192,7 @@ __all__ = [
     "TextEvent",
     "TextMentionTermination",
     "ThinkingEvent",
+    "ThoughtEvent",
     "TokenCallback",
     "TokenUsage",
     "TokenUsageTermination",

@@ -1,4 +1,4 @@
-"""Finding the value that was asked for in a model's reply."""
+"""Asking a model for a value, and finding it in the reply."""
 
 import contextlib
 import re
@@ -19,6 +19,16 @@ _LANDMARK = re.compile(
 )
 _BRACKET_OR_STRING = re.compile(r'[][{}]|"(?:[^"\\]|\\.)*+"?', re.DOTALL)
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
+
+
+def answer_request(schema: dict[str, Any]) -> str:
+    """It ends with the answer's outline: a small model that is shown only a schema repeats it."""
+    request = f"Your final answer must fit this JSON Schema: {_codec.to_text(schema)}\n"
+    definitions = schema.get("$defs", {})
+    top = definitions.get(schema.get("$ref", "").rpartition("/")[2], schema)
+    outline = ", ".join(f'"{key}": ...' for key in top.get("properties", ()))
+    form = f", in this form: {{{outline}}}" if outline else "."
+    return f"{request}Write it as JSON alone{form}"
 
 
 def find_answer(reply: object, output_type: Any) -> Any:

@@ -115,7 +115,16 @@ def tool_span(
     output: dict[str, Any] = {}
     with _current(span):
         yield output
-        _add_content(span, "gen_ai.tool.call.result", output.get("result"))
+        _add_content(span, "gen_ai.tool.call.result", _codec.sendable(output.get("result")))
+
+
+def within_run(run_id: str) -> contextlib.AbstractContextManager[object]:
+    """Make the run's span the current one, if this process has it."""
+    if (run := open_runs.get(run_id)) is None:
+        return contextlib.nullcontext()
+    quiet = {"record_exception": False, "set_status_on_exception": False}
+    within: contextlib.AbstractContextManager[object] = _api().use_span(run.span, **quiet)
+    return within
 
 
 class ChatTrace:

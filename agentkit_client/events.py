@@ -43,7 +43,7 @@ class TextEvent(_Event, frozen=True, kw_only=True, tag="text"):
 
 
 class DeltaEvent(_Event, frozen=True, kw_only=True, tag="delta"):
-    """A piece of what a model is writing, from the relay. It is a preview of `text`.
+    """A piece of what a model is writing. It is a preview of `text`.
 
     Pieces with the same `execution_id`, `turn` and `attempt` make one draft. A higher `attempt`
     means that the model call was retried, and the draft so far is void.
@@ -57,8 +57,43 @@ class DeltaEvent(_Event, frozen=True, kw_only=True, tag="delta"):
     _printable = ("execution_id", "agent_name", "turn", "attempt")
 
 
+class ThoughtEvent(_Event, frozen=True, kw_only=True, tag="thought"):
+    """A piece of a model's reasoning, where its provider shows that. Its fields are a delta's."""
+
+    type: ClassVar[Literal["thought"]] = "thought"
+    text: str
+    turn: int = 1
+    attempt: int = 1
+
+    _printable = ("execution_id", "agent_name", "turn", "attempt")
+
+
+class ShortenedEvent(_Event, frozen=True, kw_only=True, tag="shortened"):
+    """The model's context was full, so from here on it is sent less. `what` says what was cut."""
+
+    type: ClassVar[Literal["shortened"]] = "shortened"
+    what: str
+
+    def _detail(self) -> object:
+        return self.what
+
+
+class ProgressEvent(_Event, frozen=True, kw_only=True, tag="progress"):
+    """The tool `name` said how it is getting on."""
+
+    type: ClassVar[Literal["progress"]] = "progress"
+    name: str
+    text: str
+    call_id: str = ""
+
+    _printable = ("execution_id", "agent_name", "name")
+
+    def _detail(self) -> object:
+        return f"{self.name}: {self.text}"
+
+
 class ToolCallEvent(_Event, frozen=True, kw_only=True, tag="tool_call"):
-    """A tool was called."""
+    """A tool was asked for. Any approval of the call comes after this."""
 
     type: ClassVar[Literal["tool_call"]] = "tool_call"
     name: str
@@ -174,6 +209,9 @@ Event: TypeAlias = (
     ThinkingEvent
     | TextEvent
     | DeltaEvent
+    | ThoughtEvent
+    | ShortenedEvent
+    | ProgressEvent
     | ToolCallEvent
     | ToolResultEvent
     | HandoffEvent

@@ -4,6 +4,7 @@ import copy
 import enum
 from collections.abc import Mapping
 from datetime import datetime
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any, Generic, Literal, cast
 
 import msgspec
@@ -78,12 +79,14 @@ class ModelUsage(msgspec.Struct, frozen=True):
     Attributes:
         model: `provider/model`; empty where the server's record does not show it.
         calls: How many calls the model answered.
+        cost: In US dollars, if the model's prices are known.
     """
 
     agent_name: str
     model: str
     calls: int
     tokens: TokenUsage
+    cost: Decimal | None = None
 
 
 class ToolCall(msgspec.Struct, frozen=True):
@@ -93,7 +96,6 @@ class ToolCall(msgspec.Struct, frozen=True):
         result: What the tool returned, as JSON data.
         error: Why the call failed, if it did.
         id: The same as the tool's `ToolContext.call_id`, and what `decide` names the call by.
-            A comparison leaves it out if either call has none.
     """
 
     name: str
@@ -101,17 +103,6 @@ class ToolCall(msgspec.Struct, frozen=True):
     result: Any = None
     error: str | None = None
     id: str = ""
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, ToolCall):
-            return NotImplemented
-        fields = 5 if self.id and other.id else 4
-        return msgspec.structs.astuple(self)[:fields] == msgspec.structs.astuple(other)[:fields]
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-    __hash__ = None  # type: ignore[assignment]
 
     def __repr__(self) -> str:
         return f"ToolCall(name={self.name!r}, args={self.args!r})"
@@ -226,7 +217,7 @@ class RunStatus(Redacted, msgspec.Struct, frozen=True, kw_only=True):
     """A run at one moment, with the open pauses of all its descendants.
 
     Attributes:
-        holdup: The worker that the run waits for, if any, and whether it has taken its call.
+        holdup: What it waits for, other than a person: a worker, a tool, a time or a message.
     """
 
     execution_id: str
@@ -253,7 +244,7 @@ class AgentResult(Redacted, msgspec.Struct, Generic[OutputT], kw_only=True, dict
 
     Attributes:
         text: The answer as text; empty if there is none.
-        raw_output: The answer before validation: text, or JSON data if the server parsed it.
+        raw_output: The answer before validation: text, or JSON data if it is nothing else.
         finish_reason: Why the model stopped, such as `STOP` or `MAX_TOKENS`. `TOOL_CALLS` means
             that the run was ended while the model still wanted tools.
         reason: Why the run failed or has no whole answer, or why a person rejected it.
@@ -263,6 +254,7 @@ class AgentResult(Redacted, msgspec.Struct, Generic[OutputT], kw_only=True, dict
         history: The prompts and answers so far, including this run's; pass it to the next start.
         messages: The same with the tool calls and their results, which the next start takes too.
         decisions: Who decided what at the run's approvals and reviews, at any depth.
+        cost: In US dollars. `None` if the prices of any model that answered are not known.
     """
 
     execution_id: str
@@ -279,6 +271,7 @@ class AgentResult(Redacted, msgspec.Struct, Generic[OutputT], kw_only=True, dict
     messages: list[Message] = []
     model_usage: list[ModelUsage] = []
     decisions: list[Decision] = []
+    cost: Decimal | None = None
 
     _printable = ("execution_id", "status", "ok", "token_usage")
 

@@ -155,7 +155,7 @@ def _has_key(prefix: str, numbers: Iterable[int]) -> str:
     return f"correlationId IN ({','.join(f'{prefix}{number}' for number in numbers)})"
 
 
-async def _search(transport: Transport, query: dict[str, object]) -> list[Hit]:
+async def _search(transport: Transport, query: dict[str, int | str]) -> list[Hit]:
     call = Request("GET", "/workflow/search", query=query)
     return (await transport.fetch(call, _Page, retry=retry.if_transient)).results
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeAlias, TypeVar, Unpack
 
 from agentkit_client._definition import names, refusals
 from agentkit_client._definition.budget import Budget
@@ -17,6 +17,8 @@ from agentkit_client._definition.strategy import Strategy as Strategy  # noqa: P
 from agentkit_client._definition.structure import Definition, refusal, summary_of
 from agentkit_client._definition.termination import Termination
 from agentkit_client._definition.tool import Tool
+from agentkit_client.models import Model, ModelMessage
+from agentkit_client.models._calling import is_model
 from agentkit_client.results import OutputT
 
 if TYPE_CHECKING:
@@ -24,10 +26,22 @@ if TYPE_CHECKING:
 else:
     TypeForm = type  # which takes a union too, and which only type checkers read
 
+
+class ForeignModel(Protocol):
+    """A model of pydantic-ai."""
+
+    @property
+    def model_name(self) -> str: ...
+
+
 NextT = TypeVar("NextT")
 PromptFunction: TypeAlias = (
     Callable[[str], str | Awaitable[str]] | Callable[[str, ToolContext[Any]], str | Awaitable[str]]
 )
+AnyModel: TypeAlias = str | Model | ForeignModel
+Shortener: TypeAlias = Callable[
+    [list[ModelMessage]], list[ModelMessage] | Awaitable[list[ModelMessage]]
+]
 Gate: TypeAlias = (
     Callable[[str], bool | Awaitable[bool]]
     | Callable[[str, ToolContext[Any]], bool | Awaitable[bool]]
@@ -47,8 +61,9 @@ class Agent(Definition, Generic[OutputT]):
     A field that would have no effect raises `DefinitionError`.
 
     Attributes:
-        name: Its name on the server, where a start or deploy replaces the last of that name.
-        model: `provider/model`, such as `openai/gpt-4o`.
+        name: What it is deployed, started and listed by.
+        model: `provider/model`, such as `openai/gpt-4o`, or a model object. A function of the
+            `ToolContext` may give either, and is asked before each model call.
         instructions: The system prompt, or a function that makes it from each run's prompt.
             Like a router or a guardrail, the function may also take a `ToolContext`.
         description: What other agents read when they choose this one; else its instructions.
@@ -73,15 +88,16 @@ class Agent(Definition, Generic[OutputT]):
         output_type: The type of `result.output`: any that a tool's parameter may have.
         output_retries: How often the model is shown why its answer does not fit `output_type`,
             and asked again.
+        on_full_context: Is given the messages when the model says that its context is full, and
+            returns shorter ones. By default, older tool results and turns are left out.
         budget: The most tokens, model calls and tool calls for this agent and all within it.
-        max_turns: The most turns in one run; the server's default is 100. A team that has no
+        max_turns: The most turns in one run; 100 by default. A team that has no
             loop of its own applies it to each of its members.
         reasoning_effort: For a reasoning model, such as `low` or `high`.
-        model_timeout: Seconds after which a model call is given up and made again. This is what
-            frees a run whose server node died during the call. The default is 660.
+        model_timeout: Seconds after which a model call is given up and made again; 660 by default.
         thinking_budget_tokens: The most tokens that an Anthropic or Gemini model thinks for.
-        timeout: Seconds after which the server ends a run as `TIMED_OUT`.
-        base_url: Another address for the model's provider. The server sends its key there.
+        timeout: Seconds after which a run ends as `TIMED_OUT`.
+        base_url: Another address for the model's provider. The provider's key is sent there.
         credentials: Server secrets for all its function tools, and those of its members.
         code_execution: Lets the model run code on this machine.
         cli_config: Lets the model run commands on this machine.
@@ -94,7 +110,7 @@ class Agent(Definition, Generic[OutputT]):
     """
 
     name: str
-    model: str | None = None
+    model: AnyModel | Callable[[ToolContext[Any]], AnyModel | Awaitable[AnyModel]] | None = None
     instructions: str | PromptFunction | None = None
     description: str | None = None
     tools: "Sequence[Callable[..., Any] | ServerTool | Agent[Any]]" = ()
@@ -117,6 +133,7 @@ class Agent(Definition, Generic[OutputT]):
     # Beside `| None`, mypy would infer only the first class of a union.
     output_type: TypeForm[OutputT] = None  # type: ignore[assignment]
     output_retries: int = 0
+    on_full_context: Shortener | None = None
     budget: Budget | None = None
     max_turns: int | None = None
     max_tokens: int | None = None
@@ -195,6 +212,7 @@ class Agent(Definition, Generic[OutputT]):
             "termination": (Termination, "Termination"),
             "stop_when": (Callable, "a function"),
             "gate": (Callable, "a function"),
+            "on_full_context": (Callable, "a function"),
             "required_tools": (str, "the names of tools"),
             "thinking_budget_tokens": (int, "int"),
             "model_timeout": (int, "int"),
@@ -206,6 +224,9 @@ class Agent(Definition, Generic[OutputT]):
             "code_execution": (CodeExecutionConfig, "CodeExecutionConfig"),
             "cli_config": (CliConfig, "CliConfig"),
         }
+        if not (isinstance(self.model, str | None) or callable(self.model) or is_model(self.model)):
+            given = type(self.model).__name__
+            raise refusal(self, f"model takes 'provider/model', a model or a function, not {given}")
         for field, (kind, label) in expected.items():
             for item in names.listed(getattr(self, field)):
                 if not isinstance(item, kind):

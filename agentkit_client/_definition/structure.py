@@ -18,7 +18,7 @@ class Definition:
     """An `Agent`, as the modules that `Agent` itself imports see it."""
 
     name: str
-    model: str | None
+    model: object
     instructions: object
     description: str | None
     tools: Sequence[object]

@@ -149,7 +149,7 @@ class Rest(msgspec.Struct, frozen=True, kw_only=True):
 class Ending(msgspec.Struct, frozen=True, kw_only=True):
     """How a run ended, for the store's own status and for other clients."""
 
-    status: Literal[Status.COMPLETED, Status.FAILED]
+    status: Status
     text: str = ""
     finish_reason: str | None = None
     reason: str | None = None
@@ -164,15 +164,17 @@ class Lease(Protocol):
 
     Attributes:
         entries: The whole journal, as it was when the lease began.
-        secrets: Those of `Definition.secrets` that the store has.
         lost: Set when the run is no longer this worker's: at once if this process cancelled it,
             and otherwise within about two seconds.
     """
 
     run: RunRecord
     entries: Sequence[bytes]
-    secrets: Mapping[str, str]
     lost: anyio.Event
+
+    @property
+    def secrets(self) -> Mapping[str, str]:
+        """Those of `Definition.secrets` that the store has."""
 
     async def append(self, entries: Sequence[bytes], *, fence: bool) -> None:
         """Store entries, all or none. There may be none, or many of `MAX_ENTRY_BYTES`.
@@ -215,7 +217,9 @@ class Schedules(Protocol):
         cron: str,
         timezone: str,
         follows_latest: bool,
-    ) -> Schedule: ...
+        request: dict[str, Any] | None = None,
+    ) -> Schedule:
+        """An agent in the server's own loop is started with `request`, in place of `start`."""
 
     async def all(self) -> list[Schedule]: ...
 

@@ -6,47 +6,51 @@ event out, and a slow consumer gets fewer, longer deltas instead of falling behi
 
 from dataclasses import dataclass, field
 
-from agentkit_client.events import DeltaEvent
-from agentkit_client.wire._relay import Piece
+import msgspec
+
+from agentkit_client.events import DeltaEvent, ThoughtEvent
 
 
-@dataclass(eq=False)
-class Draft:
-    """One attempt at one model call, begun when the feed had reached `position`."""
+class Piece(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """Text that begins `offset` characters into one attempt at one model call."""
 
     execution_id: str
     agent_name: str
     turn: int
     attempt: int
+    is_thought: bool = False
+    text: str = ""
+    offset: int = 0
+
+
+@dataclass(eq=False, slots=True)
+class Draft:
+    """It began with `first`, when the feed had reached `position`."""
+
+    first: Piece
     position: int
-    pieces: list[str] = field(default_factory=list)
+    texts: list[str] = field(default_factory=list)
     length: int = 0
 
 
 class Drafts:
     def __init__(self) -> None:
-        self.by_id: dict[str, Draft] = {}
+        self.by_call: dict[tuple[str, int, int, bool], Draft] = {}
         self.version = 0
 
-    def add(self, piece: Piece, position: int) -> None:
-        """Take what is new in `piece`. A relay repeats itself to a reader that reconnects."""
-        draft = self.by_id.get(piece.draft) or self._begin(piece, position)
-        if piece.offset <= draft.length and (text := piece.text[draft.length - piece.offset :]):
-            draft.pieces.append(text)
+    def add(self, piece: Piece, position: int) -> bool:
+        """Take what is new in `piece`. False if the text before it is missing."""
+        call = piece.execution_id, piece.turn, piece.attempt, piece.is_thought
+        draft = self.by_call.get(call) or Draft(piece, position)
+        if piece.offset > draft.length:
+            return False
+        # An empty first piece shows a retry, even if that brings no text.
+        if (text := piece.text[draft.length - piece.offset :]) or not draft.texts:
+            self.by_call[call] = draft
+            draft.texts.append(text)
             draft.length += len(text)
-        self.version += 1
-
-    def _begin(self, piece: Piece, position: int) -> Draft:
-        call = piece.execution_id, piece.agent_name, piece.turn
-        # A relay that was restarted counts the attempts from 1 again.
-        seen = [
-            d.attempt for d in self.by_id.values() if (d.execution_id, d.agent_name, d.turn) == call
-        ]
-        draft = Draft(*call, max(piece.attempt, max(seen, default=0) + 1), position)
-        if draft.attempt > 1:
-            draft.pieces.append("")  # so that the retry shows even if it brings no text
-        self.by_id[piece.draft] = draft
-        return draft
+            self.version += 1
+        return True
 
 
 class DraftReader:
@@ -54,30 +58,30 @@ class DraftReader:
 
     def __init__(self, drafts: Drafts) -> None:
         self._drafts = drafts
-        self._pieces_read: dict[Draft, int] = {}
+        self._texts_read: dict[Draft, int] = {}
         self._version = 0
 
     @property
     def is_behind(self) -> bool:
         return self._version != self._drafts.version
 
-    def read(self, position: int) -> list[DeltaEvent]:
+    def read(self, position: int) -> list[DeltaEvent | ThoughtEvent]:
         """The unread text of each draft that began before the event at `position`."""
-        deltas: list[DeltaEvent] = []
+        events: list[DeltaEvent | ThoughtEvent] = []
         if not self.is_behind:
-            return deltas
-        for draft in self._drafts.by_id.values():
+            return events
+        for draft in self._drafts.by_call.values():
             if draft.position > position:
-                return deltas
-            if unread := draft.pieces[self._pieces_read.get(draft, 0) :]:
-                self._pieces_read[draft] = len(draft.pieces)
-                delta = DeltaEvent(
-                    execution_id=draft.execution_id,
-                    agent_name=draft.agent_name,
+                return events
+            if unread := draft.texts[self._texts_read.get(draft, 0) :]:
+                self._texts_read[draft], first = len(draft.texts), draft.first
+                event = (ThoughtEvent if first.is_thought else DeltaEvent)(
+                    execution_id=first.execution_id,
+                    agent_name=first.agent_name,
                     text="".join(unread),
-                    turn=draft.turn,
-                    attempt=draft.attempt,
+                    turn=first.turn,
+                    attempt=first.attempt,
                 )
-                deltas.append(delta)
+                events.append(event)
         self._version = self._drafts.version
-        return deltas
+        return events

@@ -7,12 +7,11 @@ from collections.abc import Sequence
 
 import msgspec
 
-from agentkit_client._run.drafts import Drafts
+from agentkit_client._run.drafts import Drafts, Piece
 from agentkit_client._tracing import RunTrace
 from agentkit_client.errors import AgentError, RuntimeClosedError
 from agentkit_client.events import Event, GapEvent
 from agentkit_client.results import AgentResult, Pause
-from agentkit_client.wire._relay import Piece
 
 MAX_EVENTS = 10_000
 MAX_BYTES = 32 * 1024 * 1024
@@ -72,9 +71,11 @@ class Feed:
         self._first += excess
         self._notify()
 
-    def add_to_draft(self, piece: Piece) -> None:
-        self.drafts.add(piece, position=self._first + len(self._events))
+    def add_to_draft(self, piece: Piece) -> bool:
+        """False if the text before it is missing."""
+        fits = self.drafts.add(piece, position=self._first + len(self._events))
         self._notify()
+        return fits
 
     def set_pauses(self, pauses: Sequence[Pause]) -> None:
         """Replace the open pauses, oldest first."""

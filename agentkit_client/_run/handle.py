@@ -39,8 +39,12 @@ class AgentHandle(Generic[OutputT]):
         *,
         retry: Callable[[bool], Awaitable[Run]] | None = None,
         read_private: Callable[[], Awaitable[dict[str, Any]]] | None = None,
+        send: Callable[[str, Any, str | None], Awaitable[None]] | None = None,
+        delete: Callable[[], Awaitable[None]] | None = None,
         joined: bool = False,
     ) -> None:
+        self._send = send
+        self._delete = delete
         self.joined = joined
         self._read_private = read_private
         self._retry = retry
@@ -151,10 +155,32 @@ class AgentHandle(Generic[OutputT]):
         await self._follower.answer(pause, partial(answers.response, data=data))
 
     async def signal(self, message: str) -> None:
-        """Show `message` to the model from its next turn on, in place of any earlier signal."""
+        """Show `message` to the model from its next turn on, after any earlier signals."""
         if not message.strip():
             raise DefinitionError("the signal is blank")
         await self._run.signal(message)
+
+    async def send(self, name: str, data: Any = None, *, key: str | None = None) -> None:
+        """Give JSON data to the tool that waits for `name`, now or later.
+
+        Of all the messages that are sent with one `key`, only the first arrives.
+
+        Raises:
+            UnsupportedError: The run has ended, or it does not run in a worker.
+        """
+        if self._send is None:
+            raise UnsupportedError("only a run in a worker has tools that can wait for a message")
+        await self._send(name, data, key)
+
+    async def delete(self) -> None:
+        """Remove all that is stored of the run. It can be repeated if it is cut short.
+
+        Raises:
+            UnsupportedError: The run is still open, so cancel it first. Or it is on AgentKit.
+        """
+        if self._delete is None:
+            raise UnsupportedError("this backend keeps no runs to delete")
+        await self._delete()
 
     async def stop(self) -> None:
         """End the run after its current turn. Does nothing to a run that has ended."""
@@ -178,9 +204,9 @@ class AgentHandle(Generic[OutputT]):
         The steps before it are not repeated. The run keeps its id, and this handle follows it.
 
         Raises:
-            UnsupportedError: The run is still open or has completed, or it is on AgentKit. Or
-                the server would start an agent afresh that has called a tool, and `may_repeat`
-                is false.
+            UnsupportedError: The run is still open or has completed, would only fail again, or is
+                on AgentKit. Or the server's own loop would start an agent afresh that has called a
+                tool, and `may_repeat` is false.
         """
         if self._retry is None:
             raise UnsupportedError("this backend keeps no steps to go on from: start a new run")
@@ -192,6 +218,14 @@ class AgentHandle(Generic[OutputT]):
     @property
     def _run(self) -> Run:
         return self._follower.run
+
+
+def deletable(
+    handle: AgentHandle[OutputT], delete: Callable[[], Awaitable[None]]
+) -> AgentHandle[OutputT]:
+    """A store can delete a run whichever loop runs it."""
+    handle._delete = delete
+    return handle
 
 
 def follower_of(handle: AgentHandle[OutputT]) -> Follower[OutputT]:

@@ -1,7 +1,7 @@
 """Earlier turns, as users give them."""
 
 import contextlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -11,6 +11,10 @@ from agentkit_client.errors import DefinitionError
 from agentkit_client.results import Message, ToolCall
 
 _NO_RESULT = "The call has no result."
+
+
+OPENING = "The conversation so far, as JSON:\n"
+CLOSING = "\n\nThe user's new message:\n"
 
 
 def read_messages(history: Iterable[Message | Mapping[str, Any]]) -> list[Message]:
@@ -23,6 +27,13 @@ def read_messages(history: Iterable[Message | Mapping[str, Any]]) -> list[Messag
         problem = f"{error} is missing" if isinstance(error, KeyError) else error
         raise DefinitionError(f"history must be a list of role and content: {problem}") from error
     return messages
+
+
+def in_prompt(messages: Sequence[Message], prompt: str) -> str:
+    """For an agent that takes nothing but a prompt."""
+    if not messages and not prompt.startswith(OPENING):  # else it would be read back as history
+        return prompt
+    return f"{OPENING}{msgspec.json.encode(messages).decode()}{CLOSING}{prompt}"
 
 
 def _add(messages: list[Message], item: Message | dict[str, Any]) -> None:

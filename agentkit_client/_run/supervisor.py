@@ -39,7 +39,7 @@ class Supervisor:
         self._wind_down = wind_down
         self._clean_up = clean_up
         self._closing = anyio.Event()
-        self._context = contextvars.copy_context()
+        self._context = contextvars.Context()  # or a tool would see whoever opened the runtime
         self._group: TaskGroup | None = None
         self._task: asyncio.Task[None] | None = None
         self._bare_tasks: set[asyncio.Task[Any]] = set()

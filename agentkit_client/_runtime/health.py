@@ -3,23 +3,21 @@
 import anyio
 import msgspec
 
-from agentkit_client._conductor.engine_api import EngineApi
-from agentkit_client._server_loop.loop import Counts
-from agentkit_client.errors import AgentAPIError, AgentError
+from agentkit_client._runtime.session import Session
 
 
 class Health(msgspec.Struct, frozen=True, kw_only=True):
     """A runtime at one moment. `msgspec.json.encode` gives the body for a probe.
 
     Attributes:
-        ok: Whether the server answers and takes the workers' polls. A missing worker does not
+        ok: Whether the store answers and takes the worker's polls. A missing worker does not
             count, since taking this process out of service would not bring it.
         problems: Why it is not `ok`, a sentence for each cause.
         runs: How many runs this runtime follows.
         open_pauses: How many pauses those runs have open.
-        running_tools: How many calls it holds.
-        missing_workers: The workers whose calls nobody has taken for `Limits.stall_after`
-            seconds, each with the ids of the followed runs that wait for it.
+        running_tools: How many of your functions it is running.
+        missing_workers: The agents that nobody has served for `Limits.stall_after` seconds, and
+            the functions that their workers lack, each with the followed runs that wait for it.
     """
 
     ok: bool
@@ -30,20 +28,23 @@ class Health(msgspec.Struct, frozen=True, kw_only=True):
     missing_workers: dict[str, list[str]]
 
 
-async def check_health(engine: EngineApi, counts: Counts, timeout: float) -> Health:
-    if trouble := await _server_trouble(engine, timeout):
-        counts.problems.insert(0, trouble)
-    return Health(ok=not counts.problems, **counts._asdict())
-
-
-async def _server_trouble(engine: EngineApi, timeout: float) -> str | None:
-    """Counting an empty queue is the cheapest request that reaches the server's database."""
+async def check_health(session: Session, timeout: float) -> Health:
+    problems = [f"{session.store.address} did not answer within {timeout:g} s"]
     with anyio.move_on_after(timeout):
-        try:
-            await engine.queue_sizes(["agentkit_client_health"])
-        except AgentError as error:
-            # Credentials that are good for agents need not be good for this route.
-            if not (isinstance(error, AgentAPIError) and error.status == 403):
-                return str(error)
-        return engine.outages.ongoing()
-    return f"{engine.transport.url} did not answer within {timeout:g} s"
+        problems = await session.store.problems()
+    problems += session.web.problems()
+    runs, missing = session.runs, session.runs.missing_workers()
+    counts = [runs.runs, runs.open_pauses, runs.worker.running_tools]
+    if session.server_loop:
+        theirs = session.server_loop.health()
+        problems, missing = problems + theirs.problems, missing | theirs.missing_workers
+        added = theirs.runs, theirs.open_pauses, theirs.running_tools
+        counts = [own + more for own, more in zip(counts, added, strict=True)]
+    return Health(
+        ok=not problems,
+        problems=problems,
+        runs=counts[0],
+        open_pauses=counts[1],
+        running_tools=counts[2],
+        missing_workers=missing,
+    )

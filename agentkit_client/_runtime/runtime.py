@@ -1,6 +1,7 @@
-"""The entry point for running agents on Conductor."""
+"""The entry point for running agents."""
 
 import contextlib
+import os
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from datetime import tzinfo
 from functools import partial
@@ -8,21 +9,24 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import anyio
 
-from agentkit_client._conductor.client import AgentClient, transport_of
-from agentkit_client._conductor.runs import RunFilter, RunSummary, find_runs
-from agentkit_client._conductor.schedules import Schedule, Scheduler, check_schedulable
+from agentkit_client._conductor.client import AgentClient
 from agentkit_client._definition.agent import Agent
 from agentkit_client._run.batch import Batch, Prompts
 from agentkit_client._run.driving import OnPause, run_to_end, stream_to_end
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.limits import Limits
-from agentkit_client._run.listings import AgentVersion
+from agentkit_client._run.listings import AgentVersion, RunFilter, RunSummary, Schedule
 from agentkit_client._run.start_options import StartOptions
 from agentkit_client._run.traced import traced
+from agentkit_client._runtime import releases, schedules, stores
+from agentkit_client._runtime.catalog import Resolved, name_of
 from agentkit_client._runtime.conversation import Conversation
-from agentkit_client._runtime.health import Health
+from agentkit_client._runtime.health import Health, check_health
+from agentkit_client._runtime.inbox import open_pauses
+from agentkit_client._runtime.session import Session
+from agentkit_client._runtime.starts import needs_conductor
 from agentkit_client._server_loop.compiler.profile import ServerProfile
-from agentkit_client._server_loop.session import Session
+from agentkit_client._server_loop.loop import ServerLoop
 from agentkit_client._transport.options import HttpOptions
 from agentkit_client.errors import AgentError, DefinitionError, RuntimeClosedError
 from agentkit_client.events import Event
@@ -34,27 +38,27 @@ if TYPE_CHECKING:
 
 
 class AgentRuntime:
-    """Starts agents on Conductor, serves their tools and follows them. One serves a process.
+    """Starts agents, runs them and follows them. One serves a process.
 
-    Use it in `async with`. Leaving the block ends nothing on the server: the runs go on, and any
-    process can `attach` to them. Wherever it takes an `Agent`, it also takes another framework's
-    agent or a skill: see `agentkit_client.frameworks`.
+    Use it in `async with`. Leaving the block ends no run: its steps are stored, and any process
+    can `attach` to it. Wherever it takes an `Agent`, it also takes another framework's agent or a
+    skill: see `agentkit_client.frameworks`.
 
     Args:
-        url: The server, with or without `/api`. Defaults to `CONDUCTOR_SERVER_URL`.
+        url: A file, as in `sqlite:///agents.db`, or a Conductor server, with or without `/api`.
+            Defaults to `CONDUCTOR_SERVER_URL`, and then to `localhost:8080`.
         agents: Deployed on entry and served until exit, for runs that anybody starts.
+        namespace: Keeps its agents, runs, conversations and schedules apart from those of other
+            namespaces. It is no access control. Defaults to `AGENTKIT_NAMESPACE`.
         auth_key: Defaults to `CONDUCTOR_AUTH_KEY`.
         auth_secret: Defaults to `CONDUCTOR_AUTH_SECRET`.
-        relay: The model relay, which gives `delta` events. Defaults to `AGENTKIT_RELAY_URL`.
         deps: An object of this process, which tools find in `ToolContext.deps`.
         shutdown_grace: Seconds that running tools get on exit. Async ones are then cancelled
-            and handed back to the server; a `def` tool is waited for.
-        http: Timeouts, retries, headers and TLS.
-        limits: Bounds on streams, polls, tools and threads.
-        profile: The server's faults, to work around. By default its release says which.
-
-    Attributes:
-        client: The routes themselves, on the runtime's connections.
+            and left to the next worker; a `def` tool is waited for.
+        http: Timeouts, retries, headers and TLS, for Conductor.
+        limits: Bounds on runs, streams, polls, tools and threads.
+        profile: The faults of the server's own loop, for `on_server` agents to work around.
+            By default its release says which.
     """
 
     def __init__(
@@ -62,18 +66,22 @@ class AgentRuntime:
         url: str | None = None,
         *,
         agents: "Iterable[Agent[Any] | FrameworkAgent]" = (),
+        namespace: str | None = None,
         auth_key: str | None = None,
         auth_secret: str | None = None,
-        relay: str | None = None,
         deps: object = None,
         shutdown_grace: float = 10.0,
         http: HttpOptions | None = None,
         limits: Limits | None = None,
         profile: ServerProfile | None = None,
     ) -> None:
-        self.client = AgentClient(url, auth_key=auth_key, auth_secret=auth_secret, http=http)
-        self._scheduler = Scheduler(transport_of(self.client))
-        self._relay = relay
+        given = (url or "").strip() or os.environ.get("CONDUCTOR_SERVER_URL", "").strip()
+        self._place: AgentClient | str = (
+            given
+            if stores.is_file(given)
+            else AgentClient(url, auth_key=auth_key, auth_secret=auth_secret, http=http)
+        )
+        self._namespace = stores.checked_namespace(namespace)
         self._deps = deps
         self._agents = tuple(agents)
         self._shutdown_grace = shutdown_grace
@@ -83,17 +91,40 @@ class AgentRuntime:
         self._serving = contextlib.ExitStack()
 
     def __repr__(self) -> str:
-        return f"AgentRuntime({self.client.url!r})"
+        return f"AgentRuntime({self.url!r})"
+
+    @property
+    def url(self) -> str:
+        """That of the server or the file, without any credentials."""
+        return self._place if isinstance(self._place, str) else self._place.url
+
+    @property
+    def namespace(self) -> str | None:
+        """The one that it was given, or found in its environment."""
+        return self._namespace
+
+    @property
+    def client(self) -> AgentClient:
+        """Conductor's own routes, on the runtime's connections. A file has none."""
+        if isinstance(self._place, str):
+            raise needs_conductor("runtime.client", self._place)
+        return self._place
 
     async def __aenter__(self) -> Self:
-        await self.client.__aenter__()
+        limits, deps, namespace = self._limits, self._deps, self._namespace
         session = self._open_session = Session(
-            self.client, self._limits, self._shutdown_grace, self._relay, self._deps, self._profile
+            stores.store_at(self._place, limits, namespace),
+            None if isinstance(self._place, str) else self._place,
+            limits=limits,
+            shutdown_grace=self._shutdown_grace,
+            deps=deps,
+            server_loop=partial(
+                ServerLoop, limits=limits, deps=deps, profile=self._profile, namespace=namespace
+            ),
         )
         try:
             await session.open()
-            agents = [await self._resolve(each) for each in self._agents]
-            await session.serve(agents, lambda error: None, self._serving)
+            await releases.serve(session, self._agents, lambda error: None, self._serving)
         except BaseException:
             await self.__aexit__()
             raise
@@ -115,9 +146,9 @@ class AgentRuntime:
         prompt: str,
         **options: Unpack[StartOptions],
     ) -> AgentHandle[OutputT]:
-        """Start an agent, or a deployed one by name, and serve its tools until the run ends."""
-        definition = await self._resolve(agent, options.get("model"))
-        return await _traced_start(self._session, definition, prompt, options)
+        """Start an agent, or a deployed one by name, and serve the run until it ends."""
+        resolved = await self._session.resolve_or_name(agent, options.get("model"))
+        return await _traced_start(self._session, resolved, prompt, options)
 
     async def run(
         self,
@@ -176,11 +207,11 @@ class AgentRuntime:
         if options.get("idempotency_key") is not None:
             raise DefinitionError("one idempotency_key would give one run for all: pass key=")
         session = self._session
-        definition: object = agent
+        resolved: Resolved | str = ""
 
         def start(index: int, prompt: str) -> Awaitable[AgentHandle[OutputT]]:
             keyed = options | {"idempotency_key": key(index, prompt) if key else None}
-            return _traced_start(session, definition, prompt, keyed)
+            return _traced_start(session, resolved, prompt, keyed)
 
         batch = Batch(
             start,
@@ -192,8 +223,8 @@ class AgentRuntime:
         )
 
         async def outcomes() -> AsyncGenerator[Outcome[OutputT], None]:
-            nonlocal definition
-            definition = await self._resolve(agent, options.get("model"))
+            nonlocal resolved
+            resolved = await session.resolve_or_name(agent, options.get("model"))
             async with contextlib.aclosing(batch.outcomes(session.supervisor)) as finished:
                 async for outcome in finished:
                     yield outcome
@@ -207,11 +238,12 @@ class AgentRuntime:
         agent: "Agent[OutputT] | FrameworkAgent | None" = None,
         deps: object = None,
     ) -> AgentHandle[OutputT]:
-        """A handle on a run that any process started. With `agent`, its tools are served too.
+        """A handle on a run that any process started. With `agent`, this process serves it too.
 
         `deps` takes the place of those that the run's start was given.
         """
-        return await self._session.attach(execution_id, await self._resolve(agent), deps)
+        resolved = None if agent is None else await self._session.resolve(agent)
+        return await self._session.attach(execution_id, resolved, deps)
 
     def conversation(
         self,
@@ -226,22 +258,28 @@ class AgentRuntime:
             max_history_tokens: The oldest turns that do not fit are not sent to the model. A token
                 is counted as four bytes.
         """
-        resolve = partial(self._resolve, agent)
-        return Conversation(
-            self._session, self.client, resolve, conversation_id, max_history_tokens
-        )
+        return Conversation(self._session, agent, conversation_id, max_history_tokens)
+
+    async def conversations(
+        self, agent: "Agent[OutputT] | FrameworkAgent | str", *, prefix: str = ""
+    ) -> AsyncGenerator[Conversation[OutputT], None]:
+        """The agent's conversations whose ids begin with `prefix`, the latest to be used first."""
+        name = name_of(await self._session.resolve_or_name(agent))
+        async with contextlib.aclosing(self._session.store.conversations(name, prefix)) as found:
+            async for conversation_id in found:
+                yield self.conversation(agent, conversation_id)
 
     def runs(self, **wanted: Unpack[RunFilter]) -> AsyncGenerator[RunSummary, None]:
-        """The runs on the server that match, newest first, fetched a page at a time."""
-        return find_runs(transport_of(self.client), wanted)
+        """The stored runs that match, newest first, fetched a page at a time."""
+        return self._session.store.runs(wanted)
 
     def pauses(self, *, agent: str | None = None) -> AsyncGenerator[Pause, None]:
-        """The open pauses of all runs on the server, oldest first, fetched a page at a time.
+        """The open pauses of all stored runs, oldest first, fetched a page at a time.
 
         Args:
             agent: Only those of the agent of this name, and of the agents that run inside it.
         """
-        return self._session.pauses(agent)
+        return open_pauses(self._session, agent)
 
     async def schedule(
         self,
@@ -253,61 +291,57 @@ class AgentRuntime:
         name: str | None = None,
         **options: Unpack[StartOptions],
     ) -> Schedule:
-        """Have the server start an agent at set times. Some process must `serve` its tools.
+        """Start an agent at set times. Some process must `serve` it.
 
         Args:
             agent: It is deployed now, unless it is the name of a deployed one.
             cron: A crontab's five fields, six with the second in front, or one such as `@daily`.
-            name: Replaces the schedule of that name, which stays paused if it was. By default
-                it is made from the other arguments, so that repeating a call adds nothing.
+            name: Replaces the agent's schedule of that name, which stays paused if it was. By
+                default it is made from the other arguments, so that repeating a call adds nothing.
         """
-        check_schedulable(options)
-        cron = await self._scheduler.checked_cron(cron)
-        deployed = agent.strip() if isinstance(agent, str) else (await self.deploy(agent))[0].name
-        run_input = (await self._session.scheduled_start(deployed, prompt, options))["input"]
-        version = options.get("version")
-        return await self._scheduler.save(name, deployed, version, run_input, cron, timezone)
+        return await schedules.save(self._session, agent, prompt, options, cron, timezone, name)
 
     async def schedules(self) -> list[Schedule]:
         """Every agent's schedules, by name."""
-        return await self._scheduler.all()
+        return await self._session.store.schedules.all()
 
     async def pause_schedule(self, name: str) -> Schedule:
         """Start no more of a schedule's runs until `resume_schedule`."""
-        return await self._scheduler.set_paused(name, paused=True)
+        return await self._session.store.schedules.set_paused(name, paused=True)
 
     async def resume_schedule(self, name: str) -> Schedule:
         """Go on from a schedule's next time. The times that it missed are not made up for."""
-        return await self._scheduler.set_paused(name, paused=False)
+        return await self._session.store.schedules.set_paused(name, paused=False)
 
     async def remove_schedule(self, name: str) -> Schedule:
         """Delete a schedule. The runs that it has started go on."""
-        return await self._scheduler.remove(name)
+        return await self._session.store.schedules.remove(name)
 
     async def plan(self, agent: "Agent[Any] | FrameworkAgent") -> CompileResponse:
-        """The workflow that the server would run for `agent`; nothing is stored."""
-        return await self._session.plan(await self._resolve(agent))
+        """What a deploy would store for `agent`, and the functions that it needs."""
+        return await releases.plan(self._session, await self._session.resolve(agent))
 
     async def deploy(self, *agents: "Agent[Any] | FrameworkAgent") -> list[DeploymentInfo]:
-        """Store agents on the server, so that any client can start them by name.
+        """Store agents, so that any client can start them by name.
 
         A changed definition gets a new version, and an unchanged one keeps its own.
         """
-        return [await self._session.deploy(await self._resolve(each)) for each in agents]
+        session = self._session
+        return [await releases.deploy(session, await session.resolve(each)) for each in agents]
 
     async def versions(self, agent: "Agent[Any] | FrameworkAgent | str") -> list[AgentVersion]:
         """A deployed agent's versions, newest first, each with the number of its open runs.
 
-        Given the agent and not its name, each also lists the workers that this code lacks.
+        Given the agent and not its name, each also lists the functions that this code lacks.
         """
-        raise NotImplementedError
+        return await releases.versions(self._session, await self._session.resolve_or_name(agent))
 
     async def rollback(self, name: str, version: int | None = None) -> DeploymentInfo:
         """Store an earlier version again as the latest: by default, the one before the latest."""
-        return await self._session.rollback(name.strip(), version)
+        return await releases.roll_back(self._session, name.strip(), version)
 
     async def serve(self, *agents: "Agent[Any] | FrameworkAgent") -> None:
-        """Deploy agents and serve their tools until cancelled.
+        """Deploy agents and serve their runs until cancelled.
 
         Raises:
             AgentAuthError: The server refuses the workers' polls.
@@ -320,21 +354,13 @@ class AgentRuntime:
             failed.set()
 
         with contextlib.ExitStack() as serving:
-            resolved = [await self._resolve(each) for each in agents]
-            await self._session.serve(resolved, on_failure, serving)
+            await releases.serve(self._session, agents, on_failure, serving)
             await failed.wait()
         raise failures[0]
 
     async def health(self, timeout: float = 2.0) -> Health:
-        """What the runtime is doing, and whether the server answers within `timeout` seconds."""
-        return await self._session.check_health(timeout)
-
-    async def _resolve(self, agent: object, model: str | None = None) -> object:
-        if agent is None or isinstance(agent, Agent | str):
-            return agent
-        from agentkit_client._bridges.bridge import Resolver  # noqa: PLC0415
-
-        return await Resolver(transport_of(self.client)).resolve(agent, model)
+        """What the runtime is doing, and whether its store answers within `timeout` seconds."""
+        return await check_health(self._session, timeout)
 
     @property
     def _session(self) -> Session:
@@ -344,8 +370,7 @@ class AgentRuntime:
 
 
 def _traced_start(
-    session: Session, definition: object, prompt: str, options: StartOptions
+    session: Session, agent: Resolved | str, prompt: str, options: StartOptions
 ) -> Awaitable[AgentHandle[Any]]:
-    name = definition if isinstance(definition, str) else getattr(definition, "name", None)
-    start = session.start(definition, prompt, options)
-    return traced(start, "conductor", name or "", prompt, options.get("session_id"))
+    start = session.start(agent, prompt, options)
+    return traced(start, "conductor", name_of(agent), prompt, options.get("session_id"))

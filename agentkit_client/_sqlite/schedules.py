@@ -61,6 +61,7 @@ class FileSchedules:
         cron: str,
         timezone: str,
         follows_latest: bool,
+        request: object = None,
     ) -> Schedule:
         def save(db: Connection) -> Schedule:
             agent, version = deployed.name, None if follows_latest else deployed.version

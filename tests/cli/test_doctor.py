@@ -3,10 +3,10 @@
 import uuid
 
 import pytest
+from agentkit_client.relay import Relay
 from aiohttp import web
 
 from agentkit_client import AgentRuntime
-from agentkit_client.relay import Relay
 from agentkit_client.testing import call, fail, say
 from tests.support.gateway import gateway
 from tests.support.tools import recorder

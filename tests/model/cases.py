@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 import pytest
+from agentkit_client.relay import Relay
 
 from agentkit_client import Agent, AgentRuntime, tool
-from agentkit_client.relay import Relay
 
 pytestmark = pytest.mark.timeout(900)
 

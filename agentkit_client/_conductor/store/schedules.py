@@ -112,7 +112,7 @@ class ConductorSchedules:
                 raise DefinitionError(f"the server has another program's schedule named {name!r}")
             check_owner(name, owner=owner, agent=agent)
         has_worker = deployed.definition is not None
-        given = starts.as_input(start) if has_worker else starts.as_plain_input(start)
+        request = request or {"input": starts.as_input(start)}
         stored = _Stored(
             name=self._namespace.schedule(name),
             description=pack(_Terms(timetable.cron, start.prompt)),
@@ -124,8 +124,8 @@ class ConductorSchedules:
                 name=self._namespace.qualify(agent),
                 version=version,
                 correlation_id=schedule_label(self._namespace.schedule(name)),
-                input=(request or {}).get("input", given),
-                task_to_domain=(request or {}).get("taskToDomain", {}),
+                input=request["input"],
+                task_to_domain=request.get("taskToDomain", {}),
             ),
         )
         if has_worker:

@@ -65,13 +65,6 @@ def as_input(start: Start) -> shape.Json:
     return {"prompt": shown(start.prompt, _PROMPT_SHOWN), "media": [], "context": context}
 
 
-def as_plain_input(start: Start) -> shape.Json:
-    """For a workflow that the server has compiled."""
-    media = [each for each in start.media if isinstance(each, str)]
-    given = {"prompt": start.prompt, "media": media, "context": start.context, "cwd": "."}
-    return given | {"session_id": start.session_id or ""}
-
-
 def start_in(run_input: shape.Json) -> Start:
     return _given(run_input).start
 

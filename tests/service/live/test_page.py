@@ -6,9 +6,9 @@ import shutil
 
 import anyio
 import pytest
+from agentkit_client.relay import Relay
 from playwright.async_api import async_playwright, expect
 
-from agentkit_client.relay import Relay
 from agentkit_client.testing import call, reply, say
 from tests.service.conftest import REFUND
 

@@ -1,0 +1,1 @@
+"""Tool calls: checking them, having them approved, and making them."""

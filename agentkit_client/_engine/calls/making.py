@@ -1,0 +1,121 @@
+"""Making one call, and putting what came of it on record."""
+
+from typing import Any
+
+import msgspec
+
+from agentkit_client import _codec
+from agentkit_client._engine import pauses
+from agentkit_client._engine.calls.call import PendingCall
+from agentkit_client._engine.calls.durable import next_message
+from agentkit_client._engine.calls.functions import CallFailedError, call_function
+from agentkit_client._engine.calls.toolbox import Toolbox
+from agentkit_client._engine.endings import RunFailedError
+from agentkit_client._engine.journal import entries as e
+from agentkit_client._engine.journal.results import as_data
+from agentkit_client._engine.scope import Scope
+from agentkit_client._engine.spec import AgentSpec
+from agentkit_client._engine.store import MAX_ENTRY_BYTES
+from agentkit_client.errors import AgentError
+from agentkit_client.models import File
+from agentkit_client.results import is_finished
+
+_ROOM = MAX_ENTRY_BYTES - 10_000
+_KEPT_OF_TOO_MUCH = 100_000
+_QUESTION = pauses.form("response", response="string")
+
+
+async def make(scope: Scope, toolbox: Toolbox, call: PendingCall) -> None:
+    run = scope.run
+    try:
+        returned = _as_entry(call.key, await _carry_out(scope, toolbox, call))
+    except CallFailedError as failure:
+        returned = e.Returned(call.key, error=str(failure)[:_KEPT_OF_TOO_MUCH])
+    try:
+        run.store_state(call.key)
+    finally:  # the tool has acted, even if its change to the context is too large to keep
+        run.journal.add(returned)
+
+
+async def _carry_out(scope: Scope, toolbox: Toolbox, call: PendingCall) -> Any:
+    tool = call.tool
+    if function := await toolbox.function(tool, call.key):
+        return await call_function(scope, call, function)
+    if tool.agent:
+        return await _call_agent(scope, call, tool.agent)
+    if tool.kind == "human":
+        return await _ask(scope, call)
+    if tool.kind == "pull_workflow_messages":
+        return await _pull_messages(scope, call, tool.settings.get("batchSize", 1))
+    # A model may add arguments of its own, which must not override the tool's settings.
+    known = {key: value for key, value in call.args.items() if key in tool.schema["properties"]}
+    try:
+        call_id = e.public_id(scope.run.id, call.key)
+        return await scope.run.services.store.run_task(call_id, tool.kind, known | tool.settings)
+    except AgentError as error:
+        raise CallFailedError(str(error)) from error
+
+
+async def _call_agent(scope: Scope, call: PendingCall, agent: AgentSpec) -> Any:
+    try:
+        outcome = await scope.callee(call.key, agent, _codec.to_text(call.args.get("request", "")))
+    except RunFailedError as failure:
+        raise CallFailedError(f"The agent gave no answer: {failure}") from failure
+    if outcome.text is None:
+        raise CallFailedError(f"The agent gave no answer: {outcome.reason or 'it was rejected'}")
+    if not is_finished(outcome.finish_reason):
+        raise CallFailedError(
+            f"The agent's answer is not whole, as {outcome.reason}: {outcome.text}"
+        )
+    return as_data(outcome.text, outcome.is_data)
+
+
+async def _ask(scope: Scope, call: PendingCall) -> Any:
+    key, question = f"{call.key}.ask", _codec.to_text(call.args.get("question", ""))
+    answer = await pauses.ask_person(
+        scope, key, "question", question=question, response_schema=_QUESTION
+    )
+    pauses.close(scope, key)
+    return answer.body
+
+
+async def _pull_messages(scope: Scope, call: PendingCall, most: int) -> Any:
+    """It waits for the first, and takes more only if they are there."""
+    messages = [await next_message(scope.run, f"{call.key}.m0", None, None)]
+    while len(messages) < most:
+        try:
+            messages.append(await next_message(scope.run, f"{call.key}.m{len(messages)}", None, 0))
+        except TimeoutError:
+            break
+    return {"messages": [{"payload": each} for each in messages], "count": len(messages)}
+
+
+def _as_entry(key: str, value: Any) -> e.Returned:
+    """The tool has acted, so a result that is too large is cut, and never taken for a failure."""
+    parts = value if isinstance(value, list | tuple) else [value]
+    files, room = [], _ROOM - _KEPT_OF_TOO_MUCH * 6
+    if any(isinstance(each, File) for each in parts):
+        lines = []
+        for each in parts:
+            if not isinstance(each, File):
+                lines.append(_codec.to_text(_codec.sendable(each)))
+            elif (size := len(msgspec.json.encode(each))) <= room:
+                files.append(each)
+                lines.append(f"[{_described(each)}]")
+                room -= size
+            else:
+                lines.append(f"[{_described(each)} was too large to keep, and is left out]")
+        value = "\n".join(lines)
+    data = _codec.sendable(value)
+    result = msgspec.json.encode(data) if isinstance(data, str) else _codec.to_text(data).encode()
+    if len(result) > (room + _KEPT_OF_TOO_MUCH * 6):
+        note = (
+            f"[The call succeeded, but its result has {len(result):,} bytes, and {_ROOM:,} can be "
+            f"kept. All after its first {_KEPT_OF_TOO_MUCH:,} characters was left out.]"
+        )
+        result = msgspec.json.encode(f"{_codec.to_text(data)[:_KEPT_OF_TOO_MUCH]}\n{note}")
+    return e.Returned(key, result=msgspec.Raw(result), files=files)
+
+
+def _described(file: File) -> str:
+    return f"{file.name or 'A file'} of type {file.media_type}, {len(file.data):,} bytes"

@@ -1,0 +1,1 @@
+"""What a run stores of its steps, and what is read from that."""

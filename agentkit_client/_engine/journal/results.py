@@ -1,0 +1,170 @@
+"""The result of a run, and what it adds to a conversation, read from its ledger."""
+
+import contextlib
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from agentkit_client import _codec
+from agentkit_client._engine.journal import entries as e
+from agentkit_client._engine.journal.ledger import Execution, Ledger
+from agentkit_client.models import Reply
+from agentkit_client.results import (
+    AgentResult,
+    Message,
+    ModelUsage,
+    Status,
+    TokenUsage,
+    ToolCall,
+    is_finished,
+)
+
+_JSON_ALONE = re.compile(
+    r"\s*(?:```(?:json)?\s*([\[{].*)```|([\[{].*))\s*", re.DOTALL | re.IGNORECASE
+)
+
+
+def result_of(
+    ledger: Ledger, status: Status, reason: str | None, earlier: Sequence[Message], prompt: str
+) -> AgentResult[Any]:
+    """`status` and `reason` are the store's, which alone knows of a cancellation or a timeout."""
+    outcome = _outcome(ledger, status)
+    answered = (each for each in ledger.entries.values() if isinstance(each, e.Answered))
+    decisions = [decision for each in answered for decision in ledger.decisions_in(each)]
+    rejections = [each.comment for each in decisions if each.verdict == "rejected"]
+    why = outcome.reason if status in (Status.COMPLETED, Status.FAILED) else None
+    messages = [*earlier, *messages_of(ledger, status, prompt)]
+    usage = list(_usage(ledger))
+    return AgentResult(
+        execution_id=ledger.run_id,
+        status=status,
+        text=outcome.text or "",
+        raw_output=None if outcome.text is None else as_data(outcome.text, outcome.is_data),
+        finish_reason=outcome.finish_reason,
+        reason=why or reason or next(filter(None, rejections), None),
+        rejected=bool(rejections),
+        sub_results={each.agent_name: _text_of(each) for each in _members(ledger)},
+        token_usage=sum((each.tokens for each in usage), TokenUsage()),
+        cost=ledger.spent_within(e.ROOT).cost,
+        model_usage=usage,
+        tool_calls=ledger.calls_within(e.ROOT),
+        history=[Message(each.role, each.content) for each in messages if _is_talk(each)],
+        messages=messages,
+        decisions=decisions,
+    )
+
+
+def messages_of(ledger: Ledger, status: Status, prompt: str) -> list[Message]:
+    """The prompt, the signals, the calls and the answer.
+
+    The calls of members are among them, but what an agent used as a tool did is its own affair.
+    """
+    prompt = _as_fixed(ledger, prompt)
+    messages = [Message("user", prompt)] if prompt else []
+    heard: set[int] = set()
+    turns: dict[str, list[ToolCall]] = {}
+    for key, entry in ledger.entries.items():
+        if isinstance(entry, e.Briefed) and not entry.halt:
+            messages += [
+                Message("user", text) for n, text in entry.signals.items() if n not in heard
+            ]
+            heard.update(entry.signals)
+        elif isinstance(entry, e.Called) and not ledger.execution_of(key).is_called:
+            if (turn := e.parent(e.parent(key))) not in turns:
+                replied = ledger.entries.get(f"{turn}.model")
+                remark = _remark(ledger, replied) if isinstance(replied, e.Replied) else ""
+                messages.append(Message("assistant", remark, []))
+                turns[turn] = messages[-1].tool_calls
+            call = ledger.calls[e.parent(key)].made
+            turns[turn].append(msgspec.structs.replace(call, id=entry.model_id))
+    if answer := _outcome(ledger, status).text:
+        messages.append(Message("assistant", answer))
+    return messages
+
+
+def as_data(text: str, is_data: bool = False) -> Any:
+    """The value in an answer that is JSON and nothing else, and otherwise its text."""
+    if is_data:
+        return _codec.parse_json(text)
+    if found := _JSON_ALONE.fullmatch(text):
+        with contextlib.suppress(ValueError):
+            return _codec.parse_json(found[1] or found[2])
+    return text
+
+
+def is_prompt_cleared(ledger: Ledger, status: Status) -> bool:
+    """Whether an agent's input guardrails let it through, or else refused it or never saw it."""
+    if status is Status.COMPLETED:
+        return True
+    doubted = [
+        e.parent(key)
+        for key, each in ledger.entries.items()
+        if isinstance(each, e.Checked) and ".input." in key and not (each.passed or each.fixed)
+    ]
+    paths = [e.ROOT, *map(e.parent, doubted)]
+    return all(ledger.spent_within(path).model_calls for path in paths)
+
+
+def _as_fixed(ledger: Ledger, prompt: str) -> str:
+    """What a guardrail or a reviewer took out must not reach the model in a later turn."""
+    for key, entry in ledger.entries.items():
+        if key.startswith(f"{e.ROOT}.input."):
+            if isinstance(entry, e.Checked) and entry.fixed is not None:
+                prompt = entry.fixed
+            elif isinstance(entry, e.Answered):
+                prompt = entry.decisions[0].edited_output or prompt
+    return prompt
+
+
+def _is_talk(message: Message) -> bool:
+    return bool(message.content) and not message.tool_calls
+
+
+def _remark(ledger: Ledger, replied: e.Replied) -> str:
+    """Text that a guardrail could have refused is kept from everybody."""
+    asked = ledger.entries.get(f"{replied.key}.a1")
+    return replied.reply.text if isinstance(asked, e.Asked) and asked.is_shown else ""
+
+
+def _outcome(ledger: Ledger, status: Status) -> e.Outcome:
+    if not (ledger.endings and ledger.endings[-1].status is status):
+        return e.Outcome()
+    outcome = ledger.endings[-1].outcome
+    if status is Status.COMPLETED and is_finished(outcome.finish_reason):
+        for execution in ledger.executions.values():
+            if (own := execution.outcome) and not execution.is_called and _spoils_a_team(own):
+                return msgspec.structs.replace(
+                    outcome, finish_reason=own.finish_reason, reason=own.reason
+                )
+    return outcome
+
+
+def _spoils_a_team(outcome: e.Outcome) -> bool:
+    return outcome.finish_reason != "TOOL_CALLS" and not is_finished(outcome.finish_reason)
+
+
+def _members(ledger: Ledger) -> Iterator[Execution]:
+    for path, each in ledger.executions.items():
+        is_member = path != e.ROOT and not each.is_called
+        if is_member and each.outcome and ledger.execution_of(e.parent(path)).path == e.ROOT:
+            yield each
+
+
+def _text_of(member: Execution) -> str:
+    return (member.outcome and member.outcome.text) or ""
+
+
+def _usage(ledger: Ledger) -> Iterator[ModelUsage]:
+    replies: dict[tuple[str, str], list[Reply]] = defaultdict(list)
+    for key, entry in ledger.entries.items():
+        if isinstance(entry, e.Replied):
+            replies[ledger.execution_of(key).agent_name, entry.reply.model].append(entry.reply)
+    for (agent_name, model), each in replies.items():
+        tokens = sum((reply.usage for reply in each), TokenUsage())
+        costs = [reply.cost for reply in each if reply.cost is not None]
+        cost = sum(costs, Decimal(0)) if len(costs) == len(each) else None
+        yield ModelUsage(agent_name, model, len(each), tokens, cost)

@@ -1,0 +1,1 @@
+"""The ways in which the members of a team take their turns."""

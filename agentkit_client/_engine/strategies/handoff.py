@@ -1,0 +1,50 @@
+"""The team's own model picks who works next."""
+
+from agentkit_client._definition.choices import DONE, members_named
+from agentkit_client._engine import budgets
+from agentkit_client._engine.chat import Chat
+from agentkit_client._engine.journal import entries as e
+from agentkit_client._engine.scope import Scope
+from agentkit_client._engine.strategies.talk import Talk
+from agentkit_client._engine.turns import take_turns, unfinished
+from agentkit_client.models import Reply
+
+_COORDINATOR = """You are a coordinator. Read the conversation, and choose the agent to act next:
+{roster}
+Reply with that agent's name alone, or with {done} if the request has been met."""
+
+
+async def handoff(scope: Scope) -> e.Outcome:
+    if scope.agent.tools:
+        return await _with_tools(scope)
+    team, talk = scope.agent, Talk(scope)
+    options = [*(member.name for member in team.agents), DONE]
+    while True:
+        choice = await _choice(scope, talk)
+        if reason := unfinished(scope, choice):
+            return e.Outcome(finish_reason=choice.finish_reason, reason=reason)
+        named = members_named(choice.text, options)
+        if len(named) != 1 or named == [DONE]:
+            break
+        await talk.give_turn(team.member(named[0]))
+        if await talk.is_over():
+            break
+    return await talk.answer(synthesize=team.synthesize)
+
+
+async def _choice(scope: Scope, talk: Talk) -> Reply:
+    roster = "\n".join(f"- {member.name}: {member.summary}" for member in scope.agent.agents)
+    instructions = [await scope.instructions(), _COORDINATOR.format(roster=roster, done=DONE)]
+    chat = Chat(scope, "\n\n".join(filter(None, instructions)), talk.so_far)
+    reply = await chat.reply(key := chat.next_key())
+    budgets.charge(scope, f"{key}.charge", reply, 0)
+    return reply
+
+
+async def _with_tools(scope: Scope) -> e.Outcome:
+    """It works like a lone agent, and may transfer once to a member, whose answer is final."""
+    outcome = await take_turns(scope, peers=scope.agent.agents)
+    if outcome.transfer_to is None:
+        return outcome
+    prompt = f"{scope.task.prompt}\n\n[{scope.agent.name}]: {outcome.text}"
+    return await scope.member("m0", scope.agent.member(outcome.transfer_to), prompt)

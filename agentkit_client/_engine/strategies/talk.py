@@ -1,0 +1,50 @@
+"""What the members of a team have said so far, and the team's answer from it."""
+
+from collections.abc import Sequence
+
+from agentkit_client._definition.handoffs import Turn
+from agentkit_client._engine.journal import entries as e
+from agentkit_client._engine.scope import Scope
+from agentkit_client._engine.spec import AgentSpec
+from agentkit_client._engine.stopping import should_stop, turn_of
+from agentkit_client._engine.turns import take_turns
+
+_SYNTHESIS = (
+    "Several agents have worked on the user's request, and their answers follow it. "
+    "Combine them into one answer that loses nothing the user needs."
+)
+
+
+class Talk:
+    """Each member is shown the prompt and all that was said before its turn."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.turns: list[Turn] = []
+        self._scope = scope
+
+    @property
+    def transcript(self) -> str:
+        return "\n\n".join(f"[{turn.agent_name}]: {turn.text}" for turn in self.turns)
+
+    @property
+    def so_far(self) -> str:
+        return "\n\n".join(filter(None, [self._scope.task.prompt, self.transcript]))
+
+    async def give_turn(self, member: AgentSpec, peers: Sequence[AgentSpec] = ()) -> e.Outcome:
+        step = f"m{len(self.turns)}"
+        outcome = await self._scope.member(step, member, self.so_far, peers)
+        self.turns.append(turn_of(self._scope, step, member.name, outcome))
+        return outcome
+
+    async def is_over(self) -> bool:
+        """By the team's limits, after the latest turn."""
+        scope = self._scope
+        key = scope.key(f"after{len(self.turns)}")
+        return len(self.turns) >= scope.agent.max_turns or await should_stop(scope, key, self.turns)
+
+    async def answer(self, *, synthesize: bool) -> e.Outcome:
+        """What the team's model makes of the talk, or else the transcript."""
+        if not synthesize:
+            return e.Outcome(text=self.transcript)
+        duty = _SYNTHESIS if self.turns else ""
+        return await take_turns(self._scope, peers=(), prompt=self.so_far, duty=duty)

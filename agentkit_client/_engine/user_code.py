@@ -1,0 +1,117 @@
+"""Calling the user's functions: `async def` on the event loop, anything else on a thread."""
+
+import inspect
+import logging
+import math
+import traceback
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+import anyio
+
+from agentkit_client._engine.run import Run
+from agentkit_client._run.supervisor import BackgroundCall, as_exception
+from agentkit_client._run.threads import Threads
+from agentkit_client.errors import RuntimeClosedError
+
+logger = logging.getLogger("agentkit_client.workers")
+
+
+class UserCall:
+    """One function, which may be tried several times.
+
+    Attributes:
+        clock: Bounds the attempt that is under way.
+        on_abandoned: Is told when nobody waits for a thread any more.
+    """
+
+    def __init__(self, run: Run, threads: Threads | None = None) -> None:
+        self.clock = anyio.CancelScope()
+        self.on_abandoned: Callable[[], None] = lambda: None
+        self._run = run
+        self._threads = threads or run.services.threads
+        self._thread: BackgroundCall[Future[Any]] | None = None
+        self._is_over = False
+        self._was_told_to_stop = False
+
+    @property
+    def is_on_thread(self) -> bool:
+        return self._thread is not None
+
+    def should_stop(self) -> bool:
+        """Asked from the function's thread. Once it is true, what that returns is dropped."""
+        self._was_told_to_stop = self._is_over
+        return self._was_told_to_stop
+
+    def end(self) -> None:
+        self._is_over = True
+        self.on_abandoned()
+
+    async def attempt(self, function: Callable[[], Any], timeout: float | None = None) -> Any:
+        """Raises only an `Exception`. After a timeout, the next one waits for the same thread."""
+        run, is_async = self._run, inspect.iscoroutinefunction(function)
+        if run.is_closing:
+            await run.leave_to_another()
+        self.clock = anyio.CancelScope(deadline=anyio.current_time() + (timeout or math.inf))
+        try:
+            with run.calling_user(), self.clock:
+                returned = function() if is_async else await self._on_thread(function)
+                # A plain decorator or a lambda can hide an `async def`.
+                return await returned if inspect.isawaitable(returned) else returned
+        except BaseException as error:
+            failure = await as_exception(error)
+            if run.is_closing and _is_from_closing(error):
+                await run.leave_to_another()
+            raise failure from failure.__cause__
+        why = "" if is_async or self._thread else ": no thread was free"
+        raise TimeoutError(f"no result after {timeout:g} s{why}")
+
+    async def _on_thread(self, function: Callable[[], Any]) -> Any:
+        self._thread = self._thread or await self._threads.start(function)
+        try:
+            outcome = await self._thread.result()
+        except anyio.get_cancelled_exc_class():
+            if self.clock.cancel_called:
+                raise
+            self.end()
+            if not self._run.is_closing:
+                raise
+            with anyio.CancelScope(shield=True):  # closing must wait for it, so keep its work
+                outcome = await self._thread.result()
+            if self._was_told_to_stop or outcome.exception():
+                raise
+        self._thread = None
+        return outcome.result()
+
+
+async def call(run: Run, function: Callable[[], Any]) -> Any:
+    return await UserCall(run).attempt(function)
+
+
+def log_failure(name: str, call_id: str, error: BaseException) -> None:
+    """The traceback without the messages, which may quote content. The journal has those."""
+    if logger.isEnabledFor(logging.WARNING):
+        stacks = (
+            "Traceback (most recent call last):\n"
+            + "".join(traceback.format_tb(each.__traceback__))
+            + type(each).__name__
+            for each in reversed(causes(error))
+        )
+        kind, text = type(error).__name__, "\nwhich led to:\n".join(stacks)
+        logger.warning("%r raised %s in call %s\n%s", name, kind, call_id, text)
+
+
+def causes(error: BaseException) -> list[BaseException]:
+    """`error`, then what it was raised from or while handling, and so on."""
+    chain = [error]
+    while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
+        chain.append(cause)
+    return chain
+
+
+def _is_from_closing(error: BaseException) -> bool:
+    """A tool that waits for a run of its own gets `RuntimeClosedError`, and may wrap it."""
+    if isinstance(error, BaseExceptionGroup):
+        return any(map(_is_from_closing, error.exceptions))
+    return any(isinstance(each, RuntimeClosedError) for each in causes(error))

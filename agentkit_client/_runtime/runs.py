@@ -1,0 +1,168 @@
+"""The engine's runs that a runtime starts, attaches to and serves."""
+
+import contextlib
+import copy
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import Any
+from weakref import WeakValueDictionary
+
+import anyio
+
+from agentkit_client._engine.journal.entries import Entry
+from agentkit_client._engine.services import Services, Web
+from agentkit_client._engine.store import NewRun, RunRecord, Store
+from agentkit_client._run.drafts import Piece
+from agentkit_client._run.handle import AgentHandle
+from agentkit_client._run.limits import Limits
+from agentkit_client._run.supervisor import BackgroundCall, Supervisor
+from agentkit_client._run.threads import Threads
+from agentkit_client._runtime.following import Following, Surroundings
+from agentkit_client._runtime.steering import StoredRun, check_may_retry
+from agentkit_client._runtime.worker import Claim, Equipment, Worker
+from agentkit_client.errors import AgentError, RuntimeClosedError, UnsupportedError
+from agentkit_client.models._calling import Connections
+from agentkit_client.results import Message
+
+
+class Runs:
+    """It is the audience of this process's worker, and passes the news to each run's follower."""
+
+    def __init__(
+        self,
+        store: Store,
+        supervisor: Supervisor,
+        limits: Limits,
+        *,
+        web: Web,
+        deps: object,
+        earlier_turns: Callable[[RunRecord], Awaitable[list[Message]]],
+    ) -> None:
+        self.connections = Connections()
+        services = Services(
+            store=store,
+            connections=self.connections,
+            threads=Threads(limits.max_threads, supervisor),
+            tool_slots=anyio.Semaphore(limits.max_tool_calls, fast_acquire=True),
+            web=web,
+            audience=self,
+            earlier_turns=self._earlier_turns,
+        )
+        self.worker = Worker(services, supervisor, self._equipment_for, deps)
+        self._around = Surroundings(
+            store=store,
+            supervisor=supervisor,
+            limits=limits,
+            worker=self.worker,
+            earlier_turns=earlier_turns,
+        )
+        self._followings: WeakValueDictionary[str, Following] = WeakValueDictionary()
+        self._closed: AgentError | None = None
+
+    @property
+    def runs(self) -> int:
+        return len(self._around.active)
+
+    @property
+    def open_pauses(self) -> int:
+        return sum(each.open_pauses for each in tuple(self._around.active))
+
+    def missing_workers(self) -> dict[str, list[str]]:
+        missing: dict[str, list[str]] = {}
+        for each in self._around.active:
+            if each.missing_worker:
+                missing.setdefault(each.missing_worker, []).append(each.record.id)
+        return missing
+
+    async def start(self, new: NewRun, equipment: Equipment | None) -> AgentHandle[Any] | str:
+        """A handle, or the id of the earlier run that the start joined."""
+        # Once it is sent, a run may exist, so it is served even if the caller gives up.
+        launch = partial(self._launch, new, equipment)
+        return await BackgroundCall(self._around.supervisor, launch).result()
+
+    def attach(self, record: RunRecord, equipment: Equipment | None) -> AgentHandle[Any]:
+        if equipment and equipment.deps is not None and not record.start.has_deps:
+            raise UnsupportedError(
+                f"run {record.id} was started without deps, so it shares its queue with other "
+                "runs: give deps to the runtime instead"
+            )
+        return self._handle(self._follow(record, equipment, is_new=False), equipment)
+
+    def fail(self, error: AgentError) -> None:
+        """Raise `error` in all who wait. If the runtime is closing, that is for good."""
+        if isinstance(error, RuntimeClosedError):
+            self._closed = error
+        for following in list(self._followings.values()):
+            following.feed.fail(error, for_good=error is self._closed)
+            if self._closed:
+                following.stop()
+
+    def on_stored(self, run_id: str, position: int, entries: Sequence[Entry]) -> None:
+        if following := self._followings.get(run_id):
+            following.on_stored(position, entries)
+
+    def on_piece(self, run_id: str, piece: Piece, so_far: Callable[[], Piece]) -> None:
+        following = self._followings.get(run_id)
+        if following and following.is_current and not following.feed.add_to_draft(piece):
+            following.feed.add_to_draft(so_far())
+
+    async def _launch(self, new: NewRun, equipment: Equipment | None) -> AgentHandle[Any] | str:
+        store = self._around.store
+        with contextlib.ExitStack() as starting:
+            if equipment:  # the store may offer the run before it has said that it started
+                starting.callback(self.worker.claim(new.queue, Claim(equipment, lambda _: None)))
+            run_id, has_joined = await store.start(new)
+            if has_joined:
+                return run_id
+            record = RunRecord(
+                id=run_id,
+                definition=new.definition,
+                start=new.start,
+                queue=new.queue,
+                version=new.version,
+                created_at=store.now(),
+            )
+            return self._handle(self._follow(record, equipment, is_new=True), equipment)
+
+    def _follow(self, record: RunRecord, equipment: Equipment | None, *, is_new: bool) -> Following:
+        following = self._followings.get(record.id)
+        if following is None or following.feed.result:  # one that ended may have been retried
+            following = Following(self._around, record, is_new=is_new)
+            self._followings[record.id] = following
+        if self._closed:  # its start or attach was under way
+            following.feed.fail(self._closed, for_good=True)
+        elif equipment and (equipment.program or not following.equipment):
+            following.serve(equipment)
+        return following
+
+    def _handle(self, following: Following, equipment: Equipment | None) -> AgentHandle[Any]:
+        store, record = self._around.store, following.record
+        run = StoredRun(store, following)
+        return AgentHandle(
+            run,
+            equipment and equipment.program and equipment.program.output_type,
+            retry=partial(self._retry, record, equipment),
+            read_private=partial(_private_of, record),
+            send=run.send,
+            delete=partial(store.delete, record.id),
+        )
+
+    async def _retry(self, record: RunRecord, equipment: Equipment | None, _: bool) -> StoredRun:
+        ended = Following(self._around, record, is_new=False)
+        check_may_retry(ended, (await ended.read()).status)
+        await self._around.store.retry(record.id)
+        return StoredRun(self._around.store, self._follow(record, equipment, is_new=False))
+
+    def _equipment_for(self, run_id: str) -> Equipment | None:
+        following = self._followings.get(run_id)
+        return following.equipment_now if following else None
+
+    async def _earlier_turns(self, record: RunRecord) -> list[Message]:
+        """The run's result has them too, so they are read once."""
+        if following := self._followings.get(record.id):
+            return await following.earlier_turns()
+        return await self._around.earlier_turns(record)
+
+
+async def _private_of(record: RunRecord) -> dict[str, Any]:
+    return copy.deepcopy(record.start.private)
