@@ -72,14 +72,16 @@ class Supervisor:
             raise cancellation
 
     def spawn(self, work: Work, *, for_caller: bool = False) -> None:
-        """Run `work` in the background.
+        """Run `work` in the background. Any task or callback of the event loop may ask for that.
 
         It sees the caller's context variables only with `for_caller`: shared work must not
         carry one request's tenant or trace into another's.
         """
         if self._group is None:
             raise RuntimeClosedError("the runtime is closed")
-        if for_caller:
+        if asyncio.current_task() is None:  # anyio finds its event loop only from within a task
+            self.spawn_bare(partial(self._spawn_from_task, work))
+        elif for_caller:
             self._group.start_soon(self._guard, work)
         else:
             self._context.run(self._group.start_soon, self._guard, work)
@@ -95,6 +97,10 @@ class Supervisor:
         self._bare_tasks.add(task)
         task.add_done_callback(self._bare_tasks.discard)
         return task
+
+    async def _spawn_from_task(self, work: Work) -> None:
+        if self.takes_work:
+            self.spawn(work)
 
     async def _supervise(self, ready: anyio.Event) -> None:
         try:

@@ -6,6 +6,7 @@ those which rest can be checked seldom. The search only makes it quick: the turn
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable
 from functools import partial
 
@@ -45,7 +46,7 @@ class _Watch:
         self.timer: asyncio.TimerHandle | None = None
         self.outline = 0
         self.phase = "queued"
-        self.changed_at = anyio.current_time()
+        self.changed_at = time.monotonic()
         self.is_fresh = False
 
     @property
@@ -91,7 +92,7 @@ class Watches:
         """It only sets the pace: one watcher's read is no news to another."""
         if (watch := self._watches.get(execution.workflow_id)) and watch.phase != phase:
             self._task_types[execution.task_type] = None
-            watch.phase, watch.changed_at = phase, anyio.current_time()
+            watch.phase, watch.changed_at = phase, time.monotonic()
             self._plan(watch)
 
     def was_just_checked(self, run_id: str) -> bool:
@@ -123,7 +124,7 @@ class Watches:
         if self._watches.get(watch.id) is not watch:
             return
         longest = _RESTING if watch.is_quiet else _CLOSELY if watch.is_close else _MOVING
-        delay = min(max((anyio.current_time() - watch.changed_at) * _PATIENCE, _SOONEST), longest)
+        delay = min(max((time.monotonic() - watch.changed_at) * _PATIENCE, _SOONEST), longest)
         if watch.is_quiet or self._holds(watch.id):
             delay = max(delay, _SCAN_EVERY)
         watch.timer = asyncio.get_running_loop().call_later(delay, self._queue_up, watch)
