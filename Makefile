@@ -64,6 +64,7 @@ docs: .venv-check/ready
 bench: .venv-bench/ready
 	.venv-bench/bin/python -m benchmarks.compare $(ARGS)
 	.venv-bench/bin/python -m benchmarks.definitions
+	.venv-bench/bin/python -m benchmarks.models
 
 bench-live: .venv-bench/ready
 	.venv-bench/bin/python -m benchmarks.compare --live $(ARGS)

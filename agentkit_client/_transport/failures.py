@@ -102,7 +102,9 @@ def _explain(response: aiohttp.ClientResponse, body: str) -> tuple[str, str | No
     except DECODING_ERRORS:
         return _explain_text(response, body), None
     if isinstance(parsed.error, dict):
-        return str(parsed.error.get("message") or parsed.error), parsed.error.get("type")
+        details = parsed.error.get("metadata")  # where OpenRouter quotes the provider behind it
+        quoted = f": {details['raw']}" if isinstance(details, dict) and "raw" in details else ""
+        return f"{parsed.error.get('message') or parsed.error}{quoted}", parsed.error.get("type")
     message = str(parsed.message or parsed.detail or parsed.error or _explain_text(response, body))
     details = [f"{e.get('path')}: {e.get('message')}" for e in parsed.validation_errors or ()]
     return "; ".join([message, *details]), parsed.error

@@ -1,10 +1,12 @@
 """Anthropic's Messages format."""
 
+import copy
 from collections.abc import Iterator, Sequence
 
 import msgspec
 
 from agentkit_client import _codec
+from agentkit_client.errors import ModelError
 from agentkit_client.models import _providers, _schemas
 from agentkit_client.models._anthropic_reader import FORMAT, MessageReader
 from agentkit_client.models._media import Attachment, parts_of
@@ -19,12 +21,15 @@ from agentkit_client.models._messages import (
     ToolResult,
     UserMessage,
 )
+from agentkit_client.models._model import ModelContext
 from agentkit_client.models._transcript import PARAGRAPH, Parts, as_sent_to, native_of, object_text
 from agentkit_client.models._wire import WireModel
 
 _MAX_TOKENS = 16_384  # the format demands a limit
 _MOST_UNIONS = 16  # in a schema that Anthropic enforces
 _THINKING = ("thinking", "redacted_thinking")
+_BINDING_BETA = "thinking-binding-controls-2026-08-01"
+_UNBOUND = {"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
 
 
 class Anthropic(WireModel):
@@ -37,6 +42,23 @@ class Anthropic(WireModel):
     _usual_provider = "anthropic"
     _route = "/messages"
     _reader = MessageReader
+
+    async def reply(self, request: Request, context: ModelContext) -> Reply:
+        """Make one attempt.
+
+        Newer models refuse thinking once anything before it has changed, as when the messages
+        were shortened. The request is then made again, with leave to drop that thinking.
+        """
+        try:
+            return await super().reply(request, context)
+        except ModelError as error:
+            if "bound to a different conversation" not in str(error):
+                raise
+        lenient = copy.copy(self)
+        betas = ",".join(filter(None, [self._headers.get("anthropic-beta"), _BINDING_BETA]))
+        lenient._headers = {**self._headers, "anthropic-beta": betas}
+        lenient._extra = self._extra | {"thinking": self._extra.get("thinking", {}) | _UNBOUND}
+        return await WireModel.reply(lenient, request, context)
 
     def _key_headers(self, key: str) -> dict[str, str]:
         return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
@@ -85,6 +107,7 @@ class Anthropic(WireModel):
         budget, effort = settings.thinking_budget_tokens, settings.reasoning_effort
         if effort == "none":
             return {"type": "disabled"}, None
+        adaptive = {"type": "adaptive"}
         if _providers.CLAUDE_WITHOUT_ADAPTIVE_THINKING.match(self._id):
             if effort and not budget:
                 budget = _providers.BUDGET_OF_EFFORT.get(effort, _MAX_TOKENS)
@@ -92,10 +115,11 @@ class Anthropic(WireModel):
             effort = None
         elif _providers.CLAUDE_WITHOUT_BUDGETS.match(self._id):
             budget, effort = None, effort or _providers.effort_of(budget)
+            adaptive["display"] = "summarized"  # these models would send the signature alone
         effort = "low" if effort == "minimal" else effort
         if budget:
             return {"type": "enabled", "budget_tokens": budget}, effort
-        return {"type": "adaptive"} if effort else {}, effort
+        return adaptive if effort else {}, effort
 
     def _answer_format(self, request: Request) -> Json | None:
         schema = (wanted := self._schema_for(request)) and _schemas.for_answer(wanted)

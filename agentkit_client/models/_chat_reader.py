@@ -8,6 +8,7 @@ from agentkit_client import _codec
 from agentkit_client.models import _failures
 from agentkit_client.models._messages import Call, Json, Reply
 from agentkit_client.models._model import ModelContext
+from agentkit_client.models._transcript import is_object
 from agentkit_client.models._wire import Reader
 from agentkit_client.results import TokenUsage
 
@@ -15,10 +16,8 @@ FORMAT = "chat"
 
 _THINKING_FIELDS = ("reasoning_content", "reasoning")
 _SIGNATURES = ("extra_content", "thought_signature")
-_REASONS = {
-    **dict.fromkeys(("", "eos", "eos_token", "end_turn", "stop_sequence", "function_call"), "STOP"),
-    **dict.fromkeys(("length", "model_length"), "MAX_TOKENS"),
-}
+_REASONS = {"length": "MAX_TOKENS", "model_length": "MAX_TOKENS"}
+_FINISHED = ("", "complete", "end_turn", "eos", "eos_token", "function_call", "stop_sequence")
 
 
 @dataclass
@@ -29,18 +28,14 @@ class _OpenCall:
     arguments: list[str] = field(default_factory=list)
     signature: Json = field(default_factory=dict)
 
-    def is_followed_by_another(self, piece: Json) -> bool:
-        """Whether a piece with this call's index, or with none, begins a call of its own."""
-        if piece.get("id") and self.id and piece["id"] != self.id:
-            return bool(piece["function"].get("name"))
-        begins = piece["function"].get("name") and self.name
-        if not begins or not _text_of(piece["function"].get("arguments")).startswith("{"):
-            return bool(begins) and piece["function"]["name"] != self.name and self._is_whole()
-        return self._is_whole()
-
-    def _is_whole(self) -> bool:
-        text = "".join(self.arguments)
-        return text.rstrip().endswith("}") and text.count("{") <= text.count("}")
+    def ends_before(self, call_id: str, name: str, arguments: str) -> bool:
+        """Whether a piece with this call's index, or with none, begins another call."""
+        if not (name and self.name):
+            return False
+        if call_id and self.id and call_id != self.id:
+            return True
+        may_begin = name != self.name or arguments.lstrip().startswith("{")
+        return may_begin and is_object("".join(self.arguments))
 
 
 class ChatReader(Reader):
@@ -95,7 +90,7 @@ class ChatReader(Reader):
             text="".join(self._text),
             thinking=thinking,
             calls=[Call(call.id, call.name, "".join(call.arguments)) for call in self._calls],
-            finish_reason=_REASONS.get(reason, reason.upper()),
+            finish_reason="STOP" if reason in _FINISHED else _REASONS.get(reason, reason.upper()),
             usage=_usage(self._usage),
             cache_write_tokens=_detail(self._usage, "prompt", "cache_write"),
             cost=Decimal(str(cost)) if cost and isinstance(cost, int | float) else None,
@@ -113,7 +108,7 @@ class ChatReader(Reader):
             self._is_refusal = True
             self._on_content(refusal)
         for piece in delta.get("tool_calls") or ():
-            self._on_call(piece | {"function": piece.get("function") or {}})
+            self._on_call(piece)
         for detail in delta.get("reasoning_details") or ():
             self._on_detail(detail)
         if signature := delta.get("extra_content"):
@@ -136,16 +131,26 @@ class ChatReader(Reader):
         self.context.on_thinking(thought)
 
     def _on_call(self, piece: Json) -> None:
-        index, call_id = piece.get("index"), piece.get("id") or ""
+        function = piece.get("function") or {}
+        index, call_id, name = piece.get("index"), piece.get("id") or "", function.get("name") or ""
+        arguments = (
+            "" if function.get("arguments") is None else _codec.to_text(function["arguments"])
+        )
         candidates = [each for each in self._calls if index is None or each.index == index]
         call = next((each for each in reversed(candidates) if call_id and each.id == call_id), None)
+        if (
+            call
+            and name == call.name
+            and arguments == "".join(call.arguments)
+            and is_object(arguments)
+        ):
+            return  # the whole call once more, which must not run twice
         call = call or (candidates[-1] if candidates else None)
-        if call is None or call.is_followed_by_another(piece):
+        if call is None or call.ends_before(call_id, name, arguments):
             self._calls.append(call := _OpenCall(index, call_id))
         call.id = call.id or call_id
-        if (name := piece["function"].get("name")) and name != call.name:
-            call.name += name
-        call.arguments.append(_text_of(piece["function"].get("arguments")))
+        call.name += "" if name == call.name else name
+        call.arguments.append(arguments)
         call.signature |= {key: piece[key] for key in _SIGNATURES if piece.get(key)}
 
     def _on_detail(self, piece: Json) -> None:
@@ -164,10 +169,6 @@ class ChatReader(Reader):
 def _numbered(message: Json) -> Json:
     calls = enumerate(message.get("tool_calls") or ())
     return message | {"tool_calls": [call | {"index": index} for index, call in calls]}
-
-
-def _text_of(arguments: object) -> str:
-    return "" if arguments is None else _codec.to_text(arguments)
 
 
 def _text_of_parts(parts: Any) -> str:

@@ -12,6 +12,8 @@ _CONTEXT_IS_FULL = re.compile(
     r"|maximum model length|exceeded model token limit|tokens exceed the configured limit",
     re.IGNORECASE,
 )
+# Groq refuses its own model's malformed call with a 400. The next attempt is a new sample.
+_BAD_SAMPLE = re.compile("tool call validation failed|failed to call a function", re.IGNORECASE)
 _LASTING = re.compile("invalid|authentication|permission|not_found|billing|quota|policy")
 
 
@@ -22,7 +24,7 @@ def refusal(message: str, status: int | None, retry_after: float | None = None) 
     return ModelError(
         message,
         status=status,
-        is_transient=may_pass and not is_full,
+        is_transient=(may_pass or bool(_BAD_SAMPLE.search(message))) and not is_full,
         is_context_full=is_full,
         retry_after=retry_after,
     )

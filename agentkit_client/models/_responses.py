@@ -21,7 +21,9 @@ from agentkit_client.results import TokenUsage
 
 _FORMAT = "responses"
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
-_REASONS = {"completed": "STOP", "max_output_tokens": "MAX_TOKENS"}
+# Items with no more than these fields are as good in their neutral form.
+_PLAIN = {"message": {"type", "id", "status", "role", "content"}, "function_call": {"type", "id"}}
+_REASONS = {"completed": "STOP", "complete": "STOP", "max_output_tokens": "MAX_TOKENS"}
 
 
 class _Reader(Reader):
@@ -68,8 +70,11 @@ class _Reader(Reader):
         texts: list[str] = []
         thoughts: list[str] = []
         calls, native = [], []
-        for whole in self._response.get("output") or self._items:
-            item = dict(whole)
+        listed = self._response.get("output") or []
+        for whole in listed if len(listed) > len(self._items) else self._items:
+            item = {key: value for key, value in whole.items() if value is not None}
+            if item["type"] in ("function_call", "reasoning"):
+                item.pop("status", None)  # which only a reply has
             if item["type"] == "function_call":
                 call_id, arguments = item.pop("call_id", None), item.pop("arguments", None)
                 calls.append(Call(call_id or "", item.pop("name"), arguments or ""))
@@ -83,10 +88,7 @@ class _Reader(Reader):
                     if item.get(key):
                         item[key] = [_measured(part, thoughts) for part in item[key]]
             native.append(item)
-        is_plain = all(
-            item["type"] in ("message", "function_call") and not item.get("phase")
-            for item in native
-        )
+        is_plain = all(item.keys() <= _PLAIN.get(item["type"], set()) for item in native)
         return Reply(
             text="".join(texts),
             thinking=PARAGRAPH.join(filter(None, thoughts)),

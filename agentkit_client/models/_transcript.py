@@ -55,11 +55,17 @@ def native_of(reply: Reply, wire_format: str) -> Any:
 def object_text(call: Call) -> str:
     """The arguments, for a provider that refuses any but a JSON object in an earlier call."""
     text: str = well_formed(call.arguments)
+    if is_object(text):
+        return text
+    return msgspec.json.encode({"INVALID_JSON": text} if text.strip() else {}).decode()
+
+
+def is_object(text: str) -> bool:
     try:
         _decode_object(text)
     except (ValueError, RecursionError):
-        return msgspec.json.encode({"INVALID_JSON": text} if text.strip() else {}).decode()
-    return text
+        return False
+    return True
 
 
 class Parts:
@@ -80,9 +86,9 @@ class Parts:
 
 
 def ended(reply: Reply) -> Reply:
-    """With the finish reason that its content shows. No call of a broken reply may run."""
+    """With the finish reason that its content shows. Of a broken reply only the words are kept."""
     reason = reply.finish_reason
     if reason not in ("STOP", "TOOL_CALLS"):
-        return msgspec.structs.replace(reply, calls=[])
+        return msgspec.structs.replace(reply, calls=[], native=None)
     reason = "TOOL_CALLS" if reply.calls else "STOP" if reply.text.strip() else "EMPTY"
     return msgspec.structs.replace(reply, finish_reason=reason)
