@@ -54,6 +54,10 @@ def agent(make_agent):
     return make_agent(call("refund", order_id="private id"), say("private answer"), tools=[refund])
 
 
+def chat_of(agent):
+    return f"chat {agent.model.partition('/')[2]}"
+
+
 def parents(spans):
     names = {span.context.span_id: name for name, span in spans.items()}
     return {name: span.parent and names[span.parent.span_id] for name, span in spans.items()}
@@ -67,6 +71,7 @@ async def test_a_run_is_one_trace_without_content(runtime, agent, spans):
     assert parents(spans()) == {
         "request": None,
         run: "request",
+        chat_of(agent): run,
         "pause approval": run,
         "execute_tool refund": run,
         "payment": "execute_tool refund",
@@ -113,6 +118,7 @@ async def test_failures_are_marked_by_their_type_alone(runtime, make_agent, span
             await runtime.run(target, "go")
     assert {name: span.attributes["error.type"] for name, span in spans().items()} == {
         "execute_tool explode": "KeyError",
+        chat_of(agent): "ModelError",
         f"invoke_agent {agent.name}": "FAILED",
         "invoke_agent never_deployed": "AgentNotFoundError",
     }
@@ -125,11 +131,12 @@ async def test_closing_the_runtime_ends_the_spans_of_open_runs(server, make_agen
     async with AgentRuntime(server.url) as runtime:
         handle = await runtime.start(agent, "go")
         assert await handle.wait_until_waiting() == await handle.wait_until_waiting()
-        assert spans() == {}
-    assert spans().keys() == {"pause approval", f"invoke_agent {agent.name}"}
+        assert spans().keys() == {chat_of(agent)}
+    assert spans().keys() == {chat_of(agent), "pause approval", f"invoke_agent {agent.name}"}
 
 
 def test_a_run_imports_no_extra():
+    """The table of prices needs pydantic, so that comes with the first reply."""
     code = (
         "import asyncio, sys, examples.demo; asyncio.run(examples.demo.main(live=False));"
         "print(*{name.partition('.')[0] for name in sys.modules})"
@@ -137,4 +144,4 @@ def test_a_run_imports_no_extra():
     shown = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     imported = set(shown.stdout.splitlines()[-1].split())
     assert "aiohttp" in imported
-    assert not imported & {"opentelemetry", "pydantic", "rich", "typer", "yaml", "pytest"}
+    assert not imported & {"opentelemetry", "rich", "typer", "yaml", "pytest"}

@@ -72,8 +72,8 @@ class OpenAIChat(WireModel):
     def _messages(self, request: Request) -> Iterator[Json]:
         messages = as_sent_to(self._provider_name, self._provider.call_id, request.messages)
         opening = [SystemMessage(request.instructions)] if request.instructions else []
-        group: Iterable[Any]
-        for kind, group in itertools.groupby([*opening, *messages], type):
+        everything: list[Any] = [*opening, *messages]
+        for kind, group in itertools.groupby(everything, type):
             if kind is SystemMessage:  # many chat templates take only one
                 yield {"role": "system", "content": PARAGRAPH.join(each.text for each in group)}
             elif kind is ToolResult:
@@ -91,7 +91,7 @@ class OpenAIChat(WireModel):
             texts = [part for part in parts if isinstance(part, str)]
             if files := [part for part in parts if not isinstance(part, str)]:
                 texts.append("[The files follow in the next message.]")
-                shown += map(_part, [f"[The files of the call {result.call.id}:]", *files])
+                shown += [_part(f"[The files of the call {result.call.id}:]"), *map(_part, files)]
             yield {"role": "tool", "tool_call_id": result.call.id, "content": "\n".join(texts)}
         if shown:
             yield {"role": "user", "content": shown}
@@ -106,7 +106,8 @@ class OpenAIChat(WireModel):
         native = native_of(reply, FORMAT) or {}
         message: Json = {"role": "assistant", "content": reply.text or None}
         if reply.calls:
-            signatures = native.get("calls") or [self._provider.foreign_call]
+            signatures: list[Json] = native.get("calls") or [self._provider.foreign_call]
+            signatures = [*signatures, *[{}] * len(reply.calls)]
             message |= self._provider.foreign_reply
             message["tool_calls"] = [
                 {
@@ -115,9 +116,7 @@ class OpenAIChat(WireModel):
                     "function": {"name": call.name, "arguments": object_text(call)},
                     **signature,
                 }
-                for call, signature in zip(
-                    reply.calls, itertools.chain(signatures, itertools.repeat({})), strict=False
-                )
+                for call, signature in zip(reply.calls, signatures, strict=False)
             ]
         if details := native.get("details"):
             message["reasoning_details"] = [

@@ -35,7 +35,7 @@ def for_tool(schema: Json, unknown_keywords: Collection[str] = ()) -> Json:
             node["items"] = {}
         return {key: value for key, value in node.items() if key not in unknown_keywords}
 
-    return {"type": "object", "properties": {}} | _rewritten(_with_own_top(schema), adapt)
+    return {"type": "object", "properties": {}, **_rewritten(_with_own_top(schema), adapt)}
 
 
 def for_answer(schema: Json) -> Json | None:

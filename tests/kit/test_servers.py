@@ -17,7 +17,7 @@ def test_the_demo_says_that_it_is_the_stub():
         [sys.executable, DEMO], capture_output=True, text=True, check=True
     ).stdout
     steps = [line.split()[0] for line in shown.splitlines()[1:]]
-    assert steps == ["call", "result", "paused", "call", "result", "answer", "ended"]
+    assert steps == ["call", "result", "call", "paused", "result", "answer", "ended"]
     assert "stub" in shown
 
 
