@@ -1,4 +1,5 @@
-"""The clients that are compared. Each module has `connect(url, tools)`, a context manager.
+"""The products that are compared, each with its default settings.
 
-It gives `run(prompt)`, which returns the answer, and `stream(prompt)`, which counts the events.
+Each module has `connect(address)`, a context manager that gives a function from a prompt to the
+answer. All call the model at `OPENAI_BASE_URL`, in the Responses format.
 """

@@ -1,23 +1,19 @@
-"""This package, with its default settings."""
+"""This package, on a file or on Conductor."""
 
 import contextlib
-from types import SimpleNamespace
 
 from agentkit_client import Agent, AgentRuntime
+from benchmarks.contenders.pages import read_page
+
+agent = Agent(
+    name="reader", model="openai/bench", instructions="Answer.", tools=[read_page], max_turns=300
+)
 
 
 @contextlib.asynccontextmanager
-async def connect(url, tools, model="openai/bench"):
-    agent = Agent(name="bench_ours", model=model, instructions="Answer.", tools=tools)
-
+async def connect(url):
     async def run(prompt):
         return (await runtime.run(agent, prompt)).text
 
-    async def stream(prompt):
-        count = 0
-        async for event in runtime.stream(agent, prompt):
-            count += event.type in ("thinking", "tool_call", "tool_result")
-        return count
-
     async with AgentRuntime(url) as runtime:
-        yield SimpleNamespace(run=run, stream=stream)
+        yield run
