@@ -9,6 +9,7 @@ others that do, by the mark `fixed_names`.
 """
 
 import asyncio
+import functools
 import inspect
 import os
 import uuid
@@ -19,6 +20,7 @@ import pytest
 from agentkit_client import Agent, AgentRuntime
 from agentkit_client.testing import ScriptedModel, StubServer
 from tests.support import shared_server
+from tests.support.tools import Gate
 
 KINDS = {
     "every_store": {"file", "stub", "live"},
@@ -55,7 +57,11 @@ def pytest_itemcollected(item):
 
 def pytest_generate_tests(metafunc):
     if "server" in metafunc.fixturenames:
-        marks = [mark.name for mark in metafunc.definition.iter_markers() if mark.name in KINDS]
+        names = [mark.name for mark in metafunc.definition.iter_markers()]
+        marks = [name for name in names if name in KINDS]
+        folders = metafunc.definition.path.relative_to(metafunc.config.rootpath).parts
+        if "server_loop" in folders or "on_server" in names:
+            marks.append("live_only" if "live" in folders else "conductor_only")
         kinds = KINDS["every_store"].intersection(*map(KINDS.get, marks))
         assert kinds, f"the marks {marks} leave no store to run on"
         if not (marks or metafunc.config.getoption("--every-store")):
@@ -69,7 +75,8 @@ def pytest_generate_tests(metafunc):
 def pytest_pyfunc_call(pyfuncitem):
     """Cancel an async test that hangs. pytest-timeout leaves it running, which blocks teardown."""
     test, mark = pyfuncitem.obj, pyfuncitem.get_closest_marker("timeout")
-    seconds = mark.args[0] if mark else float(pyfuncitem.config.getini("timeout"))
+    config = pyfuncitem.config
+    seconds = mark.args[0] if mark else config.option.timeout or float(config.getini("timeout"))
 
     async def limited(**fixtures):
         async with asyncio.timeout(seconds * 0.8):
@@ -134,11 +141,60 @@ async def runtime(server):
 
 
 @pytest.fixture
-def make_agent(server):
+def loop_field(request):
+    """The field that has the server run an agent, if the test is about the server's own loop."""
+    is_marked = request.node.get_closest_marker("on_server") or "server_loop" in request.path.parts
+    return {"on_server": True} if is_marked else {}
+
+
+@pytest.fixture
+def make_agent(server, loop_field):
     """An agent that plays `steps`, under a name that the server has never seen."""
 
-    def make(*steps, name="agent", **fields):
+    def make(*steps, name="agent", provider="openai", **fields):
         unique = f"{name}_{uuid.uuid4().hex[:8]}"
-        return Agent(name=unique, model=server.model.add(steps), **fields)
+        model = server.model.add(steps, provider=provider)
+        return Agent(name=unique, model=model, **loop_field | fields)
 
     return make
+
+
+@pytest.fixture(params=["openai", "grok", "anthropic"])
+def make_for_provider(request, make_agent):
+    """As `make_agent`, for each of the three request formats."""
+    return functools.partial(make_agent, provider=request.param)
+
+
+@pytest.fixture
+def make_team(loop_field):
+    """A team with no model of its own."""
+
+    def make(strategy, *members, **fields):
+        name = f"team_{uuid.uuid4().hex[:8]}"
+        return Agent(name=name, strategy=strategy, agents=members, **loop_field | fields)
+
+    return make
+
+
+@pytest.fixture
+def sent(server):
+    """What the model of an agent, or of a guardrail, was sent."""
+    return lambda owner: server.model.requests_to(owner.model)
+
+
+@pytest.fixture
+def call_order(server):
+    """Which of some agents' models were called, in order."""
+
+    def order(*agents):
+        by_model = {agent.model.removeprefix("openai/"): agent for agent in agents}
+        return [by_model[each.model] for each in server.model.requests if each.model in by_model]
+
+    return order
+
+
+@pytest.fixture
+async def gate():
+    gate = Gate()
+    yield gate
+    gate.open()

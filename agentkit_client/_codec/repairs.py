@@ -50,7 +50,7 @@ def rewritten(data: Any, root: Schema, change: Callable[[Any, list[Schema]], Any
     return walk(data, [root])
 
 
-def types_of(schema: Schema) -> list[str]:
+def types_of(schema: Mapping[str, Any]) -> list[str]:
     return [kind] if isinstance(kind := schema.get("type", []), str) else kind
 
 
@@ -63,11 +63,11 @@ def _options(schemas: list[Any], root: Schema) -> Iterator[Schema]:
             yield from _options(alternatives or [], root)
 
 
-def of_key(schema: Schema, key: str) -> Any:
+def of_key(schema: Mapping[str, Any], key: str) -> Any:
     return schema.get("properties", {}).get(key, schema.get("additionalProperties"))
 
 
-def of_item(schema: Schema, index: int) -> Any:
+def of_item(schema: Mapping[str, Any], index: int) -> Any:
     leading = schema.get("prefixItems", ())
     return leading[index] if index < len(leading) else schema.get("items")
 

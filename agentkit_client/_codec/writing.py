@@ -73,6 +73,8 @@ def _sendable(value: Any) -> Any:
         return value if math.isfinite(value) else None
     if value is None or type(value) in (bool, int):
         return str(Decimal(value)) if value and value.bit_length() > _MOST_BITS else value
+    if type(value) is Decimal and not isinstance(_decimal(value), str):
+        return value
     if isinstance(value, Mapping):
         pairs = [[_sendable(key), _sendable(item)] for key, item in value.items()]
         by_key = {to_text(key): item for key, item in pairs}

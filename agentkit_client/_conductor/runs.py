@@ -65,9 +65,8 @@ async def find_runs(
                 )
 
 
-async def last_indexed_turn(transport: Transport, workflow: str, conversation_id: str) -> int:
+async def last_indexed_turn(transport: Transport, workflow: str, prefix: str) -> int:
     """The number of one of a conversation's latest turns, or 0."""
-    prefix = names.conversation_prefix(conversation_id)
     query = f"workflowType='{workflow}' AND {_has_key(prefix, _SAMPLED_TURNS)}"
     found = await _search(transport, {"query": query, "sort": "startTime:DESC", "size": 1})
     return max((int((hit.correlation_id or "").removeprefix(prefix)) for hit in found), default=0)

@@ -18,7 +18,7 @@ class Budget:
     Attributes:
         tokens: Prompt and completion tokens. They are known only after a model call, so one call
             can pass the limit; its answer and its tool calls are then dropped.
-        model_calls: Calls that a model answered.
+        model_calls: Calls of a model. One that is tried several times counts once.
         tool_calls: If a turn asks for more than are left, none of that turn's calls runs.
         cost: US dollars, known as tokens are. A model whose prices are not known fails the run.
     """

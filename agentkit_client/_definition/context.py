@@ -127,7 +127,7 @@ class ToolContext(Generic[DepsT]):
 
     async def sleep(self, duration: float | timedelta) -> None:
         """Wait for some seconds or days. Meanwhile the run needs no process."""
-        await self._steps.sleep(_seconds(duration))
+        await self._steps.sleep(seconds_in(duration))
 
     async def wait_for(self, name: str, *, timeout: float | timedelta | None = None) -> Any:
         """The data of the next `handle.send(name, data)`, which may have come already.
@@ -135,7 +135,7 @@ class ToolContext(Generic[DepsT]):
         Raises:
             TimeoutError: None came in time.
         """
-        seconds = None if timeout is None else _seconds(timeout)
+        seconds = None if timeout is None else seconds_in(timeout)
         return await self._steps.wait_for(message_name(name), seconds)
 
     async def progress(self, text: str) -> None:
@@ -178,7 +178,7 @@ def message_name(name: str) -> str:
     return name.strip()
 
 
-def _seconds(duration: float | timedelta) -> float:
+def seconds_in(duration: float | timedelta) -> float:
     seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
     if not isinstance(seconds, int | float) or not math.isfinite(seconds):
         raise DefinitionError(f"a duration must be seconds or a timedelta, not {duration!r}")

@@ -64,7 +64,7 @@ async def _model_of(scope: Scope, key: str, model: ModelSpec) -> Any:
     try:
         chosen = await user_code.call(scope.run, partial(given, scope.context()))
     except Exception as error:
-        user_code.log_failure("model", scope.execution_id, error)
+        user_code.log_failure("a model function", scope.execution_id, error)
         raise RunFailedError(f"its model function raised {describe(error)}") from error
     if not (isinstance(chosen, str) or is_model(chosen)):
         kind = type(chosen).__name__

@@ -47,7 +47,11 @@ class Chat:
         self.model = scope.agent.model
         self._scope = scope
         self._request = Request(
-            instructions=instructions, messages=(), tools=tools, output_schema=output_schema
+            instructions=instructions,
+            messages=(),
+            tools=tools,
+            output_schema=output_schema,
+            thread=scope.execution_id,
         )
         self._messages = list(_earlier(scope.task.history, with_calls=bool(tools)))
         self._prompt: str | None = prompt

@@ -23,6 +23,6 @@ async def own_loop(scope: Scope, name: Named) -> e.Outcome:
         answer = partial(agent.answer, prompt, run.start.session_id or run.id)
         returned = _codec.to_json(await user_code.call(run, answer))
     except Exception as error:
-        user_code.log_failure(agent.name, run.id, error)
+        user_code.log_failure(f"agent {agent.name!r}", run.id, error)
         raise RunFailedError(describe(error)) from error
     return e.Outcome(text=_codec.to_text(returned), is_data=not isinstance(returned, str))

@@ -14,6 +14,7 @@ class ConversationTurn(msgspec.Struct, frozen=True):
     conversation_id: str
     number: int
     max_history_tokens: int = 100_000
+    key: str | None = None
 
 
 class Start(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -36,9 +36,8 @@ def turn_of(scope: Scope, step: str, name: str, outcome: e.Outcome) -> Turn:
 
 
 async def _condition(scope: Scope, key: str, spec: TerminationSpec) -> termination.Termination:
-    found: termination.Termination
     if spec.code:
-        found = await scope.run.code(spec.code, key)
+        found: termination.Termination = await scope.run.code(spec.code, key)
     else:
         parts = [await _condition(scope, key, each) for each in spec.parts]
         found = getattr(termination, spec.kind)(*parts, **spec.fields)

@@ -336,6 +336,9 @@ class Store(Protocol):
     async def next_turn(self, agent: str, conversation_id: str) -> int:
         """The number for a new turn: 1, or above that of every turn that is stored."""
 
+    async def latest_beside(self, run_id: str) -> str:
+        """The latest turn of the run's conversation, or the run itself if it is no turn."""
+
     def conversations(self, agent: str, prefix: str) -> AsyncGenerator[str, None]:
         """The ids of the agent's conversations that begin with `prefix`, latest first."""
 

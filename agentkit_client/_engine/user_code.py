@@ -99,7 +99,7 @@ def log_failure(name: str, call_id: str, error: BaseException) -> None:
             for each in reversed(causes(error))
         )
         kind, text = type(error).__name__, "\nwhich led to:\n".join(stacks)
-        logger.warning("%r raised %s in call %s\n%s", name, kind, call_id, text)
+        logger.warning("%s raised %s in call %s\n%s", name, kind, call_id, text)
 
 
 def causes(error: BaseException) -> list[BaseException]:

@@ -1,6 +1,7 @@
 """Which pause an answer is for, and whether it fits that pause."""
 
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 from agentkit_client import _codec
@@ -97,11 +98,25 @@ def _call_verdict(pause: Pause, call: ToolCall, given: object) -> dict[str, Any]
             f"the verdict on {call.id} must be Approve() or Deny(), not {given!r}"
         )
     approval = {"approved": True} | _texts(reason=given.comment)
-    if given.args is None or (edited := json_object("args", given.args)) == call.args:
+    if given.args is None:
+        return approval
+    if (edited := _with_numbers_of(call.args, json_object("args", given.args))) == call.args:
         return approval
     if problems := mismatches(edited, pause.argument_schemas.get(call.name, {})):
         raise unfit_edit(call, "; ".join(problems))
     return approval | {"args": edited}
+
+
+def _with_numbers_of(asked: Any, edited: Any) -> Any:
+    """A pause that was stored as JSON has a very long number as text, and an edit copies that."""
+    match asked, edited:
+        case Decimal(), str() if str(asked) == edited:
+            return asked
+        case dict(), dict():
+            return {key: _with_numbers_of(asked.get(key), item) for key, item in edited.items()}
+        case list(), list() if len(asked) == len(edited):
+            return list(map(_with_numbers_of, asked, edited))
+    return edited
 
 
 def _texts(**given: object) -> dict[str, Any]:

@@ -171,5 +171,7 @@ async def as_exception(error: BaseException) -> Exception:
 
 
 def describe(error: BaseException) -> str:
+    if type(error) is AgentError and not isinstance(error.__cause__, Exception | None):
+        error = error.__cause__  # which `as_exception` has wrapped
     text = f"{type(error).__name__}: {error}".removesuffix(": ")
     return text.encode(errors="replace").decode()  # JSON cannot carry a lone surrogate

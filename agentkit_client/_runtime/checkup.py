@@ -7,20 +7,21 @@ from typing import Any, Literal, TypeVar
 import anyio
 import msgspec
 
+from agentkit_client._conductor.store import shape
 from agentkit_client._definition import names
 from agentkit_client._server_loop.compiler.profile import RELEASES
 from agentkit_client._server_loop.server_release import read_release
 from agentkit_client._server_loop.watch.stalls import SERVER_TASKS
 from agentkit_client._transport import retry
 from agentkit_client._transport.http import Request, Transport
-from agentkit_client._transport.options import HttpOptions
-from agentkit_client._transport.urls import parse_base_url
 from agentkit_client.errors import AgentAuthError, AgentConnectionError, AgentError
+from agentkit_client.models._providers import PROVIDERS
 
 T = TypeVar("T")
 
 _POLL_EXPECTED_WITHIN = 3.0  # seconds; a worker of this package polls twice a second
 _RUNS_NAMED = 3
+_IS_OPEN = "status='RUNNING'"
 _SERVER_QUEUES = ("_deciderQueue", "conductor_system_", "conductor:")
 
 
@@ -31,21 +32,10 @@ class Finding(msgspec.Struct, frozen=True):
         level: `problem` stops runs; `warning` may, or the check could not be made.
     """
 
-    subject: Literal["server", "release", "providers", "model", "relay", "queues"]
+    subject: Literal["server", "release", "providers", "model", "features", "queues"]
     level: Literal["ok", "warning", "problem"]
     message: str
     advice: str | None = None
-
-
-class _Provider(msgspec.Struct):
-    name: str
-    configured: bool = False
-    reachable: bool | None = None
-
-
-class _Providers(msgspec.Struct, rename="camel"):
-    managed_by_host: bool = False
-    providers: list[_Provider] = []
 
 
 class _Poll(msgspec.Struct, rename="camel"):
@@ -89,35 +79,13 @@ async def check_release(server: Transport) -> Finding:
     return Finding("release", "warning", message, advice)
 
 
-async def check_providers(server: Transport) -> Finding:
-    try:
-        status = await _get(server, "/providers/status", _Providers)
-    except AgentError as error:
-        return _unchecked("providers", error)
-    # The server calls some providers configured although it has no key for them.
+def check_providers() -> Finding:
+    """The server's secrets are shown only to a worker that holds a run."""
     advice = "Only a call proves a key: add --model PROVIDER/NAME to make one."
-    if status.managed_by_host:
-        return Finding("providers", "ok", "they are managed by the server's host", advice)
-    if usable := [p.name for p in status.providers if p.configured and p.reachable is not False]:
-        return Finding("providers", "ok", f"the server lists {', '.join(usable)}", advice)
-    advice = "Start the server with a key, such as OPENAI_API_KEY, in its own environment."
-    return Finding("providers", "problem", "the server has no model provider", advice)
-
-
-async def check_relay(address: str | None) -> Finding:
-    if not (address and address.strip()):
-        return Finding("relay", "ok", "none is set, so answers arrive whole")
-    relay = Transport(parse_base_url(address), HttpOptions())
-    relay.open()
-    try:
-        await relay.send(Request("GET", "/health"), retry=retry.never)
-    except AgentError as error:
-        advice = "Start it with `agentkit-client relay`, or unset AGENTKIT_RELAY_URL."
-        return Finding("relay", "problem", str(error), advice)
-    finally:
-        await relay.close()
-    advice = "The server must reach it too: add --model PROVIDER/NAME to try that."
-    return Finding("relay", "ok", f"{relay.url} answers", advice)
+    if usable := [name for name, row in PROVIDERS.items() if row.settings_in({})[0]]:
+        return Finding("providers", "ok", f"this shell has keys for {', '.join(usable)}", advice)
+    advice = f"Set one such as OPENAI_API_KEY, unless the server has it as a secret. {advice}"
+    return Finding("providers", "warning", "this shell has no provider's key", advice)
 
 
 async def check_queues(server: Transport) -> AsyncGenerator[Finding, None]:
@@ -135,7 +103,7 @@ async def check_queues(server: Transport) -> AsyncGenerator[Finding, None]:
     for queue, count in sorted(waiting.items()):
         yield await _unserved(server, queue, count)
     if not waiting:
-        yield Finding("queues", "ok", "no call waits for a missing worker")
+        yield Finding("queues", "ok", "nothing waits for a missing worker")
 
 
 async def _waiting_calls(server: Transport) -> dict[str, int]:
@@ -155,24 +123,26 @@ async def _last_polls(server: Transport) -> dict[str, int]:
 
 async def _unserved(server: Transport, queue: str, count: int) -> Finding:
     domain, _, worker = queue.rpartition(":")
-    what = repr(worker)
-    if names.is_added(worker):
-        what += f" (a guardrail, callback or rule of {names.owner_of(worker)!r})"
-    message = f"nobody serves {what}, which has {_counted(count, 'call')} waiting"
-    if not domain:
-        return Finding("queues", "problem", message, "Run `agentkit-client serve MODULE:AGENT`.")
-    runs = await _runs_routed_to(server, domain)
-    commands = [f"agentkit-client watch {run} --agent MODULE:AGENT" for run in runs or ["RUN"]]
-    advice = "The process that started the run has gone. Cancel the run, or take its place:"
-    return Finding("queues", "problem", message, "\n".join([advice, *commands]))
+    owner, advice = names.owner_of(worker), ["Run `agentkit-client serve MODULE:AGENT`."]
+    if worker == shape.task_type(owner):
+        message = f"nobody serves agent {owner!r}, which has {_counted(count, 'run')} waiting"
+        runs = await _open_runs(server, owner, query=f"workflowType='{owner}' AND {_IS_OPEN}")
+    else:
+        what = f" (a guardrail, callback or rule of {owner!r})" if names.is_added(worker) else ""
+        message = f"nobody serves {worker!r}{what}, which has {_counted(count, 'call')} waiting"
+        runs = await _open_runs(server, domain, query=_IS_OPEN, freeText=domain)
+    if domain:
+        advice.append("If the process that started a run has gone, cancel it or take its place:")
+        advice += [f"agentkit-client watch {run} --agent MODULE:AGENT" for run in runs or ["RUN"]]
+    return Finding("queues", "problem", message, "\n".join(advice))
 
 
-async def _runs_routed_to(server: Transport, domain: str) -> list[str]:
-    if not re.fullmatch(r"\w+", domain):  # anything else is syntax to some search indexes
+async def _open_runs(server: Transport, name: str, **query: str) -> list[str]:
+    if not re.fullmatch(r"[\w.-]+", name):  # anything else is syntax to some search indexes
         return []
-    query = {"query": "status='RUNNING'", "freeText": domain, "topLevelOnly": "true"}
     try:
-        page = await _get(server, "/workflow/search", _Hits, query | {"size": _RUNS_NAMED})
+        wanted = query | {"topLevelOnly": "true", "size": str(_RUNS_NAMED)}
+        page = await _get(server, "/workflow/search", _Hits, wanted)
     except AgentError:
         return []
     return [hit["workflowId"] for hit in page.results]
@@ -184,7 +154,7 @@ async def _get(
     return await server.fetch(Request("GET", path, query=query), reply, retry=retry.never)
 
 
-def _unchecked(subject: Literal["release", "providers", "queues"], error: AgentError) -> Finding:
+def _unchecked(subject: Literal["release", "queues"], error: AgentError) -> Finding:
     advice = "Runs do not need this route. To have the check, allow it for this key."
     return Finding(subject, "warning", f"not checked: {error}", advice)
 

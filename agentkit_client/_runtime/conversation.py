@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import AsyncGenerator
 from functools import partial
-from typing import Any, Generic, Unpack
+from typing import Any, Generic, Unpack, cast
 
 import anyio
 
@@ -19,10 +19,7 @@ from agentkit_client.errors import AgentNotFoundError, DefinitionError, Unsuppor
 from agentkit_client.events import Event
 from agentkit_client.results import AgentResult, Message, OutputT
 
-_NOT_FOR_A_TURN = {
-    "history": "it keeps its own",
-    "idempotency_key": "it gives each turn a key of its own",
-}
+_KEYS_KEPT = 10  # turns; a message is sent again soon, if at all
 _PAGE = 100
 
 
@@ -52,16 +49,14 @@ class Conversation(Generic[OutputT]):
         return f"Conversation({self.id!r})"
 
     async def start(self, prompt: str, **options: Unpack[StartOptions]) -> AgentHandle[OutputT]:
-        """Wait for the turns before, and start the next. It takes the options of a start."""
+        """Wait for the turns before, and start the next. It takes the options of a start.
+
+        With the `idempotency_key` of one of the last ten turns, it joins that turn instead.
+        """
         check_options(prompt, options)
-        for option, instead in _NOT_FOR_A_TURN.items():
-            if options.get(option) is not None:
-                raise DefinitionError(f"a conversation takes no {option}: {instead}")
-        agent, name = await self._agent()
-        # Turns of one process queue here, so that they keep the order in which they were sent.
-        async with self._session.turn_locks.setdefault((name, self.id), anyio.Lock()):
-            start = self._start_next(agent, name, prompt, options)
-            return await traced(start, "conductor", name, prompt, self.id)
+        if options.get("history") is not None:
+            raise DefinitionError("a conversation takes no history: it keeps its own")
+        return await self._start(prompt, options, waits=True)
 
     async def run(
         self,
@@ -104,46 +99,88 @@ class Conversation(Generic[OutputT]):
         Raises:
             UnsupportedError: A turn is still open, so cancel that first. Nothing was removed.
         """
-        (_, name), store = await self._agent(), self._session.store
-        if turn := await self._open_before(name, name, None):
+        if turns := await self._open_turns():
             raise UnsupportedError(
-                f"conversation {self.id!r} has an open turn: cancel run {turn.execution_id} first"
+                f"conversation {self.id!r} has an open turn: cancel run {turns[0]} first"
             )
-        turns: list[tuple[int, str]] = []
-        while page := await store.turns(
+        for run_id in await self._all_turns():
+            await self._session.store.delete(run_id)
+
+    async def _all_turns(self) -> list[str]:
+        (_, name), turns = await self._agent(), list[tuple[int, str]]()
+        while page := await self._session.store.turns(
             name, self.id, before=turns[-1][0] if turns else None, limit=_PAGE
         ):
             turns += page
-        for _, run_id in turns:
-            await store.delete(run_id)
+        return [run_id for _, run_id in turns]
+
+    async def _open_turns(self) -> list[str]:
+        """An old one is open again if it was retried."""
+        handles = [await self._session.attach(each, None) for each in await self._all_turns()]
+        return [each.execution_id for each in handles if not (await each.status()).is_complete]
 
     async def _agent(self) -> tuple[Resolved | str, str]:
         agent = await self._session.resolve_or_name(self._given)
         return agent, name_of(agent)
 
+    async def _start(self, prompt: str, options: StartOptions, *, waits: bool) -> AgentHandle[Any]:
+        agent, name = await self._agent()
+        # Turns of one process queue here, so that they keep the order in which they were sent.
+        async with self._session.turn_locks.setdefault((name, self.id), anyio.Lock()):
+            start = self._start_next(agent, name, prompt, options, waits)
+            return await traced(start, "conductor", name, prompt, self.id)
+
     async def _start_next(
-        self, agent: Resolved | str, name: str, prompt: str, options: StartOptions
+        self, agent: Resolved | str, name: str, prompt: str, options: StartOptions, waits: bool
     ) -> AgentHandle[Any]:
+        given, options = options.get("idempotency_key"), options | {"idempotency_key": None}
+        key = None if given is None else str(given)
         while True:
             number = await self._session.store.next_turn(name, self.id)
-            if number > 1 and (last := await self._open_before(agent, name, number)):
+            if key and (earlier := await self._with_key(agent, name, number, key)):
+                return earlier
+            if waits and number > 1 and (last := await self._open_before(agent, name, number)):
                 await last.wait_for_result(check=False)
-            turn = ConversationTurn(self.id, number, self._max_history_tokens)
+            turn = ConversationTurn(self.id, number, self._max_history_tokens, key)
             with contextlib.suppress(TurnTakenError):
                 return await self._session.start(agent, prompt, options, turn)
+
+    async def _with_key(
+        self, agent: Resolved | str, name: str, before: int, key: str
+    ) -> AgentHandle[Any] | None:
+        store = self._session.store
+        for _, run_id in await store.turns(name, self.id, before=before, limit=_KEYS_KEPT):
+            record = await store.record(run_id)
+            if record and record.start.turn and record.start.turn.key == key:
+                handle = await self._served(agent, run_id)
+                handle.joined = True
+                return handle
+        return None
+
+    async def _served(self, agent: Resolved | str, run_id: str) -> AgentHandle[Any]:
+        """The process that started it may be gone."""
+        record = await self._session.store.record(run_id)
+        is_anothers = isinstance(agent, str) or (record and record.start.has_deps)
+        return await self._session.attach(run_id, None if is_anothers else cast(Resolved, agent))
 
     async def _open_before(
         self, agent: Resolved | str, name: str, number: int | None
     ) -> AgentHandle[Any] | None:
-        """It is served too, since the process that started it may be gone."""
         session = self._session
         with contextlib.suppress(AgentNotFoundError):  # it was deleted just now
             for _, run_id in await session.store.turns(name, self.id, before=number, limit=1):
-                watched = await session.attach(run_id, None)
-                if (await watched.status()).is_complete:
-                    return None
-                record = await session.store.record(run_id)
-                if isinstance(agent, str) or (record and record.start.has_deps):
-                    return watched
-                return await session.attach(run_id, agent)
+                if not (await (await session.attach(run_id, None)).status()).is_complete:
+                    return await self._served(agent, run_id)
         return None
+
+
+async def start_at_once(
+    chat: Conversation[Any], prompt: str, options: StartOptions
+) -> AgentHandle[Any]:
+    """Without waiting for an open turn, of which the model is then shown only the prompt."""
+    return await chat._start(prompt, options, waits=False)
+
+
+async def open_turns(chat: Conversation[Any]) -> list[AgentHandle[Any]]:
+    agent, _ = await chat._agent()
+    return [await chat._served(agent, run_id) for run_id in await chat._open_turns()]

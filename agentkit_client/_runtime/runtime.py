@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
-from datetime import tzinfo
+from datetime import timedelta, tzinfo
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
@@ -18,7 +18,7 @@ from agentkit_client._run.limits import Limits
 from agentkit_client._run.listings import AgentVersion, RunFilter, RunSummary, Schedule
 from agentkit_client._run.start_options import StartOptions
 from agentkit_client._run.traced import traced
-from agentkit_client._runtime import releases, schedules, stores
+from agentkit_client._runtime import pruning, releases, schedules, stores
 from agentkit_client._runtime.catalog import Resolved, name_of
 from agentkit_client._runtime.conversation import Conversation
 from agentkit_client._runtime.health import Health, check_health
@@ -273,6 +273,13 @@ class AgentRuntime:
         """The stored runs that match, newest first, fetched a page at a time."""
         return self._session.store.runs(wanted)
 
+    async def prune(self, older_than: timedelta, *, agent: str | None = None) -> list[str]:
+        """Delete the runs that ended longer ago than that, and give their ids.
+
+        A conversation is kept whole while its latest turn is open or ended more recently.
+        """
+        return await pruning.prune(self._session.store, older_than, agent)
+
     def pauses(self, *, agent: str | None = None) -> AsyncGenerator[Pause, None]:
         """The open pauses of all stored runs, oldest first, fetched a page at a time.
 
@@ -367,6 +374,11 @@ class AgentRuntime:
         if self._open_session is None:
             raise RuntimeClosedError("the runtime is not open: use it inside `async with`")
         return self._open_session
+
+
+def session_of(runtime: AgentRuntime) -> Session:
+    """For the parts of this package that are built on a runtime."""
+    return runtime._session
 
 
 def _traced_start(

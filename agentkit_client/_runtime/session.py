@@ -170,6 +170,8 @@ class Session:
         options: StartOptions,
         turn: ConversationTurn | None,
     ) -> AgentHandle[Any]:
+        if turn and turn.key:
+            raise UnsupportedError("a turn in the server's own loop takes no idempotency_key")
         if turn:
             options = options | {"history": await self.turns.window(name, turn)}
         handle = await self.on_server(f"agent {name!r}").start(agent, prompt, options, turn)
@@ -199,6 +201,7 @@ class Session:
     async def _wind_down(self) -> None:
         grace = self.supervisor.grace
         grace.deadline = anyio.current_time() + self._shutdown_grace
+        self.runs.worker.begin_no_more()  # first, or a tool that awaits a run would count as failed
         self._fail_everyone(RuntimeClosedError("the runtime was closed; its runs go on"))
         loops = [each for each in (self.runs.worker, self.server_loop) if each]
         graces = [anyio.CancelScope() for _ in loops]

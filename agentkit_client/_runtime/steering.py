@@ -20,7 +20,7 @@ class StoredRun:
 
     def __init__(self, store: Store, following: Following) -> None:
         self.feed = following.feed
-        self._store = store
+        self.store = store
         self._following = following
         self._id = following.record.id
 
@@ -44,7 +44,7 @@ class StoredRun:
         return RunStatus(
             execution_id=self._id,
             status=progress.status,
-            pauses=[] if is_over else self._following.reading.open_pauses(self._store.now()),
+            pauses=[] if is_over else self._following.reading.open_pauses(self.store.now()),
             reason=self.feed.result.reason if is_over and self.feed.result else None,
             holdup=self.holdup(),
         )
@@ -52,7 +52,7 @@ class StoredRun:
     async def answer(self, pause: Pause, answer: dict[str, Any]) -> None:
         self._check_edits(pause, answer)
         letter = _letter("answer", answer, key=pause.id)
-        winner = await self._store.post(self._id, letter)
+        winner = await self.store.post(self._id, letter)
         if winner is None:
             raise NotWaitingError(f"pause {pause.id!r} is not open: run {self._id} has ended")
         self._following.reading.take_mail([winner])
@@ -65,31 +65,31 @@ class StoredRun:
 
     async def signal(self, message: str) -> None:
         self._check_has_turns("signal")
-        if not await self._store.post(self._id, _letter("signal", _codec.sendable(message))):
+        if not await self.store.post(self._id, _letter("signal", _codec.sendable(message))):
             raise UnsupportedError(f"run {self._id} has ended, so no model would see a signal")
 
     async def send(self, name: str, data: Any, key: str | None) -> None:
         body = {"name": message_name(name), "data": data}
         letter = _letter("message", body, key=None if key is None else f"sent {key}")
-        if not await self._store.post(self._id, letter):
+        if not await self.store.post(self._id, letter):
             raise UnsupportedError(f"run {self._id} has ended, so no tool would get {name!r}")
 
     async def stop(self) -> None:
         self._check_has_turns("stop")
-        await self._store.post(self._id, _letter("stop", None, key="stop"))
+        await self.store.post(self._id, _letter("stop", None, key="stop"))
 
     async def cancel(self, reason: str | None) -> None:
-        await self._store.cancel(self._id, reason and _codec.sendable(reason))
+        await self.store.cancel(self._id, reason and _codec.sendable(reason))
 
     async def suspend(self) -> None:
         if (await self.status()).status.ended:
             raise UnsupportedError(f"run {self._id} has ended, so it cannot be suspended")
-        await self._store.suspend(self._id)
+        await self.store.suspend(self._id)
 
     async def resume(self) -> None:
         if (status := (await self.status()).status) is not Status.PAUSED:
             raise UnsupportedError(f"run {self._id} is {status}, not suspended")
-        await self._store.resume(self._id)
+        await self.store.resume(self._id)
 
     def _check_has_turns(self, action: str) -> None:
         if spec_in(self._following.record.definition.data).agent.own_loop:

@@ -63,10 +63,11 @@ class Turns:
     async def _newest_first(
         self, agent: str, conversation_id: str, before: int | None
     ) -> AsyncGenerator[list[Message], None]:
+        for_model = before is not None
         while before != 1 and (
             page := await self._store.turns(agent, conversation_id, before=before, limit=_AT_ONCE)
         ):
-            reads = (self._said_in(run_id) for _, run_id in page)
+            reads = (self._said_in(run_id, for_model=for_model) for _, run_id in page)
             for said in await asyncio.gather(*reads, return_exceptions=True):
                 if isinstance(said, list):
                     yield said
@@ -74,19 +75,21 @@ class Turns:
                     raise said
             before = page[-1][0]
 
-    async def _said_in(self, run_id: str) -> list[Message]:
+    async def _said_in(self, run_id: str, *, for_model: bool) -> list[Message]:
         """All that was done, however the turn ended. Of an open one, only its prompt."""
         if record := await self._store.record(run_id):
-            status, messages = await self._in_journal(record)
+            status, messages = await self._in_journal(record, for_model)
         else:
             status, messages = await self._on_server(run_id)
+            if for_model and not status.ended:  # its prompt may yet be refused
+                return []
         if not status.ended:
             return messages[:1]
         return (
             [*messages, Message("assistant", _ENDINGS[status])] if status in _ENDINGS else messages
         )
 
-    async def _in_journal(self, record: RunRecord) -> tuple[Status, list[Message]]:
+    async def _in_journal(self, record: RunRecord, for_model: bool) -> tuple[Status, list[Message]]:
         progress, ledger, prompt = (
             await self._store.read(record.id),
             Ledger(record.id),
@@ -99,7 +102,7 @@ class Turns:
         )
         if (
             is_guarded
-            and progress.status.ended
+            and (for_model or progress.status.ended)
             and not results.is_prompt_cleared(ledger, progress.status)
         ):
             prompt = _REFUSED

@@ -87,11 +87,13 @@ class Worker:
 
         return release
 
-    async def wind_down(self, grace: anyio.CancelScope) -> None:
-        """Running tools get the grace to finish. Then each run is handed back to the store."""
+    def begin_no_more(self) -> None:
         self._is_closing = True
         for shift in self._shifts:
             shift.wind_down()
+
+    async def wind_down(self, grace: anyio.CancelScope) -> None:
+        """Running tools get the grace to finish. Then each run is handed back to the store."""
         await self._services.store.stop_serving()
         with grace:
             await self._until_idle()

@@ -1,13 +1,12 @@
 """Definitions, each stored once, and the versions that were deployed of them."""
 
-import time
 from datetime import UTC, datetime
-from sqlite3 import Connection
 
 import msgspec
 from msgspec.structs import replace
 
 from agentkit_client._engine.store import Definition, Deployed
+from agentkit_client._sqlite.connection import Connection
 from agentkit_client._sqlite.erasable import padded, unpadded
 from agentkit_client.errors import AgentNotFoundError
 
@@ -42,7 +41,7 @@ def deploy(db: Connection, namespace: str, definition: Definition) -> Deployed:
     version = latest.version + 1 if latest else 1
     db.execute(
         "INSERT INTO versions VALUES (?, ?, ?, ?, ?)",
-        (namespace, definition.name, version, keep(db, definition), time.time()),
+        (namespace, definition.name, version, keep(db, definition), db.now()),
     )
     return deployed(db, namespace, definition.name, version)
 

@@ -1,13 +1,12 @@
 """What time alone brings about. Every process that has the file open helps with it."""
 
-import time
 from contextlib import suppress
 from functools import partial
-from sqlite3 import Connection
 
 import anyio
 
 from agentkit_client._sqlite import phases, presence, schedules
+from agentkit_client._sqlite.connection import SKIPPED, Connection
 from agentkit_client._sqlite.worker import Worker
 from agentkit_client.errors import AgentConnectionError
 
@@ -34,11 +33,19 @@ class Clock:
         with suppress(AgentConnectionError):  # it is still due in the next round
             await self._worker.check_leases()
             dead, times = await self._database.read(partial(self._survey, agents))
-            wait = min([_ROUND_SECONDS, *(each - time.time() for each in times)])
+            wait = min([_ROUND_SECONDS, *(each - self._database.now() for each in times)])
             if dead or wait <= 0:
                 await self._database.write(partial(self._act, agents, dead))
             return max(wait, 0)
         return _ROUND_SECONDS
+
+    async def skip(self, most: float) -> float:
+        """Move on to whatever is due next, by `most` seconds at most, and say how far that was."""
+        times = await self._database.read(phases.next_due)
+        seconds = max(min([most, *(each - self._database.now() for each in times)]), 0)
+        SKIPPED[self._database.path] += seconds
+        await self.tick()
+        return seconds
 
     def _survey(self, agents: set[str], db: Connection) -> tuple[list[str], list[float]]:
         dead = self._worker.presence.dead_workers(db, self._database.path)

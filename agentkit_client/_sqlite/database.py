@@ -13,12 +13,13 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from agentkit_client._sqlite import location, schema
+from agentkit_client._sqlite.connection import Connection, now_on
 from agentkit_client._sqlite.erasable import PAGE_BYTES
 from agentkit_client._sqlite.job_thread import JobThread
 from agentkit_client.errors import DefinitionError, RuntimeClosedError
 
 T = TypeVar("T")
-Job: TypeAlias = Callable[[sqlite3.Connection], T]
+Job: TypeAlias = Callable[[Connection], T]
 
 _SETTINGS = (
     f"page_size = {PAGE_BYTES}",
@@ -62,6 +63,9 @@ class Database:
     async def open(self) -> None:
         await self._on(self._writer, self._open)
 
+    def now(self) -> float:
+        return now_on(self.path)
+
     async def close(self) -> None:
         if not self._closed:
             self._closed = True
@@ -98,13 +102,15 @@ class Database:
         self._writing, self._reading, self.polling = (self._connect() for _ in range(3))
         self._patiently(self._set_up)
 
-    def _connect(self) -> sqlite3.Connection:
+    def _connect(self) -> Connection:
         db = sqlite3.connect(
             self.path,
             timeout=0.05,  # short, since SQLite asks for a lock ever more seldom as it waits
             isolation_level=None,
             check_same_thread=False,
+            factory=Connection,
         )
+        db.path = self.path
         self.closing.callback(db.close)
         return db
 

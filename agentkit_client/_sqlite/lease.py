@@ -3,10 +3,8 @@
 import asyncio
 import logging
 import os
-import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
-from sqlite3 import Connection
 from typing import NamedTuple, Protocol, TypeVar
 
 import anyio
@@ -14,6 +12,7 @@ import msgspec
 
 from agentkit_client._engine.store import Ending, LeaseLostError, Letter, Rest, RunRecord
 from agentkit_client._sqlite import phases, runs
+from agentkit_client._sqlite.connection import Connection
 from agentkit_client._sqlite.database import Database, Job
 from agentkit_client._sqlite.erasable import padded
 from agentkit_client.errors import AgentConnectionError, AgentError
@@ -110,7 +109,7 @@ class FileLease:
             if not self._is_held(db):
                 return
             if delay > 0:
-                phases.set_aside(db, self._n, "delayed", time.time() + delay)
+                phases.set_aside(db, self._n, "delayed", db.now() + delay)
             else:
                 phases.queue(db, self._n)
 
@@ -127,7 +126,8 @@ class FileLease:
         self._holder.forget(self)
 
     async def _write(self, entries: Sequence[bytes], then: Job[None], urgent: bool = True) -> None:
-        rows = [(self._n, at, padded(body)) for at, body in enumerate(entries, self._length)]
+        total = self._length + len(entries)
+        rows = [(self._n, total, padded(runs.BETWEEN.join(entries)))] if entries else []
 
         def write(db: Connection) -> bool:
             if held := self._is_held(db):
@@ -138,7 +138,7 @@ class FileLease:
 
         if not await self._outlasting(lambda: self._database.write(write, urgent=urgent)):
             raise self._loss()
-        self._length += len(rows)
+        self._length = total
 
     async def _outlasting(self, attempt: Callable[[], Awaitable[T]]) -> T:
         has_warned = False
@@ -175,7 +175,7 @@ class FileLease:
                     self._holder.namespace,
                     self.run.queue.agent,
                     pause.agent_name,
-                    pause.created_at.timestamp() if pause.created_at else time.time(),
+                    pause.created_at.timestamp() if pause.created_at else db.now(),
                     pause.expires_at and pause.expires_at.timestamp(),
                     padded(msgspec.json.encode(pause)),
                 ),

@@ -4,7 +4,6 @@ A page begins after the last row of the one before, so changing what a list give
 """
 
 import math
-import time
 from collections.abc import AsyncGenerator
 from datetime import UTC, datetime
 from typing import Any
@@ -59,8 +58,8 @@ class Listings:
             AND (expires_at IS NULL OR expires_at > :now)
             AND NOT EXISTS (SELECT 1 FROM mail WHERE mail.run = pauses.run AND key = pauses.id)
             ORDER BY created_at, run, id LIMIT {_PAGE_SIZE}"""
-        at, run, last = -math.inf, 0, ""
-        while rows := await self._rows(sql, agent=agent, now=time.time(), at=at, run=run, id=last):
+        at, run, last, now = -math.inf, 0, "", self._database.now()
+        while rows := await self._rows(sql, agent=agent, now=now, at=at, run=run, id=last):
             at, run, last, _ = rows[-1]
             for *_, body in rows:
                 yield msgspec.json.decode(unpadded(body), type=Pause)
@@ -76,6 +75,14 @@ class Listings:
             before=math.inf if before is None else before,
             limit=limit,
         )
+
+    async def latest_beside(self, run_id: str) -> str:
+        rows = await self._rows(
+            """SELECT turns.id FROM runs JOIN runs turns USING (namespace, conversation, agent)
+            WHERE runs.id = :id AND namespace = :namespace ORDER BY turns.turn DESC LIMIT 1""",
+            id=run_id,
+        )
+        return rows[0][0] if rows else run_id
 
     async def conversations(self, agent: str, prefix: str) -> AsyncGenerator[str, None]:
         rows = await self._rows(

@@ -1,11 +1,10 @@
 """A run's moves between waiting for a worker, being held by one, resting and having ended."""
 
-import time
 import uuid
-from sqlite3 import Connection
 from typing import Literal
 
 from agentkit_client._engine.store import Queue
+from agentkit_client._sqlite.connection import Connection
 from agentkit_client._sqlite.erasable import padded
 from agentkit_client.results import Status
 
@@ -17,7 +16,7 @@ def queue(db: Connection, n: int) -> None:
     db.execute(
         """UPDATE runs SET phase = 'queued', queued_at = ?, wakes_at = NULL, worker = NULL,
         lease = NULL WHERE n = ?""",
-        (time.time(), n),
+        (db.now(), n),
     )
 
 
@@ -56,7 +55,7 @@ def end(db: Connection, n: int, status: Status, reason: str | None) -> None:
     db.execute(
         """UPDATE runs SET phase = 'ended', status = ?, ended_at = ?, wakes_at = NULL,
         deadline = NULL, worker = NULL, lease = NULL WHERE n = ?""",
-        (status.value, time.time(), n),
+        (status.value, db.now(), n),
     )
     if reason is not None:
         body = padded(reason.encode(errors="replace"))
@@ -67,7 +66,7 @@ def reopen(db: Connection, n: int) -> None:
     db.execute(
         """UPDATE runs SET phase = 'queued', status = 'RUNNING', queued_at = :now, ended_at = NULL,
         deadline = :now + timeout WHERE n = :n""",
-        {"now": time.time(), "n": n},
+        {"now": db.now(), "n": n},
     )
     db.execute("DELETE FROM reasons WHERE run = ?", (n,))
 
@@ -82,7 +81,7 @@ def next_due(db: Connection) -> list[float]:
 
 
 def move_due(db: Connection) -> None:
-    due = (time.time(), _AT_ONCE)
+    due = (db.now(), _AT_ONCE)
     late = db.execute("SELECT n, timeout FROM runs WHERE deadline <= ? LIMIT ?", due).fetchall()
     for n, timeout in late:
         end(db, n, Status.TIMED_OUT, f"the run timed out after {timeout:g} seconds")
@@ -94,6 +93,6 @@ def neglected(db: Connection, namespace: str, agent: str, seconds: float) -> lis
     rows = db.execute(
         f"""SELECT DISTINCT label FROM runs INDEXED BY runs_on_offer
         WHERE {_ON_OFFER} AND queued_at <= ?""",
-        (namespace, agent, time.time() - seconds),
+        (namespace, agent, db.now() - seconds),
     )
     return [Queue(agent, label) for (label,) in rows]

@@ -1,8 +1,6 @@
 """What anybody may do to a run: start it, read it, write to it, steer it and delete it."""
 
-import time
 import uuid
-from sqlite3 import Connection
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -10,11 +8,13 @@ import msgspec
 from agentkit_client._engine.start import Start
 from agentkit_client._engine.store import Letter, NewRun, Progress, Queue, RunRecord
 from agentkit_client._sqlite import agents, phases
+from agentkit_client._sqlite.connection import Connection
 from agentkit_client._sqlite.erasable import padded, unpadded
 from agentkit_client.errors import AgentNotFoundError, DefinitionError, UnsupportedError
 from agentkit_client.results import Status
 
 WAKING = ("answer", "message")
+BETWEEN = b"\x1e"  # entries, as JSON never holds it
 
 
 class Run(NamedTuple):
@@ -51,7 +51,7 @@ def start(
         "turn": turn and turn.number,
         "schedule": schedule,
         "timeout": new.timeout or new.definition.timeout or None,
-        "now": time.time(),
+        "now": db.now(),
     }
     if turn or new.key is not None:
         same = "conversation = :conversation AND turn = :turn" if turn else "key = :key"
@@ -114,9 +114,11 @@ def progress(db: Connection, run: Run, since: int) -> Progress:
 
 def entries(db: Connection, n: int, since: int = 0) -> list[bytes]:
     rows = db.execute(
-        "SELECT body FROM entries WHERE run = ? AND position >= ? ORDER BY position", (n, since)
+        "SELECT total, body FROM entries WHERE run = ? AND total > ? ORDER BY total", (n, since)
     )
-    return [unpadded(body) for (body,) in rows]
+    return [
+        entry for total, body in rows for entry in unpadded(body).split(BETWEEN)[since - total :]
+    ]
 
 
 def mail(db: Connection, n: int) -> list[Letter]:
@@ -133,7 +135,7 @@ def post(db: Connection, run: Run, letter: Letter) -> Letter | None:
             return earlier
     if run.status.ended:
         return None
-    letter = msgspec.structs.replace(letter, at=time.time())
+    letter = msgspec.structs.replace(letter, at=db.now())
     db.execute(
         "INSERT INTO mail (run, id, kind, key, at, body) VALUES (?, ?, ?, ?, ?, ?)",
         (run.n, letter.id, letter.kind, letter.key, letter.at, padded(letter.body)),

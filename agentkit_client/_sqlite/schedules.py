@@ -1,7 +1,5 @@
 """Schedules. A time's run is started in the transaction that moves on to the next time."""
 
-import time
-from sqlite3 import Connection
 from typing import NamedTuple
 
 import msgspec
@@ -11,6 +9,7 @@ from agentkit_client._engine.store import Deployed, NewRun, Queue
 from agentkit_client._run.cron import Timetable, check_owner, checked_name, default_name, not_found
 from agentkit_client._run.listings import Schedule
 from agentkit_client._sqlite import agents, runs
+from agentkit_client._sqlite.connection import Connection
 from agentkit_client._sqlite.database import Database
 from agentkit_client._sqlite.erasable import unpadded
 
@@ -75,7 +74,7 @@ class FileSchedules:
                 version=version,
                 cron=timetable.cron,
                 timezone=timetable.timezone,
-                due_at=timetable.next_after(time.time()),
+                due_at=timetable.next_after(db.now()),
                 body=runs.encoded(start),
             )
             if earlier := _find(db, self._namespace, new.name):
@@ -95,7 +94,7 @@ class FileSchedules:
     async def set_paused(self, name: str, *, paused: bool) -> Schedule:
         def set_paused(db: Connection) -> Schedule:
             stored = self._existing(db, name)
-            due_at = None if paused else stored.due_at or stored.timetable.next_after(time.time())
+            due_at = None if paused else stored.due_at or stored.timetable.next_after(db.now())
             return _put(db, stored._replace(due_at=due_at)).public()
 
         return await self._database.write(set_paused)
@@ -124,7 +123,7 @@ def next_due(db: Connection, namespace: str, served: set[str]) -> list[float]:
 
 
 def start_due(db: Connection, namespace: str, served: set[str]) -> None:
-    now = time.time()
+    now = db.now()
     due = "SELECT * FROM schedules WHERE namespace = ? AND due_at <= ?"
     for stored in map(_Stored._make, db.execute(due, (namespace, now)).fetchall()):
         if stored.agent in served and (due_at := stored.due_at):

@@ -82,9 +82,9 @@ CREATE TABLE starts (
 
 CREATE TABLE entries (
     run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
-    position INTEGER NOT NULL,
-    body BLOB NOT NULL,
-    UNIQUE (run, position)
+    total INTEGER NOT NULL,  -- the run's entries up to the last of this row
+    body BLOB NOT NULL,  -- those of one write, with the byte 1E between them
+    UNIQUE (run, total)
 );
 
 CREATE TABLE mail (

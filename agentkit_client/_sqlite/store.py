@@ -1,9 +1,7 @@
 """The `Store` on a file."""
 
-import time
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import suppress
-from sqlite3 import Connection
 from typing import Any, TypeVar
 
 from agentkit_client._engine.store import (
@@ -22,6 +20,7 @@ from agentkit_client._run.listings import RunFilter, RunSummary
 from agentkit_client._run.supervisor import Supervisor
 from agentkit_client._sqlite import agents, location, phases, runs, schema
 from agentkit_client._sqlite.clock import Clock
+from agentkit_client._sqlite.connection import Connection
 from agentkit_client._sqlite.database import Database
 from agentkit_client._sqlite.listings import Listings
 from agentkit_client._sqlite.news import News
@@ -42,21 +41,23 @@ class SqliteStore:
         self._database = Database(location.path_of(url), limits.outage_timeout)
         self._worker = Worker(self._database, self._namespace, limits.max_runs)
         self._news = News(self._database, self._namespace, self._worker.presence.id)
+        self._clock = Clock(self._worker)
         self._listings = Listings(self._database, self._namespace)
         self.address = str(self._database.path)
         self.schedules = FileSchedules(self._database, self._namespace)
 
     async def open(self, supervisor: Supervisor) -> None:
-        clock = Clock(self._worker)
         try:
             await self._database.open()
             self._database.closing.callback(self._worker.presence.withdraw, self._database.path)
             await self._news.open(self._worker.notice)
-            await clock.tick()  # so that the first read knows what came due while nobody was up
+            await (
+                self._clock.tick()
+            )  # so that the first read knows what came due while nobody was up
         except BaseException:
             await self.close()
             raise
-        supervisor.spawn(clock.keep_time)
+        supervisor.spawn(self._clock.keep_time)
         supervisor.spawn(self._worker.keep_claiming)
         supervisor.spawn(self._worker.keep_previewing)
 
@@ -67,7 +68,11 @@ class SqliteStore:
         await self._database.close()
 
     def now(self) -> float:
-        return time.time()
+        return self._database.now()
+
+    async def skip(self, most: float) -> float:
+        """For the test kit."""
+        return await self._clock.skip(most)
 
     async def problems(self) -> list[str]:
         def probe(db: Connection) -> None:
@@ -149,6 +154,9 @@ class SqliteStore:
     async def next_turn(self, agent: str, conversation_id: str) -> int:
         latest = await self.turns(agent, conversation_id, before=None, limit=1)
         return latest[0][0] + 1 if latest else 1
+
+    async def latest_beside(self, run_id: str) -> str:
+        return await self._listings.latest_beside(run_id)
 
     def conversations(self, agent: str, prefix: str) -> AsyncGenerator[str, None]:
         return self._listings.conversations(agent, prefix)

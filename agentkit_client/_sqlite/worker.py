@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from sqlite3 import Connection
 
 import anyio
 
 from agentkit_client._engine.store import Lease, Queue, Stop
 from agentkit_client._sqlite import phases, runs
+from agentkit_client._sqlite.connection import Connection
 from agentkit_client._sqlite.database import Database
 from agentkit_client._sqlite.lease import Claim, FileLease
 from agentkit_client._sqlite.presence import Presence

@@ -16,6 +16,7 @@ from agentkit_client.cli._commands import (
     deployment,
     dev,
     doctor,
+    erasing,
     inbox,
     inspection,
     plan,
@@ -37,6 +38,8 @@ _PANELS: dict[str, dict[str, Callable[..., Any]]] = {
         "status": inspection.status,
         "show": show.show,
         "list": inspection.list_runs,
+        "delete": erasing.delete,
+        "prune": erasing.prune,
     },
     "Answering and steering": {
         "inbox": inbox.inbox,
@@ -45,6 +48,7 @@ _PANELS: dict[str, dict[str, Callable[..., Any]]] = {
         "reject": answers.reject,
         "respond": answers.respond,
         "signal": steering.signal,
+        "send": steering.send,
         "stop": steering.stop,
         "cancel": steering.cancel,
     },
@@ -84,7 +88,7 @@ def run_app() -> None:
 
 def _build() -> typer.Typer:
     app = typer.Typer(
-        help="Run, follow and answer durable agents on Conductor and AgentKit.",
+        help="Run, follow and answer durable agents on a file, Conductor or AgentKit.",
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,

@@ -42,6 +42,8 @@ class Transcript:
         _output.tell(line((f"run {execution_id}", "dim")))
 
     def add(self, event: Event) -> None:
+        if event.type == "thought":
+            return
         previous, self._previous = self._previous, event
         if event.type in ("delta", "text") and not self._shows_pieces:
             return
@@ -62,8 +64,6 @@ class Transcript:
         self._end_line()
 
     def _is_old_news(self, event: ThinkingEvent, previous: Event | None) -> bool:
-        if isinstance(self._writer, _Draft):  # the relay can be ahead of the server
-            return self._writer.execution_id == event.execution_id
         return isinstance(previous, ThinkingEvent) and previous.agent_name == event.agent_name
 
     def _write_delta(self, event: DeltaEvent) -> None:
@@ -152,6 +152,10 @@ def _step(event: Event) -> list[Text]:
             result = line(("← ", "cyan"), event.name, " ", (_output.as_json(event.result), "dim"))
             result.truncate(_LONGEST_RESULT, overflow="ellipsis")
             return [result]
+        case "progress":
+            return [line(("· ", "cyan"), event.name, ": ", event.text)]
+        case "shortened":
+            return [line((f"· the context was full, which cost: {event.what}", "dim"))]
         case "handoff":
             return [line(("» ", "magenta"), (event.target, "bold"))]
         case "guardrail":

@@ -1,7 +1,10 @@
 """The arguments and options that several commands take."""
 
+import contextlib
+import re
 import shlex
 import sys
+from datetime import timedelta
 from typing import Annotated, Any
 
 import msgspec
@@ -12,6 +15,10 @@ from agentkit_client.cli._exits import CommandError
 from agentkit_client.cli._targets import Target
 
 PROGRAM = "agentkit-client"
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_AGE = re.compile(
+    r"(?P<number>\d+(\.\d+)?) ?(?P<unit>[smhdw]|(sec(ond)?|min(ute)?|hour|day|week)s?)"
+)
 
 
 def command_line(*arguments: str, url: str | None) -> str:
@@ -37,6 +44,13 @@ def json_object(option: str, data: str) -> dict[str, Any]:
         return msgspec.json.decode(data, type=dict[str, Any])
     except msgspec.DecodeError as error:
         raise CommandError(f"{option} must be a JSON object: {error}") from error
+
+
+def age(given: str) -> timedelta | None:
+    if found := _AGE.fullmatch(given.strip().lower()):
+        with contextlib.suppress(OverflowError):
+            return timedelta(**{_UNITS[found["unit"][0]]: float(found["number"])})
+    return None
 
 
 def _above_zero(seconds: float | None) -> float | None:
@@ -66,16 +80,7 @@ Url = Annotated[
     typer.Option(
         "--url",
         metavar="URL",
-        help="The server. By default CONDUCTOR_SERVER_URL, then localhost:8080.",
-    ),
-]
-RelayUrl = Annotated[
-    str | None,
-    typer.Option(
-        "--relay",
-        metavar="URL",
-        envvar="AGENTKIT_RELAY_URL",
-        help="The relay, through which an answer arrives as it is written.",
+        help="A server, or sqlite:///FILE. By default CONDUCTOR_SERVER_URL, then localhost:8080.",
     ),
 ]
 By = Annotated[

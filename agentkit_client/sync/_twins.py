@@ -1,8 +1,9 @@
 """Blocking classes whose methods are made from those of an async class."""
 
+import contextlib
 import functools
 import inspect
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Generator, Iterable
 from types import GenericAlias
 from typing import Any, ClassVar, Self
 
@@ -56,7 +57,7 @@ class Twin:
             call = functools.partial(method, *bound.args, **bound.kwargs)
             result = self._portal.call(call, caller)
             if isinstance(result, AsyncIterator):
-                return self._portal.iterate(result, caller)
+                return self._twins_of(self._portal.iterate(result, caller))
             return self._twin_of(result)
 
         return blocking
@@ -65,6 +66,11 @@ class Twin:
         self, caller: Caller, on_pause: Callable[..., object], handle: object, pause: object
     ) -> None:
         await caller.run(on_pause, self._twin_of(handle), pause)
+
+    def _twins_of(self, items: Generator[Any, None, None]) -> Generator[Any, None, None]:
+        with contextlib.closing(items):
+            for item in items:
+                yield self._twin_of(item)
 
     def _twin_of(self, value: Any) -> Any:
         if (kind := _TWINS.get(type(value))) is None:

@@ -8,6 +8,7 @@ from agentkit_client.testing._model_request import ModelRequest
 from agentkit_client.testing._script import call, fail, raw_call, reply, say
 from agentkit_client.testing._scripted_model import ScriptedModel
 from agentkit_client.testing._stub.server import StubServer
+from agentkit_client.testing._time import skip_time
 
 __all__ = [
     "LocalConductor",
@@ -21,6 +22,7 @@ __all__ = [
     "raw_call",
     "reply",
     "say",
+    "skip_time",
 ]
 
 publish(__name__)

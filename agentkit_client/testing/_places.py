@@ -35,7 +35,10 @@ class Script:
         return bool(self._steps)
 
     async def play(self, request: ModelRequest, thread: str = "") -> Turn:
-        asked = thread, hash((*request.messages, *(each.id for each in request.calls)))
+        asked = (
+            thread,
+            hash((request.instructions, *request.messages, *(each.id for each in request.calls))),
+        )
         if conversation := self._conversations.get(thread):
             index = self._played.get(asked, self._next_step[conversation])
         else:

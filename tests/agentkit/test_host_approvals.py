@@ -6,14 +6,12 @@ import re
 import pytest
 
 from agentkit_client import (
-    AgentRuntime,
+    AgentNotFoundError,
     Approve,
     DefinitionError,
     Deny,
-    Limits,
     NotWaitingError,
     RegexGuardrail,
-    Status,
     TokenUsage,
     human_tool,
 )
@@ -23,10 +21,8 @@ from tests.agentkit.support import (
     parts_of,
     requests_in,
     run_body,
-    status_at_end,
     verdict,
 )
-from tests.support.canned import spy
 from tests.support.tools import approve, collect, recorder
 
 REFUND = (call("refund", order_id="42"), say("Refunded"))
@@ -177,7 +173,7 @@ async def test_an_answer_that_did_not_arrive_can_be_sent_again(server, adk_clien
     agent, calls = refunds(*REFUND)
     send = await adk_client(agent)
     [asked] = requests_in(await send({"text": "go"}))
-    server.inject("update", faults.status(400))
+    server.inject("start", faults.status(400))
     await send(verdict(asked["id"], confirmed=True), status=500)
     await send(verdict(asked["id"], confirmed=True))
     assert calls == ["42"]
@@ -214,20 +210,30 @@ async def test_a_pause_from_invoke_is_answered_on_adks_route(serve, connect, ref
     assert (result.ok, result.text, calls) == (True, "Refunded", ["42"])
 
 
-@pytest.mark.parametrize("how", ["evicted", "deleted", "stopped"])
-async def test_a_paused_run_ends_with_its_session(runtime, exits, adk_client, refunds, how):
+@pytest.mark.parametrize("how", ["evicted", "stopped"])
+async def test_a_paused_run_outlives_its_sessions_memory(exits, adk_client, refunds, how):
     agent, calls = refunds(*REFUND)
     send = await adk_client(agent, limits=HostLimits(max_sessions=1))
-    execution_id = (await send({"text": "go"}))[0]["invocationId"]
-    assert (await (await runtime.attach(execution_id)).status()).is_waiting
-
+    [asked] = requests_in(await send({"text": "go"}))
     if how == "stopped":
         await exits.aclose()
+        send = await adk_client(agent)
     else:
         async with AgentKitRuntime(send.url) as client:
-            sessions = client.sessions
-            await (sessions.create() if how == "evicted" else sessions.delete("s", user_id="u"))
-    assert (await status_at_end(runtime, execution_id), calls) == (Status.TERMINATED, [])
+            await client.sessions.create()
+    events = await send(verdict(asked["id"], confirmed=True))
+    assert (parts_of(events, "text"), calls) == (["Refunded"], ["42"])
+
+
+async def test_a_paused_run_is_deleted_with_its_session(runtime, adk_client, refunds):
+    agent, calls = refunds(*REFUND)
+    send = await adk_client(agent)
+    execution_id = (await send({"text": "go"}))[0]["invocationId"]
+    async with AgentKitRuntime(send.url) as client:
+        await client.sessions.delete("s", user_id="u")
+    with pytest.raises(AgentNotFoundError):
+        await runtime.attach(execution_id)
+    assert calls == []
 
 
 async def test_confirmations_that_are_sent_together_run_each_call_once(adk_client, refunds):
@@ -256,19 +262,6 @@ async def test_a_member_of_a_team_asks(serve, connect, make_agent, refunds):
     assert [e.target for e in events if e.type == "handoff"] == [reader.name, clerk.name]
     assert [e.agent_name for e in events if e.type in ("tool_call", "waiting")] == [clerk.name] * 2
     assert (events[-1].result.ok, events[-1].result.text, calls) == (True, "Refunded", ["42"])
-
-
-@pytest.mark.stub_only
-async def test_a_prompt_does_not_check_each_paused_run(server, host, connect, refunds):
-    agent, _ = refunds(*REFUND)
-    seen = []
-    async with AgentRuntime(server.url, limits=Limits(checks_per_second=0.01)) as runtime:
-        client = await connect(await host(agent, runtime=runtime))
-        paused = [(await client.run("go", session_id="s")).text.split()[1] for _ in range(12)]
-        server.inject("*", spy(seen), times=None)
-        await client.run("go", session_id="s")
-        checked = {each for each in paused if any(each in request.path for request, _ in seen)}
-        assert len(checked) <= 3  # the latest, and any that were still being read
 
 
 async def test_an_older_run_that_is_approved_elsewhere_joins_the_history(

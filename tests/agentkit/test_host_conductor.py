@@ -1,7 +1,6 @@
 """An `Agent` on Conductor behind the host."""
 
 import asyncio
-import json
 
 import msgspec
 import pytest
@@ -16,13 +15,14 @@ from agentkit_client import (
     ToolContext,
 )
 from agentkit_client.agentkit import HostLimits, create_app
-from agentkit_client.testing import call, faults, reply, say
+from agentkit_client.testing import call, fail, faults, reply, say
 from tests.agentkit.support import (
     invoke,
+    parts_of,
     refusal,
     status_at_end,
 )
-from tests.support.tools import collect, recorder
+from tests.support.tools import collect, kinds, recorder
 
 
 class Verdict(msgspec.Struct):
@@ -37,7 +37,7 @@ async def test_tools_text_and_usage_arrive(serve, connect, make_agent):
         )
     )
     events = await collect(client.stream("Refund 42"))
-    assert [event.type for event in events] == ["tool_call", "tool_result", "text", "done"]
+    assert kinds(events) == ["tool_call", "tool_result", "text", "done"]
     result = events[-1].result
     assert (result.ok, result.text, result.token_usage) == (
         True,
@@ -133,7 +133,7 @@ async def test_a_disconnect_during_the_start_leaves_no_run(
 
     async def slow_reply(request, handler):
         reply = await handler(request)
-        started.set_result(json.loads(reply.body)["executionId"])
+        started.set_result(request.match_info["id"])
         await gone.wait()
         return reply
 
@@ -144,7 +144,7 @@ async def test_a_disconnect_during_the_start_leaves_no_run(
         finally:
             gone.set()
 
-    server.inject("start", slow_reply)
+    server.inject("decide", slow_reply)
     app = create_app(stuck[0], runtime=impatient)
     app.middlewares.append(notice_the_end)
     handle = await (await connect(await listen(app))).start("go")
@@ -195,3 +195,24 @@ async def test_a_shutdown_cancels_a_run_and_its_tool(runtime, serve, http, stuck
     await exits.aclose()
     assert "shutting down" in await reply.text()
     assert await status_at_end(runtime, execution_id) is Status.TERMINATED
+
+
+async def test_a_session_remembers_a_failed_turn_and_outlives_a_restart(
+    serve, connect, http, exits, make_agent, sent
+):
+    refund, calls = recorder()
+    agent = make_agent(call("refund", order_id="70"), fail(), say("Yes"), tools=[refund])
+    client = await connect(await serve(agent), app=agent.name)
+    assert not (await client.run("Refund 70", user_id="u", session_id="s", check=False)).ok
+    await exits.aclose()
+
+    url = await serve(agent)
+    sessions = f"{url}/apps/{agent.name}/users/u/sessions"
+    assert [each["id"] for each in await (await http.get(sessions)).json()] == ["s"]
+    stored = await (await http.get(f"{sessions}/s")).json()
+    assert parts_of(stored["events"], "text")[0] == "Refund 70"
+    await (await connect(url, app=agent.name)).run("Did I get it?", user_id="u", session_id="s")
+    assert ([each.result for each in sent(agent)[-1].calls], calls) == (["done 70"], ["70"])
+
+    await http.delete(f"{sessions}/s")
+    assert (await http.get(f"{sessions}/s")).status == 404

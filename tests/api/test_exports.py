@@ -26,6 +26,11 @@ EXPORTS = {
         DeltaEvent Health ServerProfile AgentVersion Budget Conversation
         Approve Decision DecisionEvent Deny
         ApprovalRule Callback Check OnPause TokenCallback ToolOptions mcp_server
+        File ModelError ProgressEvent ShortenedEvent ThoughtEvent
+    """,
+    "agentkit_client.models": """
+        Anthropic Call Fallback File Model ModelContext ModelMessage OpenAI OpenAIChat Reply Request
+        Retries Settings SystemMessage ToolResult ToolSchema UserMessage
     """,
     "agentkit_client.agentkit": """
         AgentKitRuntime HostLimits Invocation InvokeOptions Session Sessions create_app run_host
@@ -39,7 +44,7 @@ EXPORTS = {
     """,
     "agentkit_client.testing": """
         LocalConductor ModelRequest ScriptedModel ServerStartError StubServer call fail
-        faults raw_call reply say
+        faults raw_call reply say skip_time
     """,
     "agentkit_client.testing.faults": "Fault cut delay lost_reply mute reset status",
     "agentkit_client.wire": """

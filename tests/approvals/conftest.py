@@ -1,8 +1,6 @@
-import uuid
-
 import pytest
 
-from agentkit_client import Agent, ToolContext, tool
+from agentkit_client import ToolContext, tool
 
 
 class Payments:
@@ -22,17 +20,3 @@ class Payments:
 @pytest.fixture
 def payments():
     return Payments()
-
-
-@pytest.fixture
-def sent(server):
-    return lambda agent: server.model.requests_to(agent.model)
-
-
-@pytest.fixture
-def make_team():
-    def make(strategy, *members, **fields):
-        name = f"team_{uuid.uuid4().hex[:8]}"
-        return Agent(name=name, strategy=strategy, agents=members, **fields)
-
-    return make

@@ -18,7 +18,7 @@ from agentkit_client import (
 )
 from agentkit_client.testing import call, say
 from tests.support.search_index import listed_pause
-from tests.support.tools import collect
+from tests.support.tools import collect, shown
 
 
 @pytest.fixture
@@ -45,31 +45,26 @@ async def test_a_rule_and_an_edit(runtime, make_planned, payments):
     handle = await runtime.start(agent, "go", plan=plan)
     pause = await listed_pause(runtime, handle, agent)
     (asked,) = pause.tool_calls
-    assert (pause.agent_name, asked) == (agent.name, ToolCall("pay", {"amount": 500}))
+    assert (pause.agent_name, asked.args) == (agent.name, {"amount": 500})
     assert [each async for each in runtime.pauses(agent=agent.name)] == [pause]
     await handle.decide({asked.id: Approve(args={"amount": 40, "method": "wire"})}, by="alice")
 
     result = await handle.wait_for_result()
     assert sorted(payments.made) == [(5, "card", None), (40, "wire", "alice"), (80, "card", None)]
-    assert result.tool_calls[1] == ToolCall("pay", {"amount": 40, "method": "wire"}, "paid 40")
+    assert result.tool_calls[1] == ToolCall(
+        "pay", {"amount": 40, "method": "wire"}, "paid 40", id=asked.id
+    )
     assert [each.tool_call.id for each in result.decisions] == [result.tool_calls[1].id]
 
 
-@pytest.mark.parametrize(
-    ("fix", "paid"),
-    [(lambda amount: min(amount, 250), [(250, "wire", "alice")]), (lambda amount: amount / 2, [])],
-    ids=["once", "again after the approval"],
-)
-async def test_a_person_approves_what_a_guardrail_has_fixed(
-    runtime, make_planned, payments, fix, paid
-):
+async def test_a_person_approves_what_a_guardrail_has_fixed(runtime, make_planned, payments):
     def cap(text):
         amount = json.loads(text)["amount"]
-        fixed = json.dumps({"amount": fix(amount), "method": "wire"})
-        return GuardrailResult(fix(amount) == amount, "too much", fixed)
+        fixed = json.dumps({"amount": amount / 2, "method": "wire"})
+        return GuardrailResult(False, "too much", fixed)
 
     async def approve(handle, pause):
-        assert pause.tool_calls == [ToolCall("pay", {"amount": 250, "method": "wire"})]
+        assert shown(pause.tool_calls) == [("pay", {"amount": 250, "method": "wire"})]
         await handle.approve(by="alice")
 
     agent = make_planned(payments.tool(guardrails=guardrail(cap, on_fail="fix")))
@@ -77,7 +72,11 @@ async def test_a_person_approves_what_a_guardrail_has_fixed(
     *events, done = await collect(
         runtime.stream(agent, "go", plan=plan, on_pause=approve, check=False)
     )
-    assert (payments.made, done.result.ok, len(done.result.decisions)) == (paid, bool(paid), 1)
+    assert (payments.made, done.result.ok, len(done.result.decisions)) == (
+        [(250, "wire", "alice")],
+        True,
+        1,
+    )
     assert next(each for each in events if each.type == "guardrail").message == "too much"
 
 
@@ -90,7 +89,7 @@ async def test_the_fallback_is_told_of_a_denial(runtime, make_agent, make_planne
     agent = make_planned(payments.tool(), fallback=fallback)
     result = await runtime.run(agent, "go", plan=Plan([paying(5)]), on_pause=deny)
     assert (result.text, result.rejected, payments.made) == ("I did not pay", False, [])
-    assert "a person denied pay(amount=5). Their reason: Paid already" in sent(fallback)[0].text
+    assert "a person denied it. Their reason: Paid already" in sent(fallback)[0].text
 
 
 @pytest.mark.parametrize(("amount", "why"), [("lots", "'amount'"), (5, "approved it in time")])

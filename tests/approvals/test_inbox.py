@@ -1,7 +1,5 @@
 """The open pauses of all runs."""
 
-import asyncio
-
 import pytest
 
 from agentkit_client import AgentRuntime, DefinitionError, human_tool
@@ -39,20 +37,17 @@ async def test_it_lists_what_handles_show(server, runtime, make_agent, make_team
         await handles[1].cancel()
 
 
-@pytest.mark.stub_only
-async def test_pages_cost_the_same_and_skip_nothing_while_they_are_answered(
-    server, runtime, make_agent, payments
-):
+@pytest.mark.file_only
+async def test_pages_skip_nothing_while_they_are_answered(runtime, make_agent, payments):
     agent = make_agent(call("pay", amount=1), say("Done"), tools=[payments.tool()])
-    opened = await asyncio.gather(*(paused(runtime, agent) for _ in range(130)))
-    handles = {pause.id: handle for handle, pause in opened}
-    searches = server.hits["search_whole"]
+    handles = [await runtime.start(agent, "go") for _ in range(130)]
+    while len(await collect(runtime.pauses())) < len(handles):
+        pass
+    by_run = {handle.execution_id: handle for handle in handles}
 
     async for pause in runtime.pauses():
-        if len(handles) == 130:
-            assert server.hits["search_whole"] == searches + 1
-        await handles.pop(pause.id).cancel()
-    assert (handles, server.hits["search_whole"]) == ({}, searches + 2)
+        await by_run.pop(pause.root_id).cancel()
+    assert by_run == {}
 
 
 @pytest.mark.stub_only

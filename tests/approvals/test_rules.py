@@ -1,13 +1,14 @@
 """Which calls a person is asked about, and for how long."""
 
+import contextlib
 from datetime import date, timedelta
 
 import anyio
 import pytest
 
-from agentkit_client import AgentRequest, AgentRuntime, NotWaitingError, ToolCall, tool
+from agentkit_client import AgentAPIError, AgentRuntime, NotWaitingError, tool
 from agentkit_client.testing import call, say
-from tests.support.tools import collect
+from tests.support.tools import collect, shown
 
 
 async def test_only_the_calls_that_need_it_are_shown(runtime, make_agent, payments, caplog):
@@ -22,15 +23,15 @@ async def test_only_the_calls_that_need_it_are_shown(runtime, make_agent, paymen
     mixed = [call("look_up"), *(call("pay", amount=each) for each in (110, 111, 13))]
     tools = [payments.tool(approval_required=is_large), look_up]
     agent = make_agent(call("pay", amount=5), mixed, call("pay", amount=6), say("ok"), tools=tools)
-    shown = []
+    asked = []
 
     async def attend(handle, pause):
-        shown.append([each.args["amount"] for each in pause.tool_calls])
+        asked.append([each.args["amount"] for each in pause.tool_calls])
         await handle.approve(by="alice")
 
     given = {"private": {"limit": 100}, "context": {"slack": 10}}
     result = await runtime.run(agent, "go", on_pause=attend, **given)
-    assert (shown, len(result.decisions)) == ([[111, 13]], 2)
+    assert (asked, len(result.decisions)) == ([[111, 13]], 2)
     approvers = {amount: by for amount, _, by in payments.made}
     assert approvers == {5: None, 110: None, 111: "alice", 13: "alice", 6: None}
     assert "the approval rule of 'pay' raised LookupError" in caplog.text
@@ -49,12 +50,14 @@ async def test_nobody_is_asked_about_invalid_arguments(runtime, make_agent):
     assert (result.text, result.decisions) == ("Sorry", [])
 
 
-async def test_a_pause_opens_though_no_process_serves_the_tool(runtime, make_agent, payments):
+async def test_a_pause_is_answered_though_no_process_serves_it(
+    server, runtime, make_agent, payments
+):
     asked = [call("pay", amount="lots"), call("pay", amount=1)]
     agent = make_agent(asked, say("Done"), tools=[payments.tool()])
-    await runtime.deploy(agent)
-    handle = await runtime.start(agent.name, "go")
-    assert (await handle.wait_until_waiting()).tool_calls == [ToolCall("pay", {"amount": 1})]
+    async with AgentRuntime(server.url, agents=[agent]):
+        handle = await runtime.start(agent.name, "go")
+        assert shown((await handle.wait_until_waiting()).tool_calls) == [("pay", {"amount": 1})]
     await handle.approve()
     assert (await (await runtime.attach(handle.execution_id, agent=agent)).wait_for_result()).ok
     assert payments.made == [(1, "card", None)]
@@ -69,24 +72,33 @@ async def test_an_expired_pause_denies_its_calls(runtime, make_agent, payments, 
     assert "nobody approved it in time" in sent(agent)[-1].tool_results[0]
 
 
-@pytest.mark.parametrize("first", ["handle", "inbox", "another client"])
-async def test_a_late_approval_never_runs_the_tool(server, runtime, make_agent, payments, first):
-    agent = make_agent(call("pay", amount=1), say("No"), tools=[payments.tool(approval_timeout=1)])
-    async with AgentRuntime(server.url, agents=[agent]) as gone:  # it serves, and follows nothing
-        started = await gone.client.start_agent(AgentRequest(name=agent.name, prompt="go"))
-        while not (await gone.client.get_agent_status(started.execution_id)).is_waiting:
-            await anyio.lowlevel.checkpoint()
-    await anyio.sleep(1.1)
+async def test_an_approval_expires_while_nobody_reads_the_run(
+    server, runtime, make_agent, payments
+):
+    went_on = anyio.Event()
+    pay = payments.tool(approval_timeout=1)
+    agent = make_agent(call("pay", amount=1), lambda _: went_on.set() or say("No"), tools=[pay])
+    async with AgentRuntime(server.url, agents=[agent]):  # it serves, and follows nothing
+        await runtime.start(agent.name, "go")
+        await went_on.wait()
+    assert payments.made == []
 
-    if first == "another client":  # which knows of no deadline
-        await runtime.client.respond(started.execution_id, {"approved": True})
-    elif first == "inbox":
-        while (await runtime.client.get_agent_status(started.execution_id)).is_waiting:
-            assert await collect(runtime.pauses(agent=agent.name)) == []  # its index may lag
-    handle = await runtime.attach(started.execution_id, agent=agent)
+
+@pytest.mark.conductor_only
+async def test_a_late_approval_never_runs_the_tool(server, runtime, make_agent, payments):
+    agent = make_agent(call("pay", amount=1), say("No"), tools=[payments.tool(approval_timeout=2)])
+    async with AgentRuntime(server.url, agents=[agent]):
+        handle = await runtime.start(agent.name, "go")
+        await handle.wait_until_waiting()
+    while await handle.pauses():
+        await anyio.lowlevel.checkpoint()
+
+    assert await collect(runtime.pauses(agent=agent.name)) == []
     with pytest.raises(NotWaitingError):
         await handle.approve()
-    result = await handle.wait_for_result()
+    with contextlib.suppress(AgentAPIError):  # another client knows of no deadline
+        await runtime.client.respond(handle.execution_id, {"approved": True})
+    result = await (await runtime.attach(handle.execution_id, agent=agent)).wait_for_result()
     assert ([each.verdict for each in result.decisions], payments.made) == (["expired"], [])
 
 

@@ -8,7 +8,6 @@ import msgspec
 import pytest
 
 from agentkit_client import (
-    AgentRequest,
     AgentResult,
     AgentRuntime,
     Approve,
@@ -16,13 +15,12 @@ from agentkit_client import (
     Deny,
     NotWaitingError,
     RegexGuardrail,
-    ToolCall,
     UnsupportedError,
     human_tool,
     tool,
 )
-from agentkit_client.testing import call, faults, say
-from tests.support.tools import collect
+from agentkit_client.testing import call, say
+from tests.support.tools import collect, shown
 
 
 async def test_each_call_gets_its_own_verdict(server, runtime, make_agent, payments, sent):
@@ -166,11 +164,11 @@ async def test_guardrails_rule_before_a_person_and_again_on_an_edit(runtime, mak
         RegexGuardrail("cheque", on_fail="fix", replacement="check"),
     ]
     methods = ("cash", "cheque", "card", "card")
-    asked = [call("pay", amount=n, method_=each) for n, each in enumerate(methods)]
+    asked = [call("pay", amount=n, method=each) for n, each in enumerate(methods)]
     agent = make_agent(asked[0], asked, say("Done"), tools=[payments.tool(guardrails=rules)])
     handle = await runtime.start(agent, "go")
     fixed, second, third = (await handle.wait_until_waiting()).tool_calls
-    assert fixed == ToolCall("pay", {"amount": 1, "method": "check"})
+    assert fixed.args == {"amount": 1, "method": "check"}
 
     await handle.decide(
         {
@@ -181,7 +179,7 @@ async def test_guardrails_rule_before_a_person_and_again_on_an_edit(runtime, mak
     )
     result = await handle.wait_for_result()
     assert sorted(payments.made) == [(1, "check", None), (7, "wire", None)]
-    assert "its edit failed guardrail" in result.tool_calls[3].error
+    assert "its edit failed a guardrail" in result.tool_calls[3].error
 
 
 async def test_a_comment_cannot_ask_for_a_secret(runtime, make_agent, payments, sent):
@@ -213,7 +211,7 @@ async def test_one_of_several_answers_wins(server, runtime, make_agent, payments
 
     (winner,) = (n for n in await asyncio.gather(*map(answer, range(6))) if n is not None)
     following = await handle.wait_until_waiting()
-    assert following.tool_calls == [ToolCall("pay", {"amount": 2})]
+    assert shown(following.tool_calls) == [("pay", {"amount": 2})]
     assert payments.made == [(1, "card", str(winner))] * (winner % 2)
     await handle.reject(pause=following)
     assert (await handle.wait_for_result()).decisions[0].by == str(winner)
@@ -240,16 +238,12 @@ async def test_a_retried_run_asks_again(runtime, make_agent, payments):
     assert ((await handle.wait_for_result()).ok, len(payments.made)) == (True, 1)
 
 
+@pytest.mark.on_server
 async def test_a_run_in_the_servers_own_loop_takes_whole_verdicts_only(
     runtime, make_agent, payments
 ):
-    """Release 0.1.0 started every run that way."""
     agent = make_agent(call("pay", amount=1), say("Done"), tools=[payments.tool()])
-    definition = (await runtime.plan(agent)).workflow_def["metadata"]["agentDef"]
-    request = AgentRequest(agent_config=definition, prompt="go")
-    handle = await runtime.attach(
-        (await runtime.client.start_agent(request)).execution_id, agent=agent
-    )
+    handle = await runtime.start(agent, "go")
     (asked,) = (await handle.wait_until_waiting()).tool_calls
 
     for verdict in (Deny("No"), Approve(args={"amount": 2})):
@@ -261,13 +255,16 @@ async def test_a_run_in_the_servers_own_loop_takes_whole_verdicts_only(
     assert len(payments.made) == 1
 
 
-@pytest.mark.stub_only
-async def test_without_amendments_a_rule_always_asks_and_a_timeout_is_refused(
-    server, runtime, make_agent, payments
+async def test_code_that_demands_approval_gets_it_whatever_the_run_began_with(
+    server, make_agent, payments, gate
 ):
-    server.inject("create_definition", faults.status(403), times=None)
-    never = payments.tool(approval_required=lambda: False)
-    handle = await runtime.start(make_agent(call("pay", amount=1), tools=[never]), "go")
-    assert await handle.wait_until_waiting()
-    with pytest.raises(UnsupportedError, match="approval_timeout"):
-        await runtime.start(make_agent(tools=[payments.tool(approval_timeout=9)]), "go")
+    free = payments.tool(approval_required=False)
+    agent = make_agent(gate.step(call("pay", amount=9000)), say("Done"), tools=[free])
+    async with AgentRuntime(server.url, agents=[agent]) as earlier:
+        started = await earlier.start(agent.name, "go")
+        await gate.reached.wait()
+    gate.open()
+
+    async with AgentRuntime(server.url, agents=[agent.replace(tools=[payments.tool()])]) as later:
+        pause = await (await later.attach(started.execution_id)).wait_until_waiting()
+    assert (shown(pause.tool_calls), payments.made) == ([("pay", {"amount": 9000})], [])

@@ -1,9 +1,11 @@
+import asyncio
+
 import anyio
 import pytest
 
 from agentkit_client import AgentRuntime, DefinitionError
 from agentkit_client.testing import call, fail, say
-from tests.support.tools import Gate, recorder
+from tests.support.tools import Gate, approve, recorder
 
 THREAD = "user-7/thread 'three'"
 
@@ -19,10 +21,11 @@ def said(messages):
 
 async def test_any_process_goes_on_with_it(server, runtime, make_agent, sent):
     agent = make_agent(echo)
+    await runtime.deploy(agent)
     await runtime.conversation(agent, THREAD).run("one")
-    await runtime.conversation(agent, "another").run("other")
+    await runtime.conversation(agent, f"{THREAD} ").run("other")
     async with AgentRuntime(server.url) as other:
-        chat = other.conversation(agent.name, f" {THREAD}\n")
+        chat = other.conversation(agent.name, THREAD)
         events = [event async for event in chat.stream("two")]
         assert said(await chat.history()) == ["one", "re one", "two", "re two"]
     assert sent(agent)[-1].messages == [("user", "one"), ("assistant", "re one"), ("user", "two")]
@@ -40,7 +43,7 @@ async def test_turns_sent_at_once_are_all_kept(server, runtime, make_agent):
     assert ([each for each in history[::2] if each != "x"], len(history)) == (["a", "b", "c"], 8)
 
 
-async def test_a_failed_or_cancelled_turn_is_left_out(runtime, make_agent, sent):
+async def test_a_failed_or_cancelled_turn_stays_with_how_it_ended(runtime, make_agent, sent):
     gate = Gate()
     agent = make_agent(lambda each: gate.step(say("late")) if each.prompt == "wait" else echo(each))
     chat = runtime.conversation(agent, THREAD)
@@ -51,8 +54,12 @@ async def test_a_failed_or_cancelled_turn_is_left_out(runtime, make_agent, sent)
     await handle.cancel()
     await chat.run("two")
     gate.open()
-    assert [text for _, text in sent(agent)[-1].messages] == ["one", "re one", "two"]
-    assert said(await chat.history()) == ["one", "re one", "two", "re two"]
+    failed, cancelled = (
+        f"[This turn {how} before it was answered.]" for how in ("failed", "was cancelled")
+    )
+    before = ["one", "re one", "break", failed, "wait", cancelled, "two"]
+    assert [text for _, text in sent(agent)[-1].messages] == before
+    assert said(await chat.history()) == [*before, "re two"]
 
 
 async def test_a_paused_turn_is_found_again(server, make_agent):
@@ -78,7 +85,7 @@ async def test_trimming_drops_whole_old_turns_and_loses_none(runtime, make_agent
         await chat.run(prompt)
     opening = sent(agent)[-2]
     assert [text for role, text in opening.messages if role == "user"] == ["two", "three"]
-    assert [each.result for each in opening.calls] == ['{"result":"done 1"}']
+    assert [each.result for each in opening.calls] == ["done 1"]
     history = await chat.history()
     assert [each.content for each in history if each.role == "user"] == ["one", "two", "three"]
     assert sum(len(each.tool_calls) for each in history) == 3
@@ -126,3 +133,63 @@ async def test_one_long_result_does_not_wipe_the_history(runtime, make_agent, se
     last = sent(agent)[-1]
     assert (last.messages[0], "too long" in last.calls[0].result) == (("user", "I am Ada"), True)
     assert [c.result for each in await chat.history() for c in each.tool_calls] == [read()]
+
+
+async def test_a_refund_is_remembered_though_its_turn_failed(runtime, make_agent, sent):
+    refund, calls = recorder(approval_required=True)
+    agent = make_agent(call("refund", order_id="70"), fail(), say("Yes"), tools=[refund])
+    chat = runtime.conversation(agent, THREAD)
+    assert not (await chat.run("Refund 70", on_pause=approve, check=False)).ok
+    await chat.run("Did I get my money?")
+
+    last = sent(agent)[-1]
+    assert (last.messages[0], calls) == (("user", "Refund 70"), ["70"])
+    assert [(each.arguments, each.result) for each in last.calls] == [
+        ({"order_id": "70"}, "done 70")
+    ]
+    assert [each.result for m in await chat.history() for each in m.tool_calls] == ["done 70"]
+
+
+async def test_a_call_that_was_under_way_is_shown_as_unknown(runtime, make_agent, sent, gate):
+    agent = make_agent(call("gate"), say("I cannot tell"), tools=[gate.tool])
+    chat = runtime.conversation(agent, THREAD)
+    handle = await chat.start("Go")
+    await gate.reached.wait()
+    await handle.cancel()
+    await chat.run("Did it work?")
+    assert "may or may not have taken effect" in sent(agent)[-1].calls[0].result
+
+
+async def test_a_window_limits_one_request_and_no_later_one(runtime, make_agent, sent):
+    agent = make_agent(say("ok"))
+    chat = runtime.conversation(agent, THREAD, max_history_tokens=1000)
+    await chat.run("I am Ada")
+    await chat.run("x" * 50_000)
+    await runtime.conversation(agent, THREAD, max_history_tokens=1).run("Hi")
+    await chat.run("Who am I?")
+    *_, narrow, last = sent(agent)
+    assert (len(narrow.messages), last.messages[0]) == (1, ("user", "I am Ada"))
+    assert "x" * 50_000 in said(await chat.history())
+
+
+async def test_it_goes_on_with_a_model_whose_context_is_small(runtime, make_agent, sent):
+    def small(request):
+        return fail("maximum context length exceeded") if len(request.text) > 3500 else say("ok")
+
+    agent = make_agent(small)
+    chat = runtime.conversation(agent, THREAD)
+    for number in range(6):
+        assert (await chat.run(f"{number}" * 1000)).text == "ok"
+    assert "4" * 1000 in sent(agent)[-1].text
+    assert len(await chat.history()) == 12
+
+
+async def test_a_message_that_is_sent_again_joins_its_turn(server, runtime, make_agent):
+    agent = make_agent(echo)
+    async with AgentRuntime(server.url) as other:
+        chats = [each.conversation(agent, THREAD) for each in (runtime, other)]
+        first, again = await asyncio.gather(*(c.run("one", idempotency_key="m1") for c in chats))
+        await chats[0].run("two", idempotency_key="m2")
+        late = await chats[1].start("one", idempotency_key="m1")
+    assert first.execution_id == again.execution_id == late.execution_id
+    assert (late.joined, said(await chats[0].history())[::2]) == (True, ["one", "two"])

@@ -3,7 +3,7 @@ import base64
 import msgspec
 import pytest
 
-from agentkit_client import AgentRunError, AgentRuntime, Callbacks, DefinitionError, Message
+from agentkit_client import AgentRuntime, Callbacks, DefinitionError, Message
 from agentkit_client.testing import call, say
 from tests.support.tools import recorder
 
@@ -67,7 +67,7 @@ async def test_openai_style_messages_are_taken(runtime, make_agent, sent, called
     (request,) = sent(agent)
     assert (request.instructions, request.messages[0]) == ("Be brief", ("user", "Refund 7"))
     assert [(each.arguments, each.result) for each in request.calls] == [
-        ({"order_id": "7"}, '{"result":"done"}')
+        ({"order_id": "7"}, "done")
     ]
 
 
@@ -98,7 +98,6 @@ async def test_a_result_without_its_call_is_refused(runtime, make_agent):
         )
 
 
-@pytest.mark.live_only  # the stub shows a model no media
 async def test_a_local_image_reaches_the_model(runtime, make_agent, sent, tmp_path):
     (path := tmp_path / "a photo.png").write_bytes(PNG)
     agent = make_agent(say("A cat"))
@@ -107,14 +106,13 @@ async def test_a_local_image_reaches_the_model(runtime, make_agent, sent, tmp_pa
     assert str(sent(agent)[0].body).count(url) == 2
 
 
-async def test_media_that_cannot_be_sent_say_what_is_needed(runtime, server, make_agent, tmp_path):
-    agent = make_agent().replace(model=server.model.add([say("A cat")], provider="anthropic"))
+async def test_media_that_cannot_be_sent_say_what_is_needed(runtime, make_agent, tmp_path):
+    agent = make_agent(say("A cat"))
     for media, problem in [
         (tmp_path / "missing.png", "cannot be read"),
-        (b"%PDF-1.7", "URL that the server can download"),
-        (PNG + bytes(3_000_000), "make each image smaller"),
+        (b"\0\1", "is no PNG"),
+        ("photo.png", "is no URL"),
+        (PNG + bytes(3_000_000), "give a file by its URL"),
     ]:
         with pytest.raises(DefinitionError, match=problem):
             await runtime.run(agent, "go", media=media)
-    with pytest.raises(AgentRunError, match="only media that it can download"):
-        await runtime.run(agent, "go", media=PNG)

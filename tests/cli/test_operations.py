@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from agentkit_client import AgentClient
-from agentkit_client.testing import fail, say
+from agentkit_client import ToolContext
+from agentkit_client.testing import call, fail, say
 from tests.cli.program import offered
 
 pytestmark = pytest.mark.stub_only
@@ -26,7 +26,7 @@ async def test_a_schedule_from_adding_to_removing(server, cli, make_shop):
     shop = make_shop()
     when = "--cron", "0 9 * * MON", "--timezone", "Europe/Oslo"
     added = await cli("schedule", "add", "shop:support", "Report", *when, "--name", "weekly")
-    row = f'weekly  0 0 9 * * MON Europe/Oslo  {shop.name} "Report"'
+    row = f'weekly  0 9 * * MON Europe/Oslo  {shop.name} "Report"'
     assert (added.out, offered(added.err, "serve")) == (
         f"✓ scheduled {row}\n",
         ["serve", "shop:support"],
@@ -41,11 +41,25 @@ async def test_a_schedule_from_adding_to_removing(server, cli, make_shop):
     assert [(await cli("schedule", "remove", "weekly")).code for _ in range(2)] == [0, 4]
 
 
-async def test_a_run_takes_a_budget_and_private_data(server, cli, make_shop):
+async def test_a_run_takes_a_budget_and_private_data(runtime, cli, make_shop):
     shop = make_shop("1", "2", approval=False)
     options = "--budget", "tool-calls=1, tokens=9000", "--private", '{"tenant": "hush-hush"}'
     done = await cli("run", "shop:support", "go", *options)
     assert (done.code, "cut short (BUDGET)" in done.err, shop.refunds) == (1, True, ["1"])
-    async with AgentClient(server.url) as client:
-        record = await client.get_execution(re.search(r"(?m)^run (\S+)", done.err)[1])
-    assert "hush-hush" in str(record.input)
+    handle = await runtime.attach(re.search(r"(?m)^run (\S+)", done.err)[1])
+    assert await handle.private() == {"tenant": "hush-hush"}
+
+
+async def test_a_message_is_sent_and_the_run_pruned(runtime, cli, make_agent):
+    async def wait(context: ToolContext) -> dict:
+        return await context.wait_for("scan")
+
+    handle = await runtime.start(make_agent(call("wait"), say("Done"), tools=wait), "go")
+    run_id = handle.execution_id
+    refused = [await cli("delete", run_id), await cli("send", run_id, "scan", "at nine")]
+    assert [(each.code, each.out) for each in refused] == [(2, "")] * 2
+    await cli("send", run_id, "scan", '{"at": 9}', "--key", "k")
+    assert (await handle.wait_for_result()).tool_calls[0].result == {"at": 9}
+
+    assert (await cli("prune", "--older-than", "30 days")).out == "✓ deleted 0 runs\n"
+    assert (await cli("prune", "--older-than", "0s", "--json")).values == [{"deleted": [run_id]}]

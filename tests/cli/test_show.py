@@ -38,24 +38,20 @@ agent {team.name}  COMPLETED  WHEN · T · 20 tokens in, 10 out
 │ prompt: Refund 42
 │ answer: Refunded
 └── agent {clerk.name}  COMPLETED  WHEN · T · 20 tokens in, 10 out
-    │ prompt: Refund 42
     │ answer: Refunded
-    ├── model {clerk.model}  T · 2 messages · 10 tokens in, 5 out
-    │     system: Be kind.
-    │     user: Refund 42
+    ├── model {clerk.model}  T · 10 tokens in, 5 out
     ├── pause for a person  T
     │     ✓ refund(order_id="42") approved by alice at WHEN
     ├── tool refund(order_id="42")  T
     │     result: done 42
-    ├── model {clerk.model}  FAILED  T · 4 messages
+    ├── model call  FAILED  T
     │     BAD KEY
-    ├── model {clerk.model}  attempt 2 · T · 4 messages · 10 tokens in, 5 out
+    ├── model {clerk.model}  attempt 2 · T · 10 tokens in, 5 out
     │     reply: Refunded
     └── guardrail polite
 """
     )
     whole = await cli("show", handle.execution_id, "--full")
-    assert whole.out.count('tool: refund {"result":"done 42"}') == 2
     as_json = await cli("show", handle.execution_id, "--json")
     assert as_json.values[0]["steps"][0]["steps"][2]["input"] == {"order_id": "42"}
     assert "hush-hush" not in whole.out + as_json.out
@@ -85,12 +81,13 @@ async def test_status_says_what_cut_a_run_short(cli, runtime, make_agent):
         await handle.wait_for_result()
 
     by_limit = await cli("status", handles[0].execution_id)
-    assert by_limit.out == (
-        f"COMPLETED: cut short by max_turns=2: agent {limited.name!r} still wanted to call tools\n"
+    assert (
+        by_limit.out
+        == f"COMPLETED: cut short: agent {limited.name!r} used all of its max_turns, 2\n"
     )
     [by_stop] = (await cli("status", handles[1].execution_id, "--json")).values
     assert by_stop["ok"] is False
-    assert by_stop["reason"] == f"cut short: agent {stopped.name!r} was told to stop"
+    assert by_stop["reason"] == "cut short: the run was told to stop"
 
 
 @pytest.mark.stub_only
@@ -113,3 +110,11 @@ async def test_a_denied_call_is_not_shown_as_failed(cli, runtime, make_agent):
     await handle.decide({pause.tool_calls[0].id: Deny("Too late")})
     await handle.wait_for_result()
     assert 'tool refund(order_id="42")  REFUSED' in (await cli("show", handle.execution_id)).out
+
+
+@pytest.mark.on_server
+async def test_a_run_in_the_servers_loop_is_shown_too(cli, runtime, make_agent):
+    agent = make_agent(call("refund", order_id="42"), say("Done"), tools=recorder()[0])
+    shown = (await cli("show", (await runtime.run(agent, "go")).execution_id)).out
+    assert 'tool refund(order_id="42")' in shown
+    assert "reply: Done" in shown

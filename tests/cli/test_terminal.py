@@ -10,7 +10,6 @@ import pytest
 from agentkit_client import Agent, Status, human_tool, tool
 from agentkit_client.testing import call, faults, reply, say
 from tests.cli.program import offered
-from tests.relay.support import relay_for
 from tests.support.tools import recorder
 
 QUESTION = "Approve? [y/n] "
@@ -150,8 +149,7 @@ async def test_what_models_and_tools_say_stays_text(cli, runtime, make_agent):
     assert as_json.values[-1]["result"]["text"] == HOSTILE
 
 
-@pytest.mark.live_only
-async def test_tokens_are_shown_as_they_come_and_the_answer_once(server, cli, make_agent, runtime):
+async def test_tokens_are_shown_as_they_come_and_the_answer_once(cli, make_agent, runtime):
     begun, seen = anyio.Event(), anyio.Event()
 
     def pause_after_two_words(event):
@@ -160,10 +158,7 @@ async def test_tokens_are_shown_as_they_come_and_the_answer_once(server, cli, ma
     broken = reply("Half an answer", pace=pause_after_two_words(begun), hang_up_after=3)
     agent = make_agent(broken, reply("A whole answer", pace=pause_after_two_words(seen)))
     await runtime.deploy(agent)
-    async with (
-        relay_for(server) as relay,
-        cli.on_terminal("run", agent.name, "go", "--relay", relay.url) as terminal,
-    ):
+    async with cli.on_terminal("run", agent.name, "go") as terminal:
         await terminal.shows("Half an")
         begun.set()
         await terminal.shows("the model begins again\nA whole")

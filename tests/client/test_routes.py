@@ -19,6 +19,8 @@ from tests.support.database import skip_on_a_cluster, until_pause_settles
 from tests.support.search_index import listed
 from tests.support.tools import Gate, collect
 
+pytestmark = pytest.mark.conductor_only
+
 GUARDED = ToolConfig(name="unserved", input_schema={"type": "object"}, approval_required=True)
 
 
@@ -160,6 +162,7 @@ async def test_a_filter_cannot_extend_the_servers_query(client, field):
 
 @pytest.mark.parametrize("method", ["retry_execution", "restart_execution"])
 @pytest.mark.parametrize("by_key", [False, True])
+@pytest.mark.on_server
 async def test_an_ended_run_is_taken_up_again(runtime, client, make_agent, method, by_key):
     gate = Gate()
 

@@ -165,6 +165,7 @@ def test_a_key_without_its_secret():
         AgentClient("http://127.0.0.1:1", auth_key="key")
 
 
+@pytest.mark.conductor_only
 async def test_a_server_without_auth_ignores_a_key(server):
     async with AgentClient(server.url, auth_key="key", auth_secret="hunter2") as client:
         assert (await client.list_executions(agent_name="nobody")).total_hits == 0

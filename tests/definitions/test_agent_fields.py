@@ -2,7 +2,6 @@ import os
 import sys
 
 import anyio
-import pytest
 
 from agentkit_client import (
     Callbacks,
@@ -55,7 +54,7 @@ async def test_callbacks_are_told_of_each_step(runtime, make_agent):
         ("after_tool", "", [(asked, "done 1")]),
         ("before_model", "", []),
         ("after_model", "Done", []),
-        ("after_agent", "Done", []),
+        ("after_agent", "Done", [(asked, "done 1")]),
     ]
     assert [event.name for event in events if event.type == "tool_call"] == ["refund"]
 
@@ -69,25 +68,20 @@ async def test_instructions_from_a_function_stay_text(runtime, make_agent, sent)
     assert sent(agent)[0].instructions == "Answer Ann from ${SERVER_ONLY}"
 
 
-@pytest.mark.live_only
-async def test_model_settings_reach_the_provider_at_base_url(runtime, make_agent, caplog):
+async def test_model_settings_reach_the_provider_at_base_url(runtime, make_agent):
     async with ScriptedModel([say("From elsewhere")]) as elsewhere:
         agent = make_agent(base_url=elsewhere.url, max_tokens=99, temperature=0.5)
         assert (await runtime.run(agent, "go")).text == "From elsewhere"
         await runtime.run(agent.replace(model="openai/o3", reasoning_effort="low"), "go")
     plain, reasoning = (request.body for request in elsewhere.requests)
     assert plain["max_output_tokens"] == 99
-    assert "temperature" not in plain  # if a newer server sends it, the warning can go
-    assert "sends no temperature to OpenAI" in caplog.text
+    assert plain["temperature"] == 0.5
     assert reasoning["reasoning"]["effort"] == "low"
 
 
-async def test_metadata_and_output_schemas_are_stored(runtime, make_agent):
+async def test_metadata_is_stored(runtime, make_agent):
     agent = make_agent(tools=recorder()[0], metadata={"owner": ["billing"]})
-    await runtime.deploy(agent)
-    stored = await runtime.client.get_agent(agent.name)
-    assert stored["metadata"] == {"owner": ["billing"]}
-    assert stored["tools"][0]["outputSchema"] == {"type": "string"}
+    assert (await runtime.plan(agent)).workflow_def["metadata"] == {"owner": ["billing"]}
 
 
 async def test_the_timeout_of_a_bare_agent_is_enforced(runtime, make_agent):
@@ -166,7 +160,7 @@ async def test_only_listed_commands_run_and_no_shell_reads_them(runtime, make_ag
     echo, touch, lookalike, pwd = (await runtime.run(agent, "go")).tool_calls
     assert echo.result["output"] == "a; touch b $(touch c)\n"
     assert touch.error == lookalike.error == "PermissionError: the allowed commands are echo, pwd"
-    assert (pwd.result["output"], list(tmp_path.iterdir())) == (f"{tmp_path}\n", [])
+    assert (pwd.result["output"], list(tmp_path.glob("?"))) == (f"{tmp_path}\n", [])
 
 
 async def test_a_shell_that_runs_too_long_is_killed_with_its_children(

@@ -160,7 +160,7 @@ async def test_guardrails(play):
     out, _, sent = await play("single/guardrails", {"accounts": ["word " * 31, "Mail a@b.org"]})
     assert out.splitlines() == [
         "Mail [removed]",
-        "GuardrailError: guardrail 'no_cards' failed: it holds a card number",
+        "agent 'helpdesk': guardrail 'no_cards' failed: it holds a card number",
     ]
     assert len(sent) == 2
     assert "use 30 words or fewer" in sent[1].text

@@ -9,7 +9,6 @@ from agentkit_client import (
     AgentRequest,
     AgentRuntime,
     GuardrailResult,
-    Limits,
     LLMGuardrail,
     RegexGuardrail,
     Status,
@@ -27,6 +26,7 @@ def verdicts(events):
 
 
 @pytest.mark.parametrize("shape", ["agent", "team"])
+@pytest.mark.conductor_only
 async def test_an_input_guardrail_holds_for_a_start_by_name_from_another_client(
     server, make_agent, make_team, sent, shape
 ):
@@ -45,7 +45,7 @@ async def test_an_input_guardrail_holds_for_a_start_by_name_from_another_client(
         passed = await run("Hi")
 
     assert refused[-1].result.status is Status.FAILED
-    assert refused[-1].result.reason == "GuardrailError: guardrail 'hush' failed: not that"
+    assert refused[-1].result.reason == f"agent {agent.name!r}: guardrail 'hush' failed: not that"
     assert (verdicts(refused), verdicts(passed)) == (
         [("hush", False, "not that")],
         [("hush", True, "")],
@@ -64,8 +64,6 @@ async def test_a_person_reviews_a_prompt(runtime, make_agent, sent, approved):
     pause = await handle.wait_until_waiting()
     assert (pause.kind, pause.agent_name, sent(agent)) == ("review", agent.name, [])
     assert pause.question == "guardrail 'regex' failed: it matches a blocked pattern\n\nA secret"
-    with pytest.raises(UnsupportedError, match="takes no edit"):
-        await handle.respond({"edited_output": "A story"})
 
     await (handle.approve() if approved else handle.reject("No"))
     result = await handle.wait_for_result(check=False)
@@ -78,7 +76,10 @@ async def test_a_refused_answer_fails_the_run(runtime, make_agent, answer):
     agent = make_agent(say(answer), guardrails=RegexGuardrail(re.compile(r"^secret", re.MULTILINE)))
     result = await runtime.run(agent, "go", check=False)
     assert (result.status, result.text) == (Status.FAILED, "")
-    assert result.reason == "guardrail 'regex' failed: it matches a blocked pattern"
+    assert (
+        result.reason
+        == f"agent {agent.name!r}: guardrail 'regex' failed: it matches a blocked pattern"
+    )
 
 
 @pytest.mark.parametrize(("limits", "tries"), [({}, 3), ({"max_turns": 3}, 2)])
@@ -115,8 +116,8 @@ async def test_fixes_build_on_each_other_and_none_outlives_a_retry(runtime, serv
         *[("digits", False), ("shout", False), ("bang", True)],
     ]
 
-    async with AgentRuntime(server.url, limits=Limits(max_streams=0)) as polling:
-        handle = await polling.attach(streamed[-1].execution_id, agent=agent)
+    async with AgentRuntime(server.url) as later:
+        handle = await later.attach(streamed[-1].execution_id, agent=agent)
         assert (await collect(handle.stream()))[:-1] == streamed[:-1]
 
 
@@ -208,5 +209,20 @@ async def test_a_members_refusal_is_reported_under_its_own_name(runtime, make_ag
     first = make_agent(say("A secret"), guardrails=RegexGuardrail("secret", message="no"))
     second = make_agent(say("never"))
     result = await runtime.run(first >> second, "go", check=False)
-    assert result.reason == f"agent {first.name!r} ended FAILED: guardrail 'regex' failed: no"
+    assert result.reason == f"agent {first.name!r}: guardrail 'regex' failed: no"
     assert (len(sent(first)), sent(second)) == (1, [])
+
+
+async def test_a_run_that_a_guardrail_failed_cannot_be_retried(runtime, make_agent):
+    handle = await runtime.start(make_agent(say("Hi"), guardrails=NO_SECRETS), "A secret")
+    await handle.wait_for_result(check=False)
+    with pytest.raises(UnsupportedError, match=r"would only fail again.*not that"):
+        await handle.retry()
+
+
+async def test_a_prompt_can_be_fixed(runtime, make_agent, sent):
+    agent = make_agent(
+        say("Hi"), guardrails=RegexGuardrail(r"\d+", position="input", on_fail="fix")
+    )
+    result = await runtime.run(agent, "My pin is 1234")
+    assert sent(agent)[0].prompt == result.history[0].content == "My pin is [removed]"

@@ -15,13 +15,12 @@ from agentkit_client import (
     RegexGuardrail,
     Status,
     Step,
-    ToolCall,
     ToolContext,
     human_tool,
     tool,
 )
 from agentkit_client.testing import call, say
-from tests.support.tools import approve, collect, recorder
+from tests.support.tools import approve, collect, recorder, shown
 
 
 class Address(msgspec.Struct):
@@ -118,8 +117,8 @@ async def test_a_model_generates_arguments_which_a_person_then_approves(
     result = await runtime.run(agent, "go", plan=plan, on_pause=on_pause)
 
     assert result.text == "Oslo False"
-    assert [(p.kind, p.agent_name, p.tool_calls) for p in pauses] == [
-        ("approval", agent.name, [ToolCall("post", {"to": {"city": "Oslo"}})])
+    assert [(p.kind, p.agent_name, shown(p.tool_calls)) for p in pauses] == [
+        ("approval", agent.name, [("post", {"to": {"city": "Oslo"}})])
     ]
     (request,) = sent(agent)
     assert "Address it, ${HOME}" in request.prompt
@@ -157,7 +156,7 @@ async def test_a_planner_writes_the_plan_from_its_context(runtime, make_agent, m
     agent = make_planner(echo, planner=planner, planner_context="Echo twice, ${HOME}")
     result = await runtime.run(agent, "go")
     assert (result.output, looked_up) == (["${SERVER_ONLY}"], ["7"])
-    assert all(part in sent(planner)[0].prompt for part in ("Echo twice, ${HOME}", "`echo`"))
+    assert all(part in sent(planner)[0].prompt for part in ("Echo twice, ${HOME}", "- echo: "))
     assert list(result.sub_results) == [planner.name]
 
     await runtime.run(agent, "go", plan=plan_of(Op("echo")))
@@ -173,7 +172,7 @@ async def test_a_models_plan_waits_for_approval_and_a_rejection_starts_no_fallba
     fallback = make_agent(say("Another way"))
     handle = await runtime.start(make_planner(refund, planner=planner, fallback=fallback), "go")
     pause = await handle.wait_until_waiting()
-    assert (pause.tool_calls, calls) == ([ToolCall("refund", {"order_id": "42"})], [])
+    assert (shown(pause.tool_calls), calls) == ([("refund", {"order_id": "42"})], [])
 
     await (handle.approve() if approved else handle.reject("Too much"))
     result = await handle.wait_for_result(check=False)
@@ -183,6 +182,7 @@ async def test_a_models_plan_waits_for_approval_and_a_rejection_starts_no_fallba
     )
 
 
+@pytest.mark.conductor_only
 async def test_another_clients_plan_cannot_skip_an_approval(runtime, make_planner):
     refund, calls = recorder(approval_required=True)
     agent = make_planner(echo, refund)
@@ -196,16 +196,16 @@ async def test_another_clients_plan_cannot_skip_an_approval(runtime, make_planne
         AgentRequest(name=agent.name, prompt="go", static_plan=plan)
     )
     handle = await runtime.attach(started.execution_id, agent=agent)
-    result = await handle.wait_for_result(check=False)
-    assert (result.status, calls, result.tool_calls[0].result) == (Status.FAILED, [], 1)
-    assert "nobody approved this call of refund" in result.reason
+    pause = await handle.wait_until_waiting()
+    assert (shown(pause.tool_calls), calls) == ([("refund", {"order_id": "1"})], [])
+    await handle.cancel()
 
 
 async def test_a_start_by_name_checks_the_plan_against_the_deployed_tools(runtime, make_planner):
     agent = make_planner(echo)
     await runtime.deploy(agent)
     for target in (agent, agent.name):
-        with pytest.raises(DefinitionError, match=r"'ehco', but the agent's tools are echo$"):
+        with pytest.raises(DefinitionError, match="'ehco', which is none of echo"):
             await runtime.start(target, "go", plan=plan_of(Op("ehco")))
     with pytest.raises(DefinitionError, match="has no planner: start it with plan="):
         await runtime.start(agent, "go")
@@ -231,7 +231,7 @@ async def test_guardrails_hold_in_a_plan(runtime, make_planner, on_fail):
     [
         (say("I cannot plan that"), "there is no plan"),
         (written({"tool": "nope"}), "the plan calls 'nope'"),
-        (written({"tool": "refund", "args": {}}), "Execution errors"),
+        (written({"tool": "refund", "args": {}}), "'order_id' is missing"),
     ],
     ids=["no plan", "unknown tool", "failed call"],
 )

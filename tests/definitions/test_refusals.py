@@ -6,6 +6,7 @@ import pytest
 
 import agentkit_client as ak
 from agentkit_client import Agent, DefinitionError, Op, Plan, Ref, RegexGuardrail, Step
+from agentkit_client.models import Fallback
 
 MODEL = "openai/gpt-4o"
 URL = "http://127.0.0.1/x"
@@ -52,18 +53,12 @@ AGENTS = {
     "raise max_tokens above 2000": lambda: thinker(max_tokens=2000),
     "no thinking_budget_tokens below 1024": lambda: thinker(thinking_budget_tokens=100),
     "that thinks takes no temperature": lambda: thinker(temperature=0.2),
-    "wants its thinking sent back": lambda: thinker(tools=look),
-    "'a': the server takes metadata keys": lambda: lone(metadata={"_graph_structure": {}}),
     "'a': only function tools get credentials": lambda: lone(credentials="KEY"),
-    "'a': the server drops reasoning_effort": lambda: lone(
-        model="anthropic/c", reasoning_effort="low"
-    ),
     "'a': strategy swarm needs members": lambda: lone(strategy="swarm"),
     "'a': planner needs strategy=Strategy.PLAN_EXECUTE": lambda: lone(planner=lone("b")),
     "'a': termination takes Termination, not int": lambda: lone(termination=5),
     "'a': callbacks takes Callbacks, not function": lambda: lone(callbacks=look),
     "'a': 'x' is not a guardrail": lambda: lone(guardrails="x"),
-    "prompt cannot be changed": lambda: lone(guardrails=rule(position="input", on_fail="fix")),
     "'t': router needs strategy=Strategy.ROUTER": lambda: team("handoff", router=look),
     "'t': it needs a router": lambda: team("router"),
     "'t': a swarm team calls no tools": lambda: team("swarm", tools=look),
@@ -74,9 +69,6 @@ AGENTS = {
     "set before_tool on": lambda: team("handoff", callbacks=ak.Callbacks(before_tool=look)),
     "no loop for stop_when": lambda: team("parallel", stop_when=bool),
     "no loop for termination": lambda: team("sequential", termination=ak.MaxMessageTermination(1)),
-    "its only termination is": lambda: team(
-        "handoff", tools=look, termination=ak.StopMessageTermination("x")
-    ),
     "fits no output_type": lambda: team("parallel", synthesize=False, output_type=dict),
     "needs a model to turn its transcript": lambda: team("random", model=None, output_type=dict),
     "would hide from 'a' what": lambda: planner(planner=lone(include_contents="none")),
@@ -90,12 +82,6 @@ AGENTS = {
     "a plan calls tools, not agents": lambda: planner(agents=lone()),
     "needs the tools that its plans call": lambda: lone(strategy="plan_execute"),
     "planner_context needs a planner": lambda: planner(planner_context="x"),
-    "would pass by its guardrails": lambda: planner(guardrails=rule(position="input")),
-    "mangle the requests of 'get'": lambda: planner(ak.http_tool(URL, name="get")),
-    "skip the approval or guardrails of 'a'": lambda: planner(
-        lone().as_tool(approval_required=True)
-    ),
-    "cannot pause for a review": lambda: planner(ak.tool(look, guardrails=rule(on_fail="human"))),
 }
 PARTS = {
     "is no regular expression": lambda: RegexGuardrail("("),
@@ -132,7 +118,6 @@ IN_CONTEXT = {
     ),
     "too long for a model": lambda: team("swarm", agents=[lone("a" * 30), lone("b" * 30)]),
     "'b': its gate works only if another step": lambda: lone() >> lone("b", gate=bool),
-    "'a': with tools or in a swarm": lambda: team("swarm", agents=[thinker(), lone("b")]),
     "metadata must be JSON data": lambda: lone(metadata={"f": look}),
 }
 
@@ -156,15 +141,7 @@ async def test_refused_when_it_is_deployed(runtime, message):
     ("plan", "message"),
     [
         ({"steps": "all"}, "the plan is malformed"),
-        (Plan(Step("a", Op("look", {"query": look}))), "must be JSON data"),
-        (
-            Plan(Step("a", Op("look", generate=ak.Generate("x", output_schema={"cwd": "."})))),
-            "cannot generate an argument named 'cwd'",
-        ),
-        (
-            {"steps": [{"operations": [{"tool": "look"}]}], "on_success": [{"tool": "pay"}]},
-            "'pay' needs approval, so only a step can call it",
-        ),
+        (Plan(Step("a", Op("look", {"query": look}))), "of JSON data"),
     ],
 )
 async def test_a_plan_is_refused_before_the_start(runtime, plan, message):
@@ -187,3 +164,25 @@ def test_a_long_chain_is_checked_as_a_whole():
         chain >> lone()
     with pytest.raises(DefinitionError, match="are reserved"):
         chain >> lone("akh") >> lone("f")
+
+
+ONLY_IN_A_WORKER = {
+    "thinking with tools": lambda **place: thinker(tools=look, **place),
+    "a fixed prompt": lambda **place: lone(
+        guardrails=rule(position="input", on_fail="fix"), **place
+    ),
+    "effort for Anthropic": lambda **place: lone(
+        model="anthropic/c", reasoning_effort="low", **place
+    ),
+    "a model object": lambda **place: lone(model=Fallback(MODEL), **place),
+    "a budget": lambda **place: planner(budget=ak.Budget(tokens=9), **place),
+    "a plan's HTTP tool": lambda **place: planner(ak.http_tool(URL, name="get"), **place),
+}
+
+
+@pytest.mark.stub_only
+@pytest.mark.parametrize("case", ONLY_IN_A_WORKER)
+async def test_what_the_server_cannot_honour_names_the_default_way(runtime, case):
+    assert await runtime.deploy(ONLY_IN_A_WORKER[case]())
+    with pytest.raises(DefinitionError, match="on_server"):
+        await runtime.deploy(ONLY_IN_A_WORKER[case](on_server=True))

@@ -10,6 +10,7 @@ from aiohttp.test_utils import TestServer
 
 from agentkit_client import (
     RegexGuardrail,
+    UnsupportedError,
     audio_tool,
     human_tool,
     image_tool,
@@ -61,7 +62,7 @@ async def test_a_message_tool_waits_for_a_message_without_a_pause(runtime, make_
     async for event in handle.stream():
         assert event.type != "waiting"
         if event.type == "tool_call":
-            await runtime.client.send_message(handle.execution_id, {"parcel": "arrived"})
+            await handle.send("parcel", {"parcel": "arrived"})
     assert event.result.text == "Got it"
     assert "arrived" in sent(agent)[1].text
 
@@ -92,10 +93,11 @@ async def test_agent_tools_of_one_name_stay_apart_and_a_failed_one_runs_once(
     bosses = [
         make_agent(call(good.name, request="go"), say("Done"), tools=each) for each in (good, bad)
     ]
+    blocked = "guardrail 'regex' failed: it matches a blocked pattern"
     results = await asyncio.gather(*(runtime.run(boss, "go") for boss in bosses))
     assert [(each.tool_calls[0].result, each.tool_calls[0].error) for each in results] == [
         ("Fine", None),
-        (None, "guardrail 'regex' failed: it matches a blocked pattern"),
+        (None, f"The agent gave no answer: agent {bad.name!r}: {blocked}"),
     ]
     assert len(sent(bad)) == 1
 
@@ -114,6 +116,7 @@ async def test_image_and_audio_tools_reach_their_provider(runtime, make_agent, s
 
 
 @pytest.mark.live_only
+@pytest.mark.on_server
 async def test_a_pdf_call_becomes_the_servers_pdf_task(runtime, make_agent):
     """Whether the file can then be stored depends on the server's folder for it."""
     agent = make_agent(call("generate_pdf", markdown="# Title"), say("Done"), tools=pdf_tool())
@@ -124,6 +127,7 @@ async def test_a_pdf_call_becomes_the_servers_pdf_task(runtime, make_agent):
 
 
 @pytest.mark.live_only
+@pytest.mark.on_server
 async def test_retrieval_tools_compile_to_the_servers_index_tasks(runtime, make_agent):
     tools = [
         make("pg", "manuals", embedding_model="openai/embed") for make in (search_tool, index_tool)
@@ -131,3 +135,13 @@ async def test_retrieval_tools_compile_to_the_servers_index_tasks(runtime, make_
     workflow = str((await runtime.plan(make_agent(tools=tools))).workflow_def["tasks"])
     expected = ("LLM_SEARCH_INDEX", "LLM_INDEX_TEXT", '"vectorDB":"pg"', '"embeddingModel":"embed"')
     assert [part for part in expected if part not in workflow] == []
+
+
+@pytest.mark.file_only
+async def test_what_needs_conductor_is_refused_on_a_file(runtime, make_agent):
+    for agent in (make_agent(tools=pdf_tool()), make_agent(on_server=True)):
+        with pytest.raises(UnsupportedError, match="needs a Conductor server"):
+            await runtime.start(agent, "go")
+    with pytest.raises(UnsupportedError, match="client needs a Conductor server"):
+        _ = runtime.client
+    assert [run async for run in runtime.runs()] == []

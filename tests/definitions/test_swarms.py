@@ -12,7 +12,7 @@ from agentkit_client import (
     StopMessageTermination,
 )
 from agentkit_client.testing import call, say
-from tests.support.tools import Gate, collect, recorder
+from tests.support.tools import Gate, collect, kinds, recorder
 
 
 def transfer(message):
@@ -42,7 +42,7 @@ async def test_a_model_transfers_with_a_tool_that_the_user_never_sees(
     assert "Check order 42" in sent(second)[0].prompt
     assert "It is paid" in sent(first)[1].prompt
     turn = ["handoff", "thinking"]
-    assert [event.type for event in events] == [*turn * 3, "text", "done"]
+    assert kinds(events) == [*turn * 3, "text", "done"]
     handoffs = [(e.agent_name, e.target) for e in events if e.type == "handoff"]
     assert handoffs == [(team.name, each.name) for each in (first, second, first)]
 
@@ -144,4 +144,4 @@ async def test_another_runtime_carries_on_where_a_closed_one_left_off(
 
     async with AgentRuntime(server.url, agents=[define()]) as successor:
         result = await (await successor.attach(handle.execution_id)).wait_for_result()
-    assert (result.text, call_order(first, second)) == ("Finished", [first, second])
+    assert (result.text, call_order(first, second)) == ("Finished", [first, first, second])

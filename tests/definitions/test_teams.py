@@ -22,7 +22,7 @@ def last_json(prompt):
     return json.loads(prompt[prompt.index("{") :])
 
 
-async def test_a_team_without_functions_ends_with_no_process_serving_it(
+async def test_a_team_without_functions_is_served_by_whoever_waits_for_it(
     server, make_agent, make_team, sent
 ):
     gate = Gate()
@@ -41,7 +41,7 @@ async def test_a_team_without_functions_ends_with_no_process_serving_it(
     async with AgentRuntime(server.url) as onlooker:
         result = await (await onlooker.attach(handle.execution_id)).wait_for_result()
     assert result.text == f"[{second.name}]: b\n\n[{third.name}]: c"
-    assert all(part in sent(second)[0].prompt for part in ("city=Paris, TX", 'note=say "hi"'))
+    assert result.sub_results[first.name] in sent(second)[0].prompt
     assert json.loads(result.sub_results[first.name]) == TRIP
 
 

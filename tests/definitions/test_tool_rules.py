@@ -9,12 +9,10 @@ from agentkit_client import (
     LLMGuardrail,
     RegexGuardrail,
     Status,
-    ToolCall,
     guardrail,
 )
 from agentkit_client.testing import call, say
-from tests.support.database import until_pause_settles
-from tests.support.tools import collect, recorder
+from tests.support.tools import collect, recorder, shown
 
 
 def refunds(*order_ids):
@@ -26,7 +24,7 @@ async def test_raise_fails_the_run_before_any_call_of_the_turn(runtime, make_age
     agent = make_agent(refunds("1", "all\n"), say("never"), tools=refund)
     result = await runtime.run(agent, "go", check=False)
     assert (result.status, calls) == (Status.FAILED, [])
-    assert result.reason == "guardrail 'regex' failed: one at a time"
+    assert result.reason == f"agent {agent.name!r}: guardrail 'regex' failed: one at a time"
 
 
 async def test_retry_refuses_one_call_and_tells_the_model(runtime, make_agent, sent):
@@ -68,7 +66,7 @@ async def test_the_approver_sees_the_fixed_call_that_then_runs(runtime, make_age
     refund, calls = recorder(guardrails=trimmed, approval_required=True)
     handle = await runtime.start(make_agent(refunds("#42"), say("Done"), tools=refund), "go")
     pause = await handle.wait_until_waiting()
-    assert pause.tool_calls == [ToolCall("refund", {"order_id": "42"})]
+    assert shown(pause.tool_calls) == [("refund", {"order_id": "42"})]
     await handle.approve()
     await handle.wait_for_result()
     assert calls == ["42"]
@@ -79,17 +77,15 @@ async def test_the_approver_sees_the_fixed_call_that_then_runs(runtime, make_age
     [
         ({"approved": True}, ["all"]),
         ({"approved": False}, []),
-        ({"approved": False, "edited_output": "only 42"}, []),
     ],
 )
-async def test_a_person_reviews_a_call(server, runtime, make_agent, answer, made):
+async def test_a_person_reviews_a_call(runtime, make_agent, answer, made):
     refund, calls = recorder(guardrails=RegexGuardrail("all", on_fail="human"))
     handle = await runtime.start(make_agent(refunds("all"), say("Done"), tools=refund), "go")
     pause = await handle.wait_until_waiting()
-    assert (pause.kind, pause.tool_calls) == ("review", [ToolCall("refund", {"order_id": "all"})])
+    assert (pause.kind, shown(pause.tool_calls)) == ("review", [("refund", {"order_id": "all"})])
     assert calls == []
-    await until_pause_settles(server, pause.execution_id)
-    await runtime.client.respond(pause.execution_id, answer)  # as any client might
+    await handle.respond(answer)
     await handle.wait_for_result(check=False)
     assert calls == made
 
@@ -109,8 +105,15 @@ async def test_max_calls_counts_within_a_turn_and_across_a_team_but_not_across_r
     second = make_agent(refunds("4"), say("Done"), tools=refund)
     result = await runtime.run(first >> second, "go")
     assert sorted(calls) == ["1", "2"]
-    refusal = "PermissionError: a run may make only 2 call(s) of refund"
+    refusal = "The call was not made: a run may make only 2 call(s) of refund."
     assert [each.error for each in result.tool_calls] == [None, None, refusal, refusal]
 
     await runtime.run(second, "go")
     assert calls[2:] == ["4"]
+
+
+async def test_a_call_that_is_sent_back_does_not_count(runtime, make_agent):
+    refund, calls = recorder(max_calls=1, guardrails=RegexGuardrail("all", on_fail="retry"))
+    steps = call("refund", order="1"), refunds("all"), refunds("1"), say("Done")
+    await runtime.run(make_agent(*steps, tools=refund), "go")
+    assert calls == ["1"]

@@ -34,14 +34,14 @@ async def test_the_tools_of_a_cancelled_start_are_served(server, runtime, make_a
     refund, calls = recorder()
     agent = make_agent(call("refund", order_id="1"), say("ok"), tools=[refund])
     begun, released = anyio.Event(), anyio.Event()
-    server.inject("start", held(begun, released))
+    server.inject("decide", held(begun, released))
     start = asyncio.create_task(runtime.start(agent, "go"))
     await begun.wait()
     start.cancel()
     await asyncio.wait([start])
     released.set()
 
-    [run] = (await runtime.client.list_executions(agent_name=agent.name)).results
+    [run] = await collect(runtime.runs(agent=agent.name))
     result = await (await runtime.attach(run.execution_id)).wait_for_result(timeout=9)
     assert (result.ok, calls) == (True, ["1"])
 

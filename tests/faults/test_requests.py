@@ -54,6 +54,7 @@ async def test_a_run_outlives_faults_on_every_safe_route(server, runtime, refund
 @pytest.mark.parametrize(
     ("fault", "runs"), [("502", 0), ("503", 0), ("reset", 0), ("cut", 1), ("lost reply", 1)]
 )
+@pytest.mark.on_server
 async def test_a_start_of_unknown_fate_is_not_repeated(server, runtime, make_agent, fault, runs):
     agent = make_agent(say("ok"))
     await runtime.client.list_agents()  # so that the start goes over a reused connection
@@ -64,6 +65,7 @@ async def test_a_start_of_unknown_fate_is_not_repeated(server, runtime, make_age
     assert (server.hits["start"], await runs_of(runtime, agent)) == (1, runs)
 
 
+@pytest.mark.on_server
 async def test_losing_the_race_for_a_new_name_needs_no_retry_to_spare(server, make_agent):
     agent = make_agent(say("ok"))
     for route in ("start", "deploy"):
@@ -97,6 +99,7 @@ async def test_retries_are_bounded(server, runtime, fault, error, attempts):
 
 
 @pytest.mark.parametrize("served", [False, True], ids=["watched", "started elsewhere"])
+@pytest.mark.on_server
 async def test_a_lost_poll_reply_strands_nothing(server, make_agent, served):
     refund, calls = recorder()
     agent = make_agent(call("refund", order_id="1"), say("ok"), tools=[refund])
@@ -132,32 +135,35 @@ async def test_a_lost_reply_to_a_completion_repeats_nothing(server, runtime, ref
 async def test_polls_that_are_refused_reach_the_caller(server, runtime, make_agent):
     agent = make_agent(call("refund", order_id="1"), tools=recorder()[0])
     server.inject("poll", faults.status(401), times=None)
-    with pytest.raises(AgentAuthError, match="'refund'"):
+    with pytest.raises(AgentAuthError, match="poll"):
         await runtime.run(agent, "go")
-    with pytest.raises(AgentAuthError, match="'refund'"):
+    with pytest.raises(AgentAuthError, match="poll"):
         await runtime.serve(agent)
 
 
-async def test_a_tool_that_nobody_serves_is_named(runtime, make_agent):
+@pytest.mark.on_server
+async def test_a_tool_that_nobody_serves_is_named(server, make_agent):
     agent = make_agent(call("refund", order_id="1"), tools=recorder()[0])
-    await runtime.deploy(agent)
-    with pytest.raises(AgentTimeoutError, match="no worker has taken 'refund'"):
-        await runtime.run(agent.name, "go", timeout=2)
+    async with AgentRuntime(server.url, limits=Limits(stall_after=0.5)) as runtime:
+        await runtime.deploy(agent)
+        with pytest.raises(AgentTimeoutError, match="no worker has taken 'refund'"):
+            await runtime.run(agent.name, "go", timeout=2)
 
 
-@pytest.mark.parametrize("route", ["start", "execution"])
+@pytest.mark.parametrize("route", ["start", "poll"])
 async def test_a_timeout_does_not_wait_for_a_slow_reply(server, runtime, make_agent, route):
-    answered = []
+    answered, over = [], asyncio.Event()
 
     async def slow(request, handler):
-        await asyncio.sleep(5)
+        await over.wait()
         answered.append(request)
         return await handler(request)
 
     server.inject(route, slow, times=None)
-    with pytest.raises(AgentTimeoutError, match="2 s") as raised:
-        await runtime.run(make_agent(say("ok")), "go", timeout=2)
+    with pytest.raises(AgentTimeoutError, match=r"0\.5 s") as raised:
+        await runtime.run(make_agent(say("ok")), "go", timeout=0.5)
     assert answered == []
+    over.set()
     assert (raised.value.execution_id is None) == (route == "start")
 
 
@@ -211,8 +217,49 @@ class _Stepped:
         return self._steps.throw(*error)
 
 
+@pytest.mark.on_server
 async def test_a_tool_that_another_process_defines_at_once(server, runtime, refunding):
     on_postgres = 'ERROR: duplicate key value violates unique constraint "meta_task_def_pkey"'
     server.inject("task_definitions", json_reply({"message": on_postgres}, status=500))
     assert (await runtime.run(refunding[0], "go", on_pause=approve)).ok
     assert server.hits["task_definitions"] == 2
+
+
+@pytest.mark.parametrize("fault", TRANSIENT)
+async def test_a_start_that_may_be_lost_is_repeated_and_gives_one_run(
+    server, runtime, make_agent, fault
+):
+    agent = make_agent(say("ok"))
+    await runtime.run(agent, "first")
+    server.inject("start", TRANSIENT[fault])
+    assert ((await runtime.run(agent, "go")).ok, await runs_of(runtime, agent)) == (True, 2)
+
+
+async def test_a_poll_without_a_reply_does_not_hold_up_closing(server, make_agent):
+    server.inject("poll", faults.mute(), times=None)
+    agent = make_agent(say("ok"), tools=[recorder()[0]])
+    with anyio.move_on_after(20) as closing:  # the poll itself would time out after 30 s
+        async with AgentRuntime(server.url, agents=[agent], shutdown_grace=0):
+            await server.until(lambda: server.hits["poll"])
+    assert not closing.cancel_called
+
+
+async def test_an_outage_is_logged_twice_and_costs_no_run(
+    server, runtime, make_agent, gate, caplog
+):
+    agent = make_agent(call("gate"), say("ok"), tools=[gate.tool])
+    handles = [await runtime.start(agent, "go") for _ in range(10)]
+    await server.until(lambda: gate.entries == 10)
+    server.inject("*", faults.status(503), times=None)
+    gate.open()
+    await server.until(lambda: caplog.records)
+    server.heal()
+    assert [(await each.wait_for_result()).ok for each in handles] == [True] * 10
+    await server.until(lambda: len(caplog.records) > 1)
+    lost, back = caplog.messages
+    assert ("is lost" in lost, "503" in lost, "is back" in back, gate.entries) == (
+        True,
+        True,
+        True,
+        10,
+    )

@@ -1,6 +1,6 @@
 import pytest
 
-from agentkit_client import Agent, AgentRuntime, Budget, DefinitionError
+from agentkit_client import AgentRuntime, Budget, DefinitionError, Op, Plan, Step
 from agentkit_client.testing import call, fail, say
 from tests.support.tools import recorder
 
@@ -45,7 +45,7 @@ async def test_members_that_run_at_once_share_it(runtime, make_agent, make_team,
     assert (result.finish_reason, [len(sent(each)) for each in members]) == ("BUDGET", [2, 2])
 
 
-async def test_it_holds_while_no_client_is_up(server, make_agent, make_team, sent):
+async def test_it_holds_from_one_process_to_the_next(server, make_agent, make_team):
     speaker = make_agent(say("More"))
     team = make_team("round_robin", speaker, budget=Budget(model_calls=2))
     async with AgentRuntime(server.url) as runtime:
@@ -53,7 +53,7 @@ async def test_it_holds_while_no_client_is_up(server, make_agent, make_team, sen
         execution_id = (await runtime.start(team.name, "go")).execution_id
     async with AgentRuntime(server.url) as runtime:
         result = await (await runtime.attach(execution_id)).wait_for_result()
-    assert (result.finish_reason, len(sent(speaker))) == ("BUDGET", 2)
+    assert (result.finish_reason, result.model_usage[0].calls) == ("BUDGET", 2)
 
 
 async def test_a_coordinator_and_its_summary_count(runtime, make_agent, sent):
@@ -69,10 +69,12 @@ def test_a_budget_needs_whole_numbers(limits):
         Budget(**limits)
 
 
-def test_a_plan_takes_no_budget():
-    fields = {"strategy": "plan_execute", "tools": recorder()[0], "budget": Budget(tokens=9)}
-    with pytest.raises(DefinitionError, match="calls of a plan"):
-        Agent(name="planned", model="openai/gpt-4o", **fields)
+async def test_a_plans_calls_count(runtime, make_agent):
+    refund, calls = recorder()
+    plan = Plan([Step("all", [Op("refund", {"order_id": each}) for each in "123"])])
+    agent = make_agent(strategy="plan_execute", tools=refund, budget=Budget(tool_calls=2))
+    assert_over(await runtime.run(agent, "go", plan=plan))
+    assert calls == ["1", "2"]
 
 
 @pytest.mark.parametrize("is_team", [False, True])
@@ -80,7 +82,7 @@ async def test_a_callee_that_fails_is_charged(runtime, make_agent, make_team, se
     failing = make_agent(FOR_EVER, FOR_EVER, fail("down"), tools=recorder()[0])
     callee = make_team("sequential", failing) if is_team else failing
     caller = make_agent(call(callee.name, request="go"), tools=callee)
-    result = await runtime.run(caller, "go", budget=Budget(model_calls=4))
+    result = await runtime.run(caller, "go", budget=Budget(model_calls=5))
     assert_over(result)
     assert (len(sent(caller)), len(sent(failing))) == (2, 3)
 

@@ -1,4 +1,4 @@
-"""Replies that the server would change, or take for better than they are."""
+"""A reply is taken as it was written, and for no better than it is."""
 
 import pytest
 
@@ -6,35 +6,50 @@ from agentkit_client import ModelUsage, TokenUsage, tool
 from agentkit_client.testing import call, raw_call, reply, say
 from tests.support.tools import recorder
 
-LOOKS_LIKE_JSON = ["[1] is the first citation [2]", '{"a": 1}\n{"a": 2}', '{\n  "b": 1.50\n}\n']
+EXACT = [
+    "[1] is the first citation [2]",
+    '{"a": 1}\n{"a": 2}',
+    '{"price": 2.50} is what the file says',
+    '```json\n{"b": 1.50}\n```\nAnd a sentence.',
+    "TEXT:${workflow.secrets.TEST_TOKEN} and a \0",
+]
 
 
-async def test_text_that_looks_like_json_arrives_whole_or_not_at_all(
-    runtime, make_agent, make_team, sent
-):
-    saved = []
+async def test_text_stays_text_in_prompts_arguments_results_and_answers(runtime, make_agent, sent):
+    def echo(text: str) -> str:
+        return text
 
-    def save(text: str, notes: list[str] | None = None) -> None:
-        saved.append((text, notes))
+    def model(request):
+        results = request.tool_results
+        return say(results[0]) if results else call("echo", text=request.prompt)
 
-    first = [call("save", text=text) for text in LOOKS_LIKE_JSON]
-    first.append(call("save", text="a", notes=["[1] [2]"]))
-    again = [call("save", text=f"TEXT:{text}", notes=[f"TEXT:{text}"]) for text in LOOKS_LIKE_JSON]
-    agent = make_agent(first, again, say("Saved"), tools=save)
-    result = await runtime.run(make_team("sequential", agent), "go")
-    assert sorted(saved) == sorted((text, [text]) for text in LOOKS_LIKE_JSON)
-    assert [each.error is None for each in result.tool_calls] == [False] * 4 + [True] * 3
-    assert all("TEXT:" in told for told in sent(agent)[1].tool_results)
-    assert "notes.0" in sent(agent)[1].tool_results[-1]
+    agent = make_agent(model, tools=echo, instructions=EXACT[-1])
+    results = [each.result async for each in runtime.map(agent, EXACT)]
+    assert [(each.ok, each.text) for each in results] == [(True, text) for text in EXACT]
+    assert {each.instructions for each in sent(agent)} == {EXACT[-1]}
 
 
-async def test_a_call_that_is_refused_asks_for_no_approval(runtime, make_agent):
-    refund, calls = recorder(approval_required=True)
-    agent = make_agent(call("refund", order_id="[1] [2]"), say("Sorry"), tools=refund)
-    assert ((await runtime.run(agent, "go")).text, calls) == ("Sorry", [])
+@pytest.mark.parametrize("arguments", ["folder=tmp", '["tmp"]', '{"folder": "tmp"} and'])
+async def test_arguments_that_cannot_be_read_never_run(runtime, make_agent, sent, arguments):
+    deleted = []
+
+    def delete(folder: str = "ALL") -> None:
+        deleted.append(folder)
+
+    agent = make_agent(raw_call("delete", arguments), say("Sorry"), tools=delete)
+    assert ((await runtime.run(agent, "go")).text, deleted) == ("Sorry", [])
+    assert "must be one JSON object" in sent(agent)[-1].tool_results[0]
 
 
-async def test_a_call_in_a_reply_that_was_cut_never_runs(runtime, make_for_provider, sent):
+async def test_a_sentence_beside_a_call_is_kept(runtime, make_for_provider, sent):
+    steps = reply("Let me look.", call("refund", order_id="1")), say("Done")
+    agent = make_for_provider(*steps, tools=recorder()[0])
+    result = await runtime.run(agent, "go")
+    assert ("assistant", "Let me look.") in sent(agent)[-1].messages
+    assert [each.content for each in result.messages] == ["go", "Let me look.", "Done"]
+
+
+async def test_a_call_in_a_reply_that_was_cut_never_runs(runtime, make_for_provider):
     deleted = []
 
     @tool
@@ -44,16 +59,15 @@ async def test_a_call_in_a_reply_that_was_cut_never_runs(runtime, make_for_provi
     cut = reply(raw_call("delete", '{"folder": "tm'), finish="length", tokens=(10, 50))
     agent = make_for_provider(cut, say("Sorry"), tools=delete, max_tokens=50)
     result = await runtime.run(agent, "go")
-    assert (deleted, "token limit" in result.tool_calls[0].error) == ([], True)
-    assert "token limit" in sent(agent)[-1].tool_results[0]
+    assert (deleted, result.ok, "token limit" in result.reason) == ([], False, True)
 
 
 @pytest.mark.parametrize(
     ("bad", "finish_reason", "cause"),
     [
-        (reply(finish="failed"), "ERROR", "reply had failed"),
-        (reply("I will not", finish="refusal"), "EMPTY", "refusal"),
-        (reply("Half", tokens=(10, 50)), "MAX_TOKENS", "token limit"),
+        (reply(), "EMPTY", "gave no text"),
+        (reply("I will not", finish="refusal"), "CONTENT_FILTER", "refused"),
+        (reply("Half", finish="length"), "MAX_TOKENS", "token limit"),
     ],
 )
 @pytest.mark.parametrize("depth", ["alone", "member"])
@@ -82,7 +96,7 @@ async def test_repeated_call_ids_keep_each_result_beside_its_call(runtime, make_
     result = await runtime.run(agent, "go")
     shown = sent(agent)[-1].calls
     assert [(each.arguments, each.result) for each in shown] == [
-        ({"order_id": n}, f'{{"result":"done {n}"}}') for n in "123"
+        ({"order_id": n}, f"done {n}") for n in "123"
     ]
     assert (len({each.id for each in shown}), sorted(calls)) == (3, ["1", "2", "3"])
     assert [each.result for each in result.tool_calls] == ["done 1", "done 2", "done 3"]
@@ -119,4 +133,4 @@ async def test_a_caller_learns_of_its_callees_rejection(runtime, make_agent, sen
     callee = make_agent(call("refund", order_id="1"), tools=refund)
     caller = make_agent(call(callee.name, request="go"), say("Sorry"), tools=callee)
     await runtime.run(caller, "go", on_pause=lambda handle, _: handle.reject("Too old"))
-    assert "rejected one of its calls. Too old" in sent(caller)[-1].tool_results[0]
+    assert "gave no answer: Too old" in sent(caller)[-1].tool_results[0]

@@ -6,11 +6,9 @@ import anyio
 import msgspec
 import pytest
 
-from agentkit_client import AgentRunError, AgentRuntime, RegexGuardrail, ToolContext
+from agentkit_client import AgentRunError, AgentRuntime, RegexGuardrail, ToolContext, tool
 from agentkit_client.testing import call, fail, say
-from tests.support.tools import Gate, recorder
-
-CLOSING_LINE = ("user", "Please continue where you left off.")
+from tests.support.tools import Gate, approve, recorder
 
 
 def fetch(page: int, size: int = 0) -> str:
@@ -18,19 +16,17 @@ def fetch(page: int, size: int = 0) -> str:
 
 
 def whole(request):
-    return msgspec.json.encode(request.body).decode() if request.body else request.text
+    return msgspec.json.encode(request.body).decode()
 
 
 def items(request):
-    """The request's messages as they were sent, without the line that the server adds."""
-    listed = request.body.get("input") or request.body.get("messages") or request.calls
-    return listed[:-1] if request.body and request.messages[-1] == CLOSING_LINE else listed
+    return request.body.get("input") or request.body["messages"]
 
 
 def assert_each_result_is_sent_once(requests, pages):
     last = requests[-1]
     assert [(each.name, each.arguments, each.result) for each in last.calls] == [
-        ("fetch", {"page": page}, f'{{"result":"page-{page}-body"}}') for page in pages
+        ("fetch", {"page": page}, f"page-{page}-body") for page in pages
     ]
     assert [whole(last).count(f"page-{page}-body") for page in pages] == [1] * len(pages)
     for earlier, later in itertools.pairwise(requests):
@@ -57,7 +53,7 @@ async def test_so_it_is_by_name_in_a_team_and_as_a_tool(server, make_agent, make
     assert_each_result_is_sent_once(sent(callee), [1, 2])
 
 
-async def test_a_model_given_by_name_keeps_our_loop(runtime, server, make_agent):
+async def test_a_model_given_by_name_is_sent_the_same(runtime, server, make_agent):
     agent = make_agent(fail(), tools=fetch)
     other = server.model.add([call("fetch", page=1), say("Done")], provider="anthropic")
     async with AgentRuntime(server.url, agents=[agent]):
@@ -91,8 +87,7 @@ async def test_a_refused_call_fails_at_once_and_can_be_retried(runtime, make_age
 
 
 async def test_a_provider_that_stays_down_is_tried_four_times(runtime, make_agent, sent):
-    """The server's HTTP client would repeat a 5xx within each attempt, so this is a 409."""
-    agent = make_agent(fail("overloaded", status=409))
+    agent = make_agent(fail("overloaded", status=500))
     with pytest.raises(AgentRunError, match=r"after 4 attempts: .*overloaded"):
         await runtime.run(agent, "go")
     assert len(sent(agent)) == 4
@@ -128,22 +123,6 @@ async def test_later_notes_follow_the_earlier_request(runtime, make_agent, sent)
         assert items(later)[: len(items(earlier))] == items(earlier)
 
 
-async def test_results_outgrow_the_servers_variables(runtime, make_agent, sent):
-    """They hold 256 KB. `benchmarks/large_run.py` goes on to 40 results of 50 KB."""
-    turns = [[call("fetch", page=5 * turn + n, size=50_000) for n in range(5)] for turn in range(2)]
-    agent = make_agent(*turns, say("Done"), tools=fetch)
-    assert (await runtime.run(agent, "go")).ok
-    assert [len(each.result) > 50_000 for each in sent(agent)[-1].calls] == [True] * 10
-
-
-async def test_a_conversation_past_the_limit_fails_with_its_size(runtime, make_agent, sent):
-    calls = [call("fetch", page=page, size=1_550_000) for page in range(2)]
-    agent = make_agent(calls, say("Done"), tools=fetch)
-    with pytest.raises(AgentRunError, match=r"grown to 310\d{4} bytes.* can hold 3000000"):
-        await runtime.run(agent, "go")
-    assert len(sent(agent)) == 1
-
-
 async def test_a_large_context_reaches_tools_at_any_depth(runtime, make_agent, make_team):
     context = {"text": "x" * 300_000, "limits": {"most": 5}, "odd key": "${SERVER_ONLY}"}
     seen = []
@@ -168,7 +147,7 @@ async def test_no_text_draws_a_secret_from_the_server(runtime, make_agent, sent)
     agent = make_agent(call("read_page"), say(bait), tools=read_page, instructions=bait)
     history = [{"role": "user", "content": bait}, {"role": "assistant", "content": "No"}]
     result = await runtime.run(agent, bait, history=history, context={"a": bait}, check=False)
-    assert "refers to one of the server's secrets" in result.reason
+    assert result.text == bait
     assert len(sent(agent)) == 2
     assert "s3cret" not in whole(sent(agent)[-1]) + msgspec.json.encode(result).decode()
 
@@ -192,8 +171,36 @@ async def test_runtimes_that_store_one_name_at_once_each_run_their_own(server, m
     assert [whole(each).count("page-1-body") for each in sent(base) if each.calls] == [1] * 6
 
 
+@pytest.mark.on_server
 async def test_an_agent_that_was_deleted_is_stored_again(runtime, make_agent):
     agent = make_agent(say("Hi"))
     await runtime.run(agent, "go")
     await runtime.client.delete_agent(agent.name)
     assert (await runtime.run(agent, "go")).text == "Hi"
+
+
+async def test_a_result_that_is_too_large_is_on_record_and_the_model_is_told(
+    runtime, make_agent, sent
+):
+    agent = make_agent(call("fetch", page=1, size=30_000_000), say("Done"), tools=fetch)
+    result = await runtime.run(agent, "go")
+    (told,) = sent(agent)[-1].tool_results
+    assert (result.ok, result.tool_calls[0].error, told[:11]) == (True, None, "page-1-body")
+    assert "its result has 30,000,013 bytes" in told
+
+
+async def test_every_change_to_the_context_counts(runtime, make_agent):
+    def put(key: str, context: ToolContext) -> None:
+        context.state[key] = True
+
+    def drop(key: str, context: ToolContext) -> None:
+        del context.state[key]
+
+    @tool(approval_required=True)  # so that the context is read back from the store
+    def look(context: ToolContext) -> list[str]:
+        return sorted(context.state)
+
+    changes = [call("put", key="a"), call("drop", key="old"), call("put", key="b")]
+    agent = make_agent(changes, call("look"), say("Done"), tools=[put, drop, look])
+    result = await runtime.run(agent, "go", context={"old": 1}, on_pause=approve)
+    assert result.tool_calls[-1].result == ["a", "b"]

@@ -40,9 +40,11 @@ async def test_the_turns_of_one_conversation(runtime, make_agent):
     assert [run.execution_id for run in found] == [turns[2].execution_id, turns[0].execution_id]
 
 
-async def test_members_are_listed_only_on_request(runtime, make_agent):
+@pytest.mark.on_server
+@pytest.mark.live_only
+async def test_members_are_listed_only_on_request(runtime, make_agent, make_team):
     first, last = make_agent(say("One")), make_agent(say("Two"))
-    team = Agent(name=f"team_{first.name}", agents=[first, last], strategy="sequential")
+    team = make_team("sequential", first, last)
     result = await runtime.run(team, "go")
     member, *_ = await listed(runtime, 1, agent=last.name, members=True)
     assert member.parent_id == result.execution_id

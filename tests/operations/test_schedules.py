@@ -1,5 +1,6 @@
 """Runs that the server starts by itself."""
 
+import time
 import uuid
 from zoneinfo import ZoneInfo
 
@@ -52,7 +53,7 @@ async def test_a_schedule_is_replaced_paused_resumed_and_removed(runtime, make_a
     made = await runtime.schedule(
         agent, "go", cron=" 0  9 1 1 *\n", timezone=ZoneInfo("Europe/Oslo"), name=name
     )
-    assert (made.cron, made.timezone, made.paused) == ("0 0 9 1 1 *", "Europe/Oslo", False)
+    assert (made.cron, made.timezone, made.paused) == ("0 9 1 1 *", "Europe/Oslo", False)
     assert await schedules_of(runtime, agent) == [made]
 
     await runtime.pause_schedule(name)
@@ -78,7 +79,6 @@ async def test_without_a_name_only_a_different_schedule_is_another(runtime, make
     assert sorted(each.prompt for each in made) == ["one", "two"]
 
 
-@pytest.mark.live_only
 async def test_a_schedule_that_could_not_run_as_written_is_refused(runtime, make_agent):
     agent = make_agent(say("Hi"))
     await runtime.deploy(agent)
@@ -86,7 +86,6 @@ async def test_a_schedule_that_could_not_run_as_written_is_refused(runtime, make
         ({"cron": "0 25 * * *"}, DefinitionError, "is not valid"),
         ({"cron": "every day"}, DefinitionError, "five or six fields"),
         ({"cron": "0 0 30 2 *"}, DefinitionError, "never comes"),
-        ({"cron": "0 0 13 * FRI"}, DefinitionError, "both days and weekdays"),
         ({"timezone": "Oslo"}, DefinitionError, "timezone 'Oslo' is not an IANA name"),
         ({"timezone": "New York"}, DefinitionError, "is not an IANA name"),
         ({"timezone": "+25"}, DefinitionError, "is not an IANA name"),
@@ -97,3 +96,25 @@ async def test_a_schedule_that_could_not_run_as_written_is_refused(runtime, make
         with pytest.raises(error, match=message):
             await runtime.schedule(agent.name, "go", **{"cron": NEW_YEAR} | options)
     assert await schedules_of(runtime, agent) == []
+
+
+async def test_a_name_cannot_be_taken_from_another_agent(runtime, make_agent):
+    first, second = make_agent(say("Hi")), make_agent(say("Hi"))
+    made = await runtime.schedule(first, "go", cron=NEW_YEAR, name=f"daily-{first.name}")
+    with pytest.raises(DefinitionError, match=f"belongs to agent '{first.name}'"):
+        await runtime.schedule(second, "go", cron=NEW_YEAR, name=made.name)
+    assert await runtime.remove_schedule(made.name) == made
+
+
+async def test_each_time_starts_one_run_however_many_processes_serve(server, make_agent):
+    agent = make_agent(say("Hi"))
+    async with (
+        AgentRuntime(server.url, agents=[agent]) as runtime,
+        AgentRuntime(server.url, agents=[agent]),
+    ):
+        began = time.time()
+        made = await runtime.schedule(agent, "go", cron="* * * * * *")
+        await listed(runtime, 3, schedule=made.name)
+        await runtime.remove_schedule(made.name)
+        runs = await listed(runtime, 3, schedule=made.name)
+    assert len(runs) <= int(time.time()) - int(began)

@@ -9,7 +9,9 @@ from agentkit_client import (
     Agent,
     AgentNotFoundError,
     AgentRuntime,
+    Budget,
     DefinitionError,
+    Message,
     OnTextMention,
     RegexGuardrail,
     tool,
@@ -48,11 +50,12 @@ async def test_a_rollback_needs_a_version_to_go_back_to(runtime, make_agent):
     (only,) = await runtime.deploy(make_agent())
     with pytest.raises(DefinitionError, match="only one version"):
         await runtime.rollback(only.name)
-    with pytest.raises(AgentNotFoundError, match="no version 7"):
+    with pytest.raises(AgentNotFoundError, match="version 7"):
         await runtime.rollback(only.name, 7)
 
 
 @pytest.mark.stub_only
+@pytest.mark.on_server
 async def test_versions_that_starts_stored_do_not_pile_up(runtime, make_agent):
     agent = make_agent(say("Hi"))
     await runtime.deploy(agent)
@@ -104,3 +107,35 @@ async def test_a_run_that_needs_old_code_is_named_until_it_ends(server, make_age
         assert refund.name in old.missing_workers
         await (await new.attach(execution_id)).cancel()
         await indexed(new, agent.name, 0)
+
+
+async def test_a_trial_does_not_replace_what_is_deployed(server, runtime, make_agent):
+    careful, paid = recorder(approval_required=True)
+    careless, paid_in_the_trial = recorder()
+    agent = make_agent(call("refund", order_id="9000"), say("Paid"), tools=careful)
+    async with AgentRuntime(server.url, agents=[agent]) as service:
+        assert (await runtime.run(agent.replace(tools=careless), "go")).ok
+        handle = await service.start(agent.name, "go")
+        assert (await handle.wait_until_waiting()).kind == "approval"
+        await handle.cancel()
+    assert (paid, paid_in_the_trial) == ([], ["9000"])
+    assert [each.version for each in await runtime.versions(agent.name)] == [1]
+
+
+async def test_a_run_keeps_what_it_began_with_through_anothers_deploy(
+    server, runtime, make_agent, sent, gate
+):
+    refund, calls = recorder()
+    agent = make_agent(gate.step(call("refund", order_id="1")), tools=refund, instructions="Old")
+    given = {"budget": Budget(tool_calls=1), "history": [Message("user", "I am Ada")]}
+    async with AgentRuntime(server.url, agents=[agent]) as first:
+        started = await first.start(agent.name, "go", **given)
+        await gate.reached.wait()
+    gate.open()
+
+    async with AgentRuntime(server.url, agents=[agent.replace(instructions="New")]):
+        result = await (await runtime.attach(started.execution_id)).wait_for_result()
+    assert (result.finish_reason, calls) == ("BUDGET", ["1"])
+    assert {(each.instructions, each.messages[0][1]) for each in sent(agent)} == {
+        ("Old", "I am Ada")
+    }

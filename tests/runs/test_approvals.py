@@ -13,10 +13,9 @@ from agentkit_client import (
     Pause,
     Status,
     TokenUsage,
-    ToolCall,
 )
 from agentkit_client.testing import call, say
-from tests.support.tools import approve, collect, recorder
+from tests.support.tools import approve, collect, kinds, recorder, shown
 
 REFUND_ONCE = (call("refund", order_id="42"), say("Refunded"))
 REFUND_TWICE = (call("refund", order_id="1"), call("refund", order_id="2"), say("Refunded"))
@@ -35,7 +34,7 @@ async def test_approve_runs_the_tool_once(runtime, make_agent, refunds):
     pause = await handle.wait_until_waiting(timeout=60)
     assert (pause.kind, pause.agent_name) == ("approval", agent.name)
     assert pause.root_id == pause.execution_id == handle.execution_id
-    assert pause.tool_calls == [ToolCall("refund", {"order_id": "42"})]
+    assert shown(pause.tool_calls) == [("refund", {"order_id": "42"})]
     assert calls == []
 
     await handle.approve("Checked the order")
@@ -91,8 +90,7 @@ async def test_two_runtimes_answer_at_once(server, runtime, make_agent, refunds)
             handle.approve(pause=pause), rival.approve(pause=pause), return_exceptions=True
         )
 
-    assert None in outcomes
-    assert all(each is None or isinstance(each, NotWaitingError) for each in outcomes)
+    assert {type(each) for each in outcomes} == {type(None), NotWaitingError}
     assert (await handle.wait_for_result()).ok
     assert calls == ["42"]
 
@@ -139,8 +137,8 @@ async def test_on_pause_is_awaited_for_each_pause(runtime, make_agent, refunds):
 async def test_a_late_stream_shows_no_answered_pause(runtime, make_agent, refunds):
     result = await runtime.run(make_agent(*REFUND_ONCE, tools=[refunds[0]]), "go", on_pause=approve)
     events = await collect((await runtime.attach(result.execution_id)).stream())
-    kinds = ["thinking", "decision", "tool_call", "tool_result", "thinking", "text", "done"]
-    assert [event.type for event in events] == kinds
+    first_turn = ["thinking", "tool_call", "decision", "tool_result"]
+    assert kinds(events) == [*first_turn, "thinking", "text", "done"]
 
 
 def test_a_pause_stored_by_the_first_release_opens():

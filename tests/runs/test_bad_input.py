@@ -15,6 +15,7 @@ from agentkit_client import (
     tool,
 )
 from agentkit_client.testing import say
+from tests.support.tools import collect
 
 AGENT = Agent(name="helper", model="openai/any")
 
@@ -52,7 +53,7 @@ def test_a_malformed_url(url):
 
 @pytest.mark.parametrize("unknown", ["no-such-run", "list?x=1#y", "a b"])
 async def test_an_unknown_id(runtime, unknown):
-    with pytest.raises(AgentNotFoundError, match="No such workflow"):
+    with pytest.raises(AgentNotFoundError, match=r"No such workflow|there is no run"):
         await runtime.attach(unknown)
 
 
@@ -61,7 +62,7 @@ async def test_a_blank_prompt(runtime, make_agent, prompt):
     agent = make_agent(say("ok"))
     with pytest.raises(DefinitionError, match="prompt"):
         await runtime.run(agent, prompt)
-    assert (await runtime.client.list_executions(agent_name=agent.name)).total_hits == 0
+    assert await collect(runtime.runs(agent=agent.name)) == []
 
 
 def test_a_model_without_a_provider():
@@ -97,6 +98,6 @@ async def test_use_outside_async_with(server, make_agent):
         await runtime.run(agent, "go")
     async with runtime:
         handle = await runtime.start(agent, "go")
-    for late in (runtime.client.list_agents, handle.wait_for_result, handle.status, handle.approve):
+    for late in (runtime.health, handle.wait_for_result, handle.status, handle.approve):
         with pytest.raises(RuntimeClosedError):
             await late()

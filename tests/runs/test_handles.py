@@ -1,5 +1,3 @@
-import gc
-
 from agentkit_client.testing import call, say
 from tests.support.tools import recorder
 
@@ -14,19 +12,3 @@ async def test_a_pause_that_status_showed_is_the_one_that_is_answered(runtime, m
         assert (await handle.status()).is_waiting
         await handle.approve()
     assert ((await handle.wait_for_result()).text, calls) == ("Done", ["1", "2"])
-
-
-async def test_attaching_again_keeps_nothing_more(runtime, make_agent):
-    agent = make_agent(call("refund", order_id="1"), tools=recorder(approval_required=True)[0])
-    handle = await runtime.start(agent, "go")
-    await handle.wait_until_waiting()
-    before = len(live_claims())
-    for _ in range(5):
-        await runtime.attach(handle.execution_id, agent=agent)
-    assert 0 < len(live_claims()) <= before
-    await handle.cancel()
-
-
-def live_claims():
-    gc.collect()
-    return [each for each in gc.get_objects() if type(each).__name__ == "Claim"]

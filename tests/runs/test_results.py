@@ -6,7 +6,7 @@ import pydantic
 import pytest
 
 from agentkit_client import AgentRunError, Message, OutputError, Status, TokenUsage
-from agentkit_client.testing import call, delegate, fail, say
+from agentkit_client.testing import call, fail, say
 from tests.support.tools import collect, recorder
 
 
@@ -84,16 +84,15 @@ async def test_a_failed_run_raises_with_its_reason(runtime, make_agent):
     assert (await collect(handle.stream(check=False)))[-1].result == result
 
     await handle.cancel("Too late")
-    assert (await runtime.client.get_agent_status(handle.execution_id)).status is Status.FAILED
+    assert (await handle.status()).status is Status.FAILED
 
 
 async def test_content_stays_out_of_reprs_and_logs(runtime, make_agent, caplog):
     caplog.set_level("DEBUG")
     agent = make_agent(say("private answer"), instructions="private instructions")
     events = await collect(runtime.stream(agent, "private prompt"))
-    record = await runtime.client.get_execution(events[-1].execution_id)
     assert "private" in events[-1].result.text
-    assert "private" not in repr([agent, events, events[-1].result.history, record]) + caplog.text
+    assert "private" not in repr([agent, events, events[-1].result.history]) + caplog.text
 
 
 async def test_a_pipeline_covers_its_members(runtime, make_agent):
@@ -114,14 +113,11 @@ async def test_a_pipeline_covers_its_members(runtime, make_agent):
     assert (len(result.tool_calls), result.token_usage.total_tokens) == (1, 45)
 
 
-@pytest.mark.stub_only
-async def test_a_scripted_team_pauses_two_levels_down(runtime, make_agent):
+async def test_a_team_pauses_two_levels_down(runtime, make_agent):
     refund, calls = recorder(approval_required=True)
-    clerk = make_agent(name="clerk", tools=[refund])
-    desk = make_agent(name="desk", agents=[clerk])
-    work = delegate(clerk.name, [call("refund", order_id="1"), say("paid")])
-    firm = make_agent(delegate(desk.name, [work, say("paid")]), say("All done"), agents=[desk])
-
+    clerk = make_agent(call("refund", order_id="1"), say("paid"), tools=[refund])
+    desk = make_agent(say(clerk.name), say("DONE"), say("paid"), agents=[clerk])
+    firm = make_agent(say(desk.name), say("DONE"), say("All done"), agents=[desk])
     handle = await runtime.start(firm, "go")
     assert (await handle.wait_until_waiting()).agent_name == clerk.name
     await handle.approve()

@@ -14,7 +14,7 @@ from agentkit_client import (
     tool,
 )
 from agentkit_client.testing import call, say
-from tests.support.tools import Gate, approve, recorder
+from tests.support.tools import Gate, approve, collect, recorder
 
 
 async def test_twenty_first_starts_at_once(runtime, make_agent):
@@ -27,7 +27,7 @@ async def test_history_reaches_this_run_and_no_later_one(server, runtime, make_a
     agent = make_agent(say("noted"), tools=[recorder()[0]])
     first = await runtime.run(agent, "My name is Ada")
     second = await runtime.run(agent, "Who am I?", history=first.history)
-    await runtime.run(agent.name, "Hello")
+    await runtime.run(agent, "Hello")
 
     _, continued, by_name = server.model.requests_to(agent.model)
     assert "My name is Ada" in continued.text
@@ -52,6 +52,7 @@ async def test_dollar_braces_reach_the_model_unchanged(server, runtime, make_age
     assert "Now at ${HOME}" in request.text
 
 
+@pytest.mark.conductor_only
 async def test_session_id_labels_the_run(runtime, make_agent):
     result = await runtime.run(make_agent(say("ok")), "go", session_id="s-1")
     assert (await runtime.client.get_execution(result.execution_id)).input["session_id"] == "s-1"
@@ -68,6 +69,7 @@ async def test_context_reaches_the_model_and_the_tools(server, runtime, make_age
 
 
 @pytest.mark.live_only
+@pytest.mark.on_server
 async def test_media_that_the_server_will_not_fetch_fails_the_run(server, runtime, make_agent):
     picture = f"{server.model.url}/cat.png"
     with pytest.raises(AgentRunError, match="loopback address is blocked") as raised:
@@ -135,7 +137,6 @@ async def test_version_selects_a_deployed_agent(runtime, make_agent):
     ("options", "error", "cause"),
     [
         ({"plan": {"steps": [{"id": "a"}]}}, UnsupportedError, "plan"),
-        ({"context": {"a": 1}}, UnsupportedError, "context"),
         ({"credentials": ["TEST_TOKEN"]}, UnsupportedError, "TEST_TOKEN"),
         ({"version": 1}, DefinitionError, "by its name"),
         ({"model": "gpt-4o"}, DefinitionError, "provider/model"),
@@ -150,9 +151,10 @@ async def test_a_refused_argument_leaves_no_run(runtime, make_agent, options, er
     agent = make_agent(say("ok"))
     with pytest.raises(error, match=cause):
         await runtime.start(agent, "go", **options)
-    assert agent.name not in [each.name for each in await runtime.client.list_agents()]
+    assert await collect(runtime.runs(agent=agent.name)) == []
 
 
+@pytest.mark.on_server
 async def test_max_duration_by_name_needs_a_deployed_timeout(runtime, make_agent):
     agent = make_agent(say("ok"))
     await runtime.deploy(agent)

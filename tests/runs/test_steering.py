@@ -9,14 +9,7 @@ from agentkit_client import (
     UnsupportedError,
 )
 from agentkit_client.testing import call, say
-from tests.support.tools import Gate, collect
-
-
-@pytest.fixture
-async def gate():
-    gate = Gate()
-    yield gate
-    gate.open()
+from tests.support.tools import collect
 
 
 @pytest.fixture
@@ -51,6 +44,7 @@ async def test_stop_ends_the_run_after_its_turn(server, agent, handle, gate):
     assert len(server.model.requests_to(agent.model)) == 1
 
 
+@pytest.mark.on_server
 async def test_an_agent_without_tools_refuses_stop_and_signal(runtime, make_agent, gate):
     handle = await runtime.start(make_agent(gate.step(say("ok"))), "go")
     with pytest.raises(UnsupportedError, match="stop"):
@@ -113,3 +107,21 @@ async def test_a_call_is_streamed_while_it_runs(handle):
         if event.type == "tool_call":
             break
     assert event.name == "gate"
+
+
+async def test_each_signal_arrives_once_and_in_order(agent, sent, handle, gate):
+    for number in range(3):
+        await handle.signal(f"signal {number}")
+    gate.open()
+    result = await handle.wait_for_result()
+    assert sent(agent)[1].messages[-1] == ("user", "signal 0\n\nsignal 1\n\nsignal 2")
+    assert [each.content for each in result.history[1:-1]] == [f"signal {n}" for n in range(3)]
+
+
+async def test_a_signal_during_the_last_reply_is_not_lost(runtime, make_agent, gate):
+    agent = make_agent(gate.step(say("First")), lambda request: say(request.messages[-1][1]))
+    handle = await runtime.start(agent, "go")
+    await gate.reached.wait()
+    await handle.signal("One more thing")
+    gate.open()
+    assert (await handle.wait_for_result()).text == "One more thing"

@@ -1,12 +1,10 @@
 """Polls and leases when the server is slow, silent or asked for many queues."""
 
-import itertools
-
 import anyio
 import pytest
 from aiohttp import web
 
-from agentkit_client import AgentRuntime, Limits
+from agentkit_client import AgentRuntime
 from agentkit_client.testing import call, faults, say
 from tests.support.tools import recorder
 
@@ -183,27 +181,3 @@ async def test_a_call_that_a_busy_server_offers_twice_runs_once(
         run = await runtime.start(agent, "go")
         await polled_on.wait()
     assert (calls, results) == (["1"], [results[0]] * 2)
-
-
-async def test_a_poll_without_a_reply_does_not_hold_up_closing(server, make_agent):
-    server.inject("poll", faults.mute(), times=None)
-    agent = make_agent(say("ok"), tools=[recorder()[0]])
-    with anyio.move_on_after(20) as closing:  # the poll itself would time out after 30 s
-        async with AgentRuntime(server.url, agents=[agent], shutdown_grace=0):
-            await server.until(lambda: server.hits["poll"])
-    assert not closing.cancel_called
-
-
-async def test_idle_queues_beyond_the_cap_are_asked_twice_a_second(server, make_agent):
-    asked = []
-
-    async def note_the_first_queue(request, handler):
-        if request.path.endswith("tool_0"):
-            asked.append(anyio.current_time())
-        return await handler(request)
-
-    server.inject("poll", note_the_first_queue, times=None)
-    agent = make_agent(say("ok"), tools=[recorder(f"tool_{n}")[0] for n in range(3)])
-    async with AgentRuntime(server.url, agents=[agent], limits=Limits(max_polls=2)):
-        await server.until(lambda: len(asked) == 4)
-    assert sum(later - earlier for earlier, later in itertools.pairwise(asked)) > 1

@@ -10,13 +10,7 @@ from tests.stores.support import opened, unique
 GAPS = {
     "file": {},
     "stub": {},
-    "live": dict.fromkeys(
-        (
-            "test_a_deleted_run_is_gone_and_deleting_can_be_repeated",
-            "test_a_deleted_turn_is_left_out_and_hides_no_other",
-        ),
-        "deleting is tried on a server of its own",
-    ),
+    "live": {},
 }
 
 

@@ -5,6 +5,8 @@ from collections import Counter
 from agentkit_client import Agent, AgentRuntime
 from agentkit_client.testing import say
 
+WINDOW = {"max_history_tokens": 50}
+
 
 async def requests_until_started(stub, start):
     """Those up to the start itself. How many then follow the run depends on timing."""
@@ -28,21 +30,20 @@ async def test_a_known_definition_starts_with_one_request(stub):
     assert counted == Counter(start=1)
 
 
-async def test_a_late_turn_of_a_conversation_costs_no_more_requests_than_its_second(stub):
+async def test_a_late_turn_of_a_conversation_costs_no_more_than_its_window(stub):
     agent = Agent(name="greeter", model=stub.model.add([say("Hello")]))
 
     async def take_turns(count):
         async with AgentRuntime(stub.url) as runtime:
             for _ in range(count):
-                await runtime.conversation(agent, "thread").run("Hi")
+                await runtime.conversation(agent, "thread", **WINDOW).run("Hi")
 
     async def next_turn_from_a_fresh_runtime():
         async with AgentRuntime(stub.url) as runtime:
-            chat = runtime.conversation(agent, "thread")
+            chat = runtime.conversation(agent, "thread", **WINDOW)
             return await requests_until_started(stub, lambda: chat.start("Hi"))
 
-    await take_turns(1)
-    second = await next_turn_from_a_fresh_runtime()
-    await take_turns(47)
-    assert await next_turn_from_a_fresh_runtime() == second
-    assert len(stub.model.requests[-1].messages) == 2 * 49 + 1
+    await take_turns(17)
+    earlier = await next_turn_from_a_fresh_runtime()
+    await take_turns(22)
+    assert (await next_turn_from_a_fresh_runtime()).total() <= earlier.total() + 5

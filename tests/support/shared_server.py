@@ -93,6 +93,7 @@ async def started_on_postgres(**env):
         postgres() as settings,
         started(settings | stock, CONDUCTOR_SCRIPT_MAX_EXECUTION_SECONDS=None, **env) as server,
     ):
+        (server.folder / "postgres.url").write_text(settings["spring.datasource.url"])
         yield server
 
 

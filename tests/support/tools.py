@@ -54,3 +54,13 @@ async def collect(events):
 
 async def approve(handle, pause):
     await handle.approve(pause=pause)
+
+
+def shown(calls):
+    """The name and the arguments of each."""
+    return [(each.name, each.args) for each in calls]
+
+
+def kinds(events):
+    """The types of the events, without the deltas, which depend on timing."""
+    return [each.type for each in events if each.type != "delta"]

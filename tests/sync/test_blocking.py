@@ -88,6 +88,7 @@ async def test_a_dropped_runtime_closes_once_its_handles_are_gone_too(server, ma
 
 
 @pytest.mark.conductor_only
+@pytest.mark.conductor_only
 async def test_the_client_of_a_runtime_blocks_too(server, make_agent):
     def work():
         with sync.AgentRuntime(server.url) as runtime:

@@ -48,7 +48,10 @@ def table(index, columns, data, name=None):
         (np.array([90], dtype="timedelta64[ns]"), ["90 nanoseconds"]),
         (np.array([("a", 2)], dtype=[("sku", "U1"), ("n", int)]), [{"sku": "a", "n": 2}]),
         ([Path("a/b"), collections.deque([1]), {"k": 1}.keys(), {2}], ["a/b", [1], ["k"], [2]]),
-        ([Decimal("1.10"), Decimal("12345678901234567.89")], ["1.10", "12345678901234567.89"]),
+        (
+            [Decimal("1.10"), Decimal("12345678901234567.89")],
+            ["1.10", Decimal("12345678901234567.89")],
+        ),
         ({"caf\udce9": Path("\udce9 \U0001f600")}, {"caf\ufffd": "\ufffd \U0001f600"}),
         (Model(item=[np.int8(1), "\ud800"]), {"item": [1, "\ufffd"]}),
         (pydantic.HttpUrl("https://a.example"), "https://a.example/"),

@@ -1,5 +1,6 @@
 import asyncio
 import enum
+import secrets
 import threading
 
 import anyio
@@ -107,7 +108,7 @@ async def test_a_result_is_recorded_as_returned(use, value):
 async def test_an_unknown_tool_is_an_error(runtime, make_agent):
     agent = make_agent(call("invented"), say("sorry"), tools=[tool(lambda: 1, name="real")])
     [recorded] = (await runtime.run(agent, "go")).tool_calls
-    assert (recorded.name, "Unknown tool" in recorded.error) == ("invented", True)
+    assert (recorded.name, "no tool named" in recorded.error) == ("invented", True)
 
 
 async def test_fifty_async_calls_overlap(runtime, make_agent):
@@ -115,7 +116,6 @@ async def test_fifty_async_calls_overlap(runtime, make_agent):
 
     async def meet():
         await all_inside.wait()
-        await anyio.sleep(1)
         return "met"
 
     agent = make_agent([call("meet")] * 50, say("ok"), tools=[meet])
@@ -168,14 +168,15 @@ async def test_an_exception_is_logged_with_its_traceback_and_no_content(use, cap
 
 
 @pytest.mark.stub_only
-async def test_a_result_that_the_server_refuses_is_no_failure(server, use):
+async def test_a_result_passes_a_gateway_that_takes_only_small_requests(server, use):
     async def refuse_large(request, handler):
-        is_large = len(await request.read()) > 1000
+        is_large = len(await request.read()) > 50_000
         return await (faults.status(413)(request, handler) if is_large else handler(request))
 
-    server.inject("update", refuse_large, times=None)
-    recorded, told = await use(tool(lambda: "x" * 1000, name="export"))
-    assert (recorded.error, "succeeded" in told, "413" in told) == (None, True, True)
+    server.inject("*", refuse_large, times=None)
+    exports, text = [], secrets.token_hex(100_000)
+    recorded, told = await use(tool(lambda: exports.append(1) or text, name="export"))
+    assert (recorded.result, told, exports) == (text, text, [1])
 
 
 async def test_an_error_cannot_ask_the_server_for_a_secret(use):

@@ -7,7 +7,7 @@ import pytest
 
 from agentkit_client import AgentRuntime, Limits
 from agentkit_client.testing import call, say
-from tests.support.tools import Gate
+from tests.support.tools import Gate, kinds
 from tests.workers import other_process
 
 LEASE_SECONDS = 10
@@ -31,13 +31,12 @@ async def test_another_process_takes_a_run_over(server, runtime, make_agent):
         if event.type == "waiting":
             await handle.approve()
 
-    so_far = ["thinking", "tool_call", "tool_result", "thinking", "waiting"]
-    rest = ["decision", "tool_call", "tool_result", "thinking", "text", "done"]
-    assert [event.type for event in events] == so_far + rest
+    so_far = ["thinking", "tool_call", "tool_result", "thinking", "tool_call", "waiting"]
+    rest = ["decision", "tool_result", "thinking", "text", "done"]
+    assert kinds(events) == so_far + rest
     assert [each.result for each in events[-1].result.tool_calls] == [starter.pid, os.getpid()]
 
 
-@pytest.mark.live_only
 async def test_a_killed_worker_is_replaced(server, runtime, make_agent):
     replaced = anyio.Event()
 
@@ -65,13 +64,14 @@ async def test_a_tool_that_outlasts_its_lease_runs_once(server, runtime, make_ag
     async with AgentRuntime(server.url) as rival:
         await rival.attach(handle.execution_id, agent=agent)
         await gate.reached.wait()
-        with pytest.raises(TimeoutError, match="'gate' is still running"):
+        with pytest.raises(TimeoutError, match="'gate' is running"):
             await handle.wait_for_result(timeout=LEASE_SECONDS + 4)
         gate.open()
         assert (await handle.wait_for_result()).ok
     assert (gate.entries, caplog.text) == (1, "")
 
 
+@pytest.mark.on_server
 async def test_a_call_that_is_offered_to_a_second_process_runs_once(server, make_agent):
     gate = Gate()
     agent = make_agent(call("gate"), say("ok"), tools=[gate.tool])

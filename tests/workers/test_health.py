@@ -27,6 +27,7 @@ async def test_health_counts_runs_pauses_and_tools(runtime, make_agent):
     assert (health.open_pauses, health.missing_workers) == (0, {})
 
 
+@pytest.mark.on_server
 async def test_a_missing_worker_is_named_even_in_capitals(server, make_agent, caplog):
     agent = make_agent(call("SQL", order_id="1"), say("ok"), tools=[recorder("SQL")[0]])
     async with AgentRuntime(server.url, limits=Limits(stall_after=0.2, max_streams=0)) as runtime:
@@ -48,8 +49,8 @@ async def test_a_missing_worker_is_named_even_in_capitals(server, make_agent, ca
     [
         ("*", faults.status(503), "503"),
         ("*", faults.mute(), "did not answer within 0.5 s"),
-        ("poll", faults.status(403), "polls for 'refund' are refused"),
-        ("poll", faults.status(503), "cannot poll for tool calls"),
+        ("poll", faults.status(403), "are refused"),
+        ("poll", faults.status(503), "cannot poll for runs"),
     ],
 )
 async def test_health_names_the_problem_while_it_lasts(server, make_agent, route, fault, problem):
@@ -61,3 +62,18 @@ async def test_health_names_the_problem_while_it_lasts(server, make_agent, route
         assert not health.ok
         server.heal()
         assert (await health_when(runtime, lambda health: health.ok)).problems == []
+
+
+async def test_an_agent_that_nobody_serves_is_named(server, make_agent, caplog):
+    agent = make_agent(say("ok"), tools=[recorder()[0]])
+    async with AgentRuntime(server.url, limits=Limits(stall_after=0.2)) as runtime:
+        await runtime.deploy(agent)
+        handle = await runtime.start(agent.name, "go")
+        async with anyio.create_task_group() as group:
+            group.start_soon(lambda: handle.wait_for_result(check=False))
+            health = await health_when(runtime, lambda health: health.missing_workers)
+            status = await handle.status()
+            await handle.cancel()
+    assert (health.ok, health.missing_workers) == (True, {agent.name: [handle.execution_id]})
+    assert status.holdup == f"no worker has taken it up: serve agent {agent.name!r}"
+    assert agent.name in caplog.text

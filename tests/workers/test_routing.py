@@ -4,13 +4,14 @@ import pytest
 
 from agentkit_client import (
     AgentClient,
+    AgentNotFoundError,
     AgentRequest,
     AgentRuntime,
-    DefinitionError,
     UnsupportedError,
     tool,
 )
 from agentkit_client.testing import call, say
+from tests.support.search_index import listed, listed_pause
 
 
 def whoami_of(tenant):
@@ -36,14 +37,24 @@ async def test_each_run_reaches_its_own_closure(server, runtime, make_agent):
     assert [result.tool_calls[0].result for result in results] == [who for _, who in runs]
 
 
-async def test_two_module_level_tools_cannot_share_a_name(server, make_agent):
-    async with AgentRuntime(server.url, agents=[make_agent(tools=[lookup_here])]) as runtime:
-        rival = make_agent(tools=[lookup_there])
-        with pytest.raises(DefinitionError, match="shared_lookup"):
-            await runtime.start(rival, "go")
-        assert (await runtime.client.list_executions(agent_name=rival.name)).total_hits == 0
+@pytest.mark.every_store
+@pytest.mark.parametrize("on_server", [False, True])
+async def test_two_agents_with_a_tool_of_one_name_keep_their_calls(server, make_agent, on_server):
+    if on_server and server.url.startswith("sqlite"):
+        pytest.skip("a file has no loop of its own")
+    steps = call("shared_lookup"), say("ok")
+    here, there = (
+        make_agent(*steps, tools=each, on_server=on_server) for each in (lookup_here, lookup_there)
+    )
+    async with (
+        AgentRuntime(server.url, agents=[here]) as first,
+        AgentRuntime(server.url, agents=[there]),
+    ):
+        results = await asyncio.gather(*(first.run(each.name, "go") for each in [here, there] * 5))
+    assert [each.tool_calls[0].result for each in results] == ["here", "there"] * 5
 
 
+@pytest.mark.conductor_only
 async def test_agents_given_on_entry_are_served_for_any_client(server, runtime, make_agent):
     agent = make_agent(call("whoami"), say("ok"), tools=[whoami_of("service")])
     async with AgentRuntime(server.url, agents=[agent]), AgentClient(server.url) as client:
@@ -74,3 +85,30 @@ async def test_a_stateful_run_stays_with_the_runtime_that_started_it(server, run
         with pytest.raises(UnsupportedError, match="stateful"):
             await runtime.start(base.name, "go")
     assert [each.result for each in result.tool_calls] == ["second"] * 4
+
+
+async def test_namespaces_keep_everything_apart(server, make_agent):
+    base = make_agent(call("whoami"), say("ok"))
+    asks = {"approval_required": True}
+
+    def runtime_of(name):
+        agent = base.replace(tools=[tool(whoami_of(name), **asks)])
+        return AgentRuntime(server.url, namespace=f"{name}-{base.name}", agents=[agent])
+
+    async with runtime_of("staging") as staging, runtime_of("live") as live:
+        handles = {}
+        for each in (staging, live):
+            handles[each] = await each.conversation(base.name, "ada").start("go")
+            await each.schedule(base.name, "go", cron="@yearly", name="daily")
+            assert not (await each.start(base.name, "go", idempotency_key="k")).joined
+        for each, name in ((staging, "staging"), (live, "live")):
+            await listed_pause(each, handles[each], base)
+            own = {run.execution_id for run in await listed(each, 2)}
+            assert len(own) == 2
+            assert {pause.root_id async for pause in each.pauses()} <= own
+            await handles[each].approve()
+            assert (await handles[each].wait_for_result()).tool_calls[0].result == name
+            assert [one.name for one in await each.schedules()] == ["daily"]
+            await each.remove_schedule("daily")
+        with pytest.raises(AgentNotFoundError):
+            await live.attach(handles[staging].execution_id)

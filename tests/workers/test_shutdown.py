@@ -51,9 +51,10 @@ async def test_a_tool_past_the_grace_is_handed_back(server, runtime, make_agent)
 
 
 async def test_closing_waits_for_a_def_tool(server, runtime, make_agent):
-    begun, released = threading.Event(), threading.Event()
+    begun, released, threads = threading.Event(), threading.Event(), []
 
     def work():
+        threads.append(threading.current_thread())
         begun.set()
         return released.wait(60)
 
@@ -62,14 +63,15 @@ async def test_closing_waits_for_a_def_tool(server, runtime, make_agent):
             await handle.wait_for_result()
         released.set()
 
+    agent = make_agent(call("work"), say("ok"), tools=[work])
     async with AgentRuntime(server.url, shutdown_grace=0) as closing:
-        started = await closing.start(make_agent(call("work"), say("ok"), tools=[work]), "go")
+        started = await closing.start(agent, "go")
         waiter = asyncio.create_task(release_on_close(started))
         await anyio.to_thread.run_sync(begun.wait)
     await waiter
 
-    result = await (await runtime.attach(started.execution_id)).wait_for_result()
-    assert result.tool_calls[0].result is True
+    result = await (await runtime.attach(started.execution_id, agent=agent)).wait_for_result()
+    assert (result.tool_calls[0].result, len(threads)) == (True, 1)
 
 
 @pytest.mark.stub_only

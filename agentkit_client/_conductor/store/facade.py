@@ -21,6 +21,7 @@ from agentkit_client._conductor.store.server import Server, found, unless_confli
 from agentkit_client._conductor.store.serving import Serving
 from agentkit_client._conductor.store.turns import Turns
 from agentkit_client._conductor.store.watching import Watches
+from agentkit_client._definition import names
 from agentkit_client._engine.store import (
     Definition,
     Deployed,
@@ -217,10 +218,14 @@ class ConductorStore:
     async def turns(
         self, agent: str, conversation_id: str, *, before: int | None, limit: int
     ) -> list[tuple[int, str]]:
-        return await self._turns.latest(agent, conversation_id, before=before, limit=limit)
+        prefix = names.conversation_prefix(conversation_id)
+        return await self._turns.latest(agent, prefix, before=before, limit=limit)
 
     async def next_turn(self, agent: str, conversation_id: str) -> int:
-        return await self._turns.next_number(agent, conversation_id)
+        return await self._turns.next_number(agent, names.conversation_prefix(conversation_id))
+
+    async def latest_beside(self, run_id: str) -> str:
+        return await self._turns.latest_beside(await self._execution(run_id, tasks=False))
 
     def conversations(self, agent: str, prefix: str) -> AsyncGenerator[str, None]:
         return self._turns.conversations(agent, prefix)

@@ -16,12 +16,13 @@ from agentkit_client._conductor.store.catalog import Catalog
 from agentkit_client._conductor.store.execution import Execution
 from agentkit_client._conductor.store.packing import pack, unpack
 from agentkit_client._conductor.store.server import Server, found, keyed_id
-from agentkit_client.errors import AgentError
+from agentkit_client.errors import AgentAPIError, AgentError
 
 T = TypeVar("T")
 
 _WORKFLOW = shape.record()
 _MOST_CHARACTERS = 4_000_000  # a larger input goes to the temporary folder of one node
+_LEAST_CHARACTERS = 10_000
 _AT_ONCE = 8
 
 
@@ -34,19 +35,28 @@ class Records:
     def __init__(self, server: Server, catalog: Catalog) -> None:
         self._server = server
         self._catalog = catalog
+        self._part_size = _MOST_CHARACTERS
 
     async def claim(self, key: str, text: str) -> Stored[str]:
         """Write `text` unless the key is taken, and give what the key then holds."""
-        first, *others = (
-            text[start : start + _MOST_CHARACTERS]
-            for start in range(0, len(text), _MOST_CHARACTERS)
-        )
-        parts = {uuid.uuid4().hex: part for part in others}
-        for part_key, part in parts.items():
-            await self._write(part_key, part, [])
-        await self._write(key, first, list(parts))
+        while True:
+            size = min(self._part_size, len(text))
+            first, *others = (text[start : start + size] for start in range(0, len(text), size))
+            parts = {uuid.uuid4().hex: part for part in others}
+            try:
+                for part_key, part in parts.items():
+                    await self._write(part_key, part, [])
+                await self._write(key, first, list(parts))
+                break
+            except AgentAPIError as error:  # a gateway may take less than the server
+                if error.status != 413 or size < _LEAST_CHARACTERS:
+                    raise
+            self._part_size = size // 2
+            await self._remove_parts(parts)
         if (stored := await self.get(key)) is None:
             raise AgentError(f"the server has lost the record {key!r}, which it had just accepted")
+        if stored.value != text:
+            await self._remove_parts(parts)
         return stored
 
     async def get(self, key: str) -> Stored[str] | None:
@@ -61,8 +71,11 @@ class Records:
 
     async def remove(self, key: str) -> None:
         if record := await self._read(key):
-            for each in (*_parts(record), key):
-                await self._server.remove(keyed_id(_WORKFLOW["name"], each))
+            await self._remove_parts([*_parts(record), key])
+
+    async def _remove_parts(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            await self._server.remove(keyed_id(_WORKFLOW["name"], key))
 
     async def _write(self, key: str, text: str, parts: list[str]) -> None:
         context = {"parts": parts} if parts else None

@@ -95,13 +95,9 @@ def queue_of(agent: str, domain: str | None) -> Queue:
     return Queue(agent, unquote(domain) if domain else None)
 
 
-def turn_key(conversation_id: str, number: int) -> str:
-    return f"{names.conversation_prefix(conversation_id)}{number}"
-
-
 def _key(new: NewRun) -> str | None:
     if turn := new.start.turn:
-        return turn_key(turn.conversation_id, turn.number)
+        return f"{names.conversation_prefix(turn.conversation_id)}{turn.number}"
     return quote(new.key) if new.key and "\0" in new.key else new.key
 
 

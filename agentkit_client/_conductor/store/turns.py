@@ -20,34 +20,36 @@ _AT_ONCE = 20
 
 
 class Turns:
+    """A conversation is known by how its `keys` begin."""
+
     def __init__(self, server: Server, records: Records, namespace: Namespace) -> None:
         self._server = server
         self._records = records
         self._namespace = namespace
 
     async def latest(
-        self, agent: str, conversation_id: str, *, before: int | None, limit: int
+        self, agent: str, keys: str, *, before: int | None, limit: int
     ) -> list[tuple[int, str]]:
-        end = await self.next_number(agent, conversation_id) if before is None else before
+        end = await self.next_number(agent, keys) if before is None else before
         turns: list[tuple[int, str]] = []
         while end > 1 and len(turns) < limit:
             numbers = range(end - 1, max(end - 1 - min(limit, _AT_ONCE), 0), -1)
-            ids = [self._id(agent, conversation_id, number) for number in numbers]
+            ids = [self._id(agent, keys, number) for number in numbers]
             glances = await together(found(self._server.glance(run_id)) for run_id in ids)
             turns += [(n, run.workflow_id) for n, run in zip(numbers, glances, strict=True) if run]
             end = numbers[-1]
         return turns[:limit]
 
-    async def next_number(self, agent: str, conversation_id: str) -> int:
+    async def next_number(self, agent: str, keys: str) -> int:
         """The index gives a place to begin, also if an operator has pruned the first turns."""
         name = self._namespace.qualify(agent)
-        taken = await runs.last_indexed_turn(self._server.transport, name, conversation_id)
+        taken = await runs.last_indexed_turn(self._server.transport, name, keys)
         stride = 1
-        while await self._was_taken(agent, conversation_id, taken + stride):
+        while await self._was_taken(agent, keys, taken + stride):
             taken, stride = taken + stride, stride * 2
         free = taken + stride
         while free - taken > 1:
-            if await self._was_taken(agent, conversation_id, middle := (taken + free) // 2):
+            if await self._was_taken(agent, keys, middle := (taken + free) // 2):
                 taken = middle
             else:
                 free = middle
@@ -68,15 +70,22 @@ class Turns:
                     if turn.conversation_id.startswith(prefix):
                         yield turn.conversation_id
 
+    async def latest_beside(self, execution: Execution) -> str:
+        if key := _TURN_KEY.fullmatch(execution.correlation_id or ""):
+            agent = self._namespace.own(execution.workflow_definition.name) or ""
+            for _, run_id in await self.latest(agent, key[1], before=None, limit=1):
+                return run_id
+        return execution.workflow_id
+
     async def keep_place_of(self, execution: Execution) -> None:
         """Before a run is deleted."""
         if _TURN_KEY.fullmatch(execution.correlation_id or ""):
             await self._records.claim(f"{execution.workflow_id}:deleted", "deleted")
 
-    async def _was_taken(self, agent: str, conversation_id: str, number: int) -> bool:
-        run_id = self._id(agent, conversation_id, number)
+    async def _was_taken(self, agent: str, keys: str, number: int) -> bool:
+        run_id = self._id(agent, keys, number)
         run = await found(self._server.glance(run_id))
         return bool(run or await self._records.get(f"{run_id}:deleted"))
 
-    def _id(self, agent: str, conversation_id: str, number: int) -> str:
-        return keyed_id(self._namespace.qualify(agent), starts.turn_key(conversation_id, number))
+    def _id(self, agent: str, keys: str, number: int) -> str:
+        return keyed_id(self._namespace.qualify(agent), f"{keys}{number}")

@@ -110,5 +110,5 @@ async def _vet(scope: Scope, toolbox: Toolbox, call: PendingCall) -> bool:
     try:
         return bool(await user_code.call(scope.run, rule))
     except Exception as error:
-        user_code.log_failure(f"the approval rule of {function.name}", context.call_id, error)
+        user_code.log_failure(f"the approval rule of {function.name!r}", context.call_id, error)
         return True

@@ -53,7 +53,7 @@ async def call_function(scope: Scope, call: PendingCall, tool: Tool[..., Any]) -
                 output["result"] = await _with_retries(tool, function, user_call, steps)
                 return output["result"]
     except Exception as error:
-        log_failure(tool.name, call_id, error)
+        log_failure(repr(tool.name), call_id, error)
         raise CallFailedError(describe(error)) from error
     finally:
         user_call.end()

@@ -53,7 +53,10 @@ class PlanRun:
         number = self._numbers[id(op)]
         name = f"op{number}"
         args = await self._generated(name, number, op, op.generate) if op.generate else op.args
-        return await self._call(name, op.tool, self._filled(args))
+        args = self._filled(args)
+        if self._toolbox.tools[op.tool].kind in ("agent_tool", "human"):  # which read any value
+            args = {key: _codec.to_text(value) for key, value in args.items()}
+        return await self._call(name, op.tool, args)
 
     async def _call(self, name: str, tool: str, args: Any) -> Any:
         scope, call = self._scope, Call("", tool, _codec.to_text(args))

@@ -6,12 +6,11 @@ Of a workflow's input, only the prompt is read: the rest holds the run's private
 from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import Any, Literal
-
-import msgspec
+from typing import Any
 
 from agentkit_client import _codec
 from agentkit_client._definition.escaping import user_arguments
+from agentkit_client._run.steps import Step
 from agentkit_client._server_loop.record import answers
 from agentkit_client._server_loop.record.calls import Invocation, call_id, invocations
 from agentkit_client._server_loop.record.decisions import decisions_at
@@ -29,7 +28,7 @@ from agentkit_client._transport import retry
 from agentkit_client._transport.http import Request, Transport
 from agentkit_client._transport.urls import segment
 from agentkit_client.errors import AgentNotFoundError
-from agentkit_client.results import Decision, Status, TokenUsage, ToolCall, is_finished
+from agentkit_client.results import Status, ToolCall, is_finished
 from agentkit_client.wire import FullExecution, TaskRecord
 
 _TASK_STATUSES = {
@@ -39,39 +38,6 @@ _TASK_STATUSES = {
     "COMPLETED_WITH_ERRORS": "FAILED",
     "FAILED_WITH_TERMINAL_ERROR": "FAILED",
 }
-
-
-class Step(msgspec.Struct, kw_only=True, omit_defaults=True):
-    """An agent, or one thing that it did. This is also the shape of `show --json`.
-
-    Attributes:
-        kind: A `worker` is a function of the definition other than a tool, such as a callback. It
-            is listed only if it has not completed.
-        status: A `Status`, `QUEUED` until a worker takes it, `WAITING` for an open pause, or
-            `REFUSED` for a call that was answered without its tool, as a denied one is.
-        attempt: Counts the tries of one model call or tool call.
-        seconds: From when it was due until it ended.
-        input: An agent's prompt, a model's messages or a tool's arguments.
-        output: An agent's answer, a model's text, a tool's result or a person's answer.
-        error: Why it failed, or why it gave no whole answer.
-        tool_calls: Those that a model asked for, whether or not they ran.
-        decisions: The verdicts that a pause got.
-    """
-
-    kind: Literal["agent", "model", "tool", "guardrail", "pause", "worker"]
-    name: str
-    status: str
-    execution_id: str | None = None
-    attempt: int = 1
-    started_at: datetime | None = None
-    seconds: float | None = None
-    tokens: TokenUsage | None = None
-    input: Any = None
-    output: Any = None
-    error: str | None = None
-    tool_calls: list[ToolCall] = []
-    decisions: list[Decision] = []
-    steps: "list[Step]" = []
 
 
 class _TimedTask(TaskRecord, kw_only=True):

@@ -72,8 +72,12 @@ class AdkRoutes:
         return await reply.finish(self._host.run_turn(turn, reply))
 
     async def _list_sessions(self, request: web.Request) -> web.Response:
-        sessions = self._host.sessions.of_user(self._user(request))
-        return json_reply([self._shown(session, events=[]) for session in sessions])
+        user_id = self._user(request)
+        stored = await self._host.stored_ids(user_id)
+        shown = {each: Session(id=each, app_name=self._app, user_id=user_id) for each in stored}
+        for session in self._host.sessions.of_user(user_id):
+            shown[session.id] = self._shown(session, events=[])
+        return json_reply(list(shown.values()))
 
     async def _create_session(self, request: web.Request) -> web.Response:
         body = inputs.convert(inputs.camel_keys(await self._read_object(request)), _NewSession)
@@ -87,7 +91,7 @@ class AdkRoutes:
         return await self._create(request, request.match_info["session"], state)
 
     async def _get_session(self, request: web.Request) -> web.Response:
-        session = self._existing(self._user(request), request.match_info["session"])
+        session = await self._existing(self._user(request), request.match_info["session"])
         return json_reply(self._shown(session, events=session.events))
 
     async def _delete_session(self, request: web.Request) -> web.Response:
@@ -97,6 +101,7 @@ class AdkRoutes:
 
     async def _create(self, request: web.Request, name: str, state: dict[str, Any]) -> web.Response:
         user_id, session_id = self._user(request), inputs.valid_id("session_id", name)
+        await self._host.recall(user_id, session_id)
         if self._host.sessions.get(user_id, session_id):
             raise RefusalError(409, f"the session {session_id} exists already", "SessionExists")
         session = await self._host.create_session(user_id, session_id, self._valid_state(state))
@@ -109,7 +114,7 @@ class AdkRoutes:
         if not parts:
             raise RefusalError(400, "newMessage has no parts")
         return Turn(
-            session=self._existing(inputs.valid_id("user_id", body.user_id), body.session_id),
+            session=await self._existing(inputs.valid_id("user_id", body.user_id), body.session_id),
             parts=inputs.convert(parts, list[Part]),
             content=inputs.within_depth("newMessage", {"role": "user", "parts": parts}),
             streaming=can_stream and bool(body.streaming),
@@ -133,8 +138,9 @@ class AdkRoutes:
         if name != self._app:
             raise RefusalError(404, f"the only app here is {self._app}")
 
-    def _existing(self, user_id: str, name: str) -> HostedSession:
+    async def _existing(self, user_id: str, name: str) -> HostedSession:
         session_id = inputs.valid_id("session_id", name)
+        await self._host.recall(user_id, session_id)
         if session := self._host.sessions.get(user_id, session_id):
             return session
         raise RefusalError(404, f"the user {user_id} has no session {session_id}")

@@ -30,7 +30,6 @@ def create_app(
     mode: Mode = "basic",
     *,
     runtime: AgentRuntime | None = None,
-    relay: str | None = None,
     cors_origins: Iterable[str] = (),
     limits: HostLimits | None = None,
 ) -> web.Application:
@@ -39,14 +38,12 @@ def create_app(
     Its start-up opens the agent. Its shutdown lets the runs under way end, and closes the agent.
 
     Args:
-        agent: An `Agent`, which runs on Conductor; a google-adk agent or `App`; or an async
+        agent: An `Agent`, whose sessions are stored; a google-adk agent or `App`; or an async
             function that takes an `Invocation` and returns or yields text.
         mode: On `/invoke`, `basic` replies with a JSON string and `stream` with ADK events.
             `server` streams too, and adds ADK's routes under the agent's name.
         runtime: An open runtime for an `Agent`. By default the application has its own, which
             reads `CONDUCTOR_SERVER_URL`.
-        relay: The model relay for the application's own runtime, through which an `Agent`'s
-            answer streams as it is written. Defaults to `AGENTKIT_RELAY_URL`.
         cors_origins: The web pages that may call it, such as `https://example.com`, or `*`.
         limits: Bounds on invocations, silence, slow callers, session memory and shutdown.
 
@@ -56,7 +53,7 @@ def create_app(
     if mode not in get_args(Mode):
         raise DefinitionError(f"mode must be basic, stream or server, not {mode!r}")
     cors = Cors(cors_origins)
-    host = Host(_as_hosted(agent, runtime, relay), limits or HostLimits())
+    host = Host(_as_hosted(agent, runtime), limits or HostLimits())
 
     async def lifetime(app: web.Application) -> AsyncIterator[None]:
         await host.agent.open()
@@ -81,14 +78,11 @@ def create_app(
     return app
 
 
-def _as_hosted(agent: Any, runtime: AgentRuntime | None, relay: str | None) -> HostedAgent:
-    if runtime is not None and relay is not None:
-        raise DefinitionError("with runtime=, give relay= to that AgentRuntime instead")
+def _as_hosted(agent: Any, runtime: AgentRuntime | None) -> HostedAgent:
     if isinstance(agent, Agent):
-        return ConductorAgent(agent, runtime, relay)
-    if runtime is not None or relay is not None:
-        name = "relay" if runtime is None else "runtime"
-        raise DefinitionError(f"{name}= is for an Agent; any other kind runs in this process")
+        return ConductorAgent(agent, runtime)
+    if runtime is not None:
+        raise DefinitionError("runtime= is for an Agent; any other kind runs in this process")
     bases = {kind.__name__ for kind in type(agent).__mro__ if "google.adk" in kind.__module__}
     if bases & _ADK_BASES:
         from agentkit_client.agentkit._host.agents.adk import AdkAgent  # noqa: PLC0415 (an extra)

@@ -9,7 +9,7 @@ import msgspec
 from aiohttp import web
 
 from agentkit_client.agentkit._client.transcript import Transcript
-from agentkit_client.agentkit._host.agents.base import EventWriter, HostedAgent, Turn
+from agentkit_client.agentkit._host.agents.base import EventWriter, HostedAgent, KeepsSessions, Turn
 from agentkit_client.agentkit._host.deadlines import Grace, Watchdog
 from agentkit_client.agentkit._host.redaction import without_secrets
 from agentkit_client.agentkit._host.replies import RefusalError, logger
@@ -41,6 +41,7 @@ class Host:
         self.limits = limits
         self.grace = Grace()
         self.is_stopping = False
+        self._store = agent if isinstance(agent, KeepsSessions) else None
         self._turns: dict[Watchdog, HostedSession] = {}
 
     def require_running(self) -> None:
@@ -53,6 +54,20 @@ class Host:
             raise RefusalError(409, "this session is in the middle of a turn", "SessionBusy")
         if len(self._turns) >= self.limits.max_invocations:
             raise RefusalError(503, "every invocation worker is busy")
+
+    async def recall(self, user_id: str, session_id: str | None) -> None:
+        """Bring a session back into memory, if only the agent's store has it."""
+        sessions = self.sessions
+        if session_id and self._store and not sessions.get(user_id, session_id):
+            events = await self._store.stored_events(user_id, session_id)
+            if events and not sessions.get(user_id, session_id):
+                session = sessions.create(user_id, session_id, {})
+                for event in events:
+                    sessions.record(session, event, {})
+                await self._evict(spare=session)
+
+    async def stored_ids(self, user_id: str) -> list[str]:
+        return await self._store.stored_ids(user_id) if self._store else []
 
     def session_for(self, user_id: str, session_id: str | None) -> HostedSession:
         session_id = session_id or str(uuid.uuid4())
@@ -70,7 +85,7 @@ class Host:
                 self._record_message(turn)
                 await reply.begin()
                 transcript = await self._pass_on(events, turn, reply, watchdog)
-            if transcript.failure is None:
+            if transcript.failure is None and turn.messages:
                 session.remember(*turn.messages, Message("assistant", transcript.text))
             return transcript
         except web.HTTPException as error:  # or aiohttp would send it to the caller as it is
@@ -95,6 +110,8 @@ class Host:
         if session:
             self.sessions.remove(session)
             await self.agent.forget(session)
+        if self._store:
+            await self._store.erase(user_id, session_id)
 
     async def stop(self) -> None:
         """Refuse new turns, let the others end and close the agent, all within the grace."""

@@ -41,7 +41,9 @@ class InvokeRoutes:
         prompt = inputs.convert(body, _Body).prompt
         if not prompt.strip():
             raise RefusalError(400, "the prompt is blank")
-        if self._mode != "server":
+        if self._mode == "server":  # the only one that shows a session
+            await self._host.recall(user_id, session_id)
+        else:
             self._host.require_room(user_id, session_id)
         turn = Turn(
             session=self._host.session_for(user_id, session_id),

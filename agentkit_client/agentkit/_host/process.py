@@ -11,7 +11,6 @@ from collections.abc import Mapping
 from aiohttp import web
 from yarl import URL
 
-from agentkit_client._definition.agent import Agent
 from agentkit_client.agentkit._host.app import HOST, create_app
 from agentkit_client.agentkit._host.host import Host
 from agentkit_client.agentkit._host.loading import selected_agent
@@ -41,8 +40,7 @@ def run_host(environ: Mapping[str, str] | None = None) -> None:
     mode, limits, address, port = settings.mode, settings.limits, settings.bind_host, settings.port
     origins = settings.items("AGENTKIT_CORS_ORIGINS")
     agent = selected_agent(settings)
-    relay = settings.text("AGENTKIT_RELAY_URL") if isinstance(agent, Agent) else None
-    app = create_app(agent, mode, relay=relay, cors_origins=origins, limits=limits)
+    app = create_app(agent, mode, cors_origins=origins, limits=limits)
     with contextlib.closing(_StopSignals(app[HOST])) as signals:
         asyncio.run(_serve(app, address, port, mode, signals))
 

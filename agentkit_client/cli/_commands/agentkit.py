@@ -11,7 +11,7 @@ from agentkit_client import Pause
 from agentkit_client.cli import _targets
 from agentkit_client.cli._exits import CommandError, Exit
 from agentkit_client.cli._following import JsonLines, Transcript, follow
-from agentkit_client.cli._options import Json, Prompt, RelayUrl, Timeout, Url
+from agentkit_client.cli._options import Json, Prompt, Timeout, Url
 from agentkit_client.cli._output import line, tell
 
 
@@ -74,7 +74,6 @@ def host(
         ),
     ] = None,
     url: Url = None,
-    relay: RelayUrl = None,
 ) -> None:
     """Serve an agent as an AgentKit runtime until Ctrl-C."""
     from agentkit_client.agentkit import run_host  # noqa: PLC0415 (slow to import)
@@ -85,7 +84,6 @@ def host(
         "AGENTKIT_BIND_HOST": bind,
         "PORT": port,
         "CONDUCTOR_SERVER_URL": url,
-        "AGENTKIT_RELAY_URL": relay,
     }
     os.environ.update({name: str(value) for name, value in given.items() if value is not None})
     run_host()

@@ -7,11 +7,11 @@ import typer
 
 from agentkit_client import Agent, AgentError, AgentRuntime
 from agentkit_client._conductor.client import transport_of
-from agentkit_client._runtime import checkup
+from agentkit_client._runtime import checkup, rehearsal, stores
 from agentkit_client._runtime.checkup import Finding
 from agentkit_client.cli import _output
 from agentkit_client.cli._exits import Exit
-from agentkit_client.cli._options import Json, RelayUrl, Url
+from agentkit_client.cli._options import Json, Url
 from agentkit_client.cli._output import line
 
 _MARKS = {"ok": ("✓ ", "green"), "warning": ("! ", "yellow"), "problem": ("✗ ", "red")}
@@ -23,34 +23,33 @@ async def doctor(
         str | None,
         typer.Option(metavar="PROVIDER/NAME", help="Also try this model, with one short run."),
     ] = None,
-    relay: RelayUrl = None,
     url: Url = None,
     json: Json = False,
 ) -> Exit:
-    """Check the server, its providers, the relay and the workers, and say what to do."""
+    """Try each feature of the server or the file, look for missing workers, and advise."""
     trial = None
     if model is not None:
         trial = Agent(name="agentkit_client_doctor", model=model.strip(), max_tokens=64)
     code = Exit.OK
-    async with AgentRuntime(url) as runtime:
-        async for finding in _findings(runtime, relay, trial):
+    async with AgentRuntime(url, namespace=rehearsal.NAMESPACE) as runtime:
+        async for finding in _findings(runtime, trial):
             _report(finding, json)
             if finding.level == "problem":
                 code = Exit.SERVER
     return code
 
 
-async def _findings(
-    runtime: AgentRuntime, relay: str | None, trial: Agent | None
-) -> AsyncGenerator[Finding, None]:
-    server = transport_of(runtime.client)
-    yield (reached := await checkup.check_server(server))
-    if reached.level == "problem":
-        return
-    yield await checkup.check_release(server)
-    yield await checkup.check_providers(server)
-    yield await checkup.check_relay(relay)
-    async for finding in checkup.check_queues(server):
+async def _findings(runtime: AgentRuntime, trial: Agent | None) -> AsyncGenerator[Finding, None]:
+    server = None if stores.is_file(runtime.url) else transport_of(runtime.client)
+    if server:
+        yield (reached := await checkup.check_server(server))
+        if reached.level == "problem":
+            return
+        yield await checkup.check_release(server)
+        async for finding in checkup.check_queues(server):
+            yield finding
+    yield checkup.check_providers()
+    async for finding in rehearsal.Rehearsal(runtime).findings():
         yield finding
     if trial:
         yield await _try_model(runtime, trial)
@@ -60,7 +59,7 @@ async def _try_model(runtime: AgentRuntime, trial: Agent) -> Finding:
     try:
         await runtime.run(trial, "Reply with OK.", max_duration=_TRIAL_SECONDS)
     except AgentError as error:
-        advice = "Check the model's name, and the provider's key in the server's own environment."
+        advice = "Check the model's name, and the provider's key here or in the server's secrets."
         return Finding("model", "problem", str(error), advice)
     return Finding("model", "ok", f"{trial.model} answers")
 

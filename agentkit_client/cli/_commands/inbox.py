@@ -40,7 +40,7 @@ async def inbox(
                 _output.write_json(pause)
         elif only_list or not (can_ask() and _output.results_reach_a_terminal()):
             for pause in pauses:
-                offered = _views.NextCommands(pause.root_id, url and runtime.client.url)
+                offered = _views.NextCommands(pause.root_id, url and runtime.url)
                 _output.show(_heading(pause), *_views.pause(pause), *offered.answer(pause), line())
         elif pauses:
             await _walk_through(runtime, pauses, by)

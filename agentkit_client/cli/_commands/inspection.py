@@ -1,31 +1,27 @@
 """`status` and `list`: what the server holds now."""
 
-import re
 from contextlib import aclosing, suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 import msgspec
 import typer
 
 from agentkit_client import AgentResult, AgentRuntime, RunSummary, Status
+from agentkit_client._runtime.steps import steps_of
 from agentkit_client.cli import _output, _views
-from agentkit_client.cli._commands.show import steps_of
-from agentkit_client.cli._options import Json, RunId, Url
+from agentkit_client.cli._commands.show import LARGE_RECORDS
+from agentkit_client.cli._options import Json, RunId, Url, age
 from agentkit_client.cli._output import line
 from agentkit_client.cli._views import NextCommands
 
 _STATUS_WIDTH = max(map(len, Status))
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-_AGE = re.compile(
-    r"(?P<number>\d+(\.\d+)?) ?(?P<unit>[smhdw]|(sec(ond)?|min(ute)?|hour|day|week)s?)"
-)
 
 
 def _since(given: str) -> datetime:
-    if age := _AGE.fullmatch(given.strip().lower()):
+    if (ago := age(given)) is not None:
         with suppress(OverflowError):
-            return datetime.now(UTC) - timedelta(**{_UNITS[age["unit"][0]]: float(age["number"])})
+            return datetime.now(UTC) - ago
     try:
         return datetime.fromisoformat(given.strip())
     except ValueError:
@@ -36,30 +32,32 @@ def _since(given: str) -> datetime:
 
 async def status(run_id: RunId, url: Url = None, json: Json = False) -> None:
     """Say where a run stands, and what it waits for."""
-    async with AgentRuntime(url) as runtime:
+    async with AgentRuntime(url, http=LARGE_RECORDS) as runtime:
         handle = await runtime.attach(run_id)
         now = await handle.status()
         result = await handle.wait_for_result(check=False) if now.is_complete else None
-    if result:
-        now = msgspec.structs.replace(now, reason=await _why_not_ok(result, url))
+        if result:
+            now = msgspec.structs.replace(now, reason=await _why_not_ok(result, runtime))
     if json:
         _output.write_json(msgspec.structs.asdict(now) | {"ok": result and result.ok})
         return
     detail = now.reason or now.holdup
     _output.show(line(_views.status(now.status), f": {detail}" if detail else ""))
-    offered = NextCommands(now.execution_id, url and runtime.client.url)
+    offered = NextCommands(now.execution_id, url and runtime.url)
     for pause in now.pauses:
         _output.show(*_views.pause(pause), *offered.answer(pause))
 
 
-async def _why_not_ok(result: AgentResult[Any], url: str | None) -> str | None:
-    """The server calls a run completed even if it was rejected or cut short."""
+async def _why_not_ok(result: AgentResult[Any], runtime: AgentRuntime) -> str | None:
+    """A run is called completed even if it was rejected or cut short."""
     if result.ok or result.status is not Status.COMPLETED:
         return result.reason
     if result.rejected:
         return ": ".join(filter(None, ["rejected", result.reason]))
-    if result.finish_reason == "TOOL_CALLS":  # only the whole record tells what ended it
-        return (await steps_of(result.execution_id, url)).error
+    if result.finish_reason == "TOOL_CALLS":  # in the server's loop, only the record tells why
+        if result.reason:
+            return f"cut short: {result.reason}"
+        return (await steps_of(runtime, result.execution_id)).error
     return ": ".join(filter(None, [f"cut short ({result.finish_reason})", result.reason]))
 
 

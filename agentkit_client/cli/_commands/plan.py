@@ -1,7 +1,9 @@
 """`plan`: what an agent is made of, as a tree, a Mermaid flowchart or JSON."""
 
+import os
 import re
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -17,6 +19,8 @@ from agentkit_client._definition.structure import (
     is_team,
     tools_of,
 )
+from agentkit_client._engine.describing import describe
+from agentkit_client._runtime import stores
 from agentkit_client._server_loop.compiler.compiler import compile_agent
 from agentkit_client._server_loop.compiler.profile import ServerProfile
 from agentkit_client.cli import _output, _targets, _views
@@ -24,6 +28,7 @@ from agentkit_client.cli._exits import CommandError
 from agentkit_client.cli._options import Json, Url
 from agentkit_client.cli._output import line
 from agentkit_client.cli._targets import Target
+from agentkit_client.models._calling import as_model, is_model
 
 # Anything else could close a label, or be read as HTML or Markdown.
 _NOT_PLAIN = re.compile(r"[^A-Za-z0-9 ,./_-]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])")
@@ -61,7 +66,9 @@ async def plan(
     """Check an agent, and draw its team and tools. Nothing is deployed."""
     if mermaid and json:
         raise CommandError("choose either --mermaid or --json")
-    async with AgentClient(url) as client:
+    # Only a skill in Conductor's registry needs the server, and nothing needs a file.
+    given = url or os.environ.get("CONDUCTOR_SERVER_URL")
+    async with nullcontext() if stores.is_file(given) else AgentClient(url) as client:
         root = await _outline(target.agent, client)
     if json:
         _output.write_json(root)
@@ -71,14 +78,16 @@ async def plan(
         _output.show(*_tree(root))
 
 
-async def _outline(agent: object, client: AgentClient) -> Node:
-    """Raises what a start would raise for this definition. Only some frameworks need `client`."""
+async def _outline(agent: object, client: AgentClient | None) -> Node:
+    """Raises what a start would raise for this definition."""
     from agentkit_client._bridges.bridge import Resolver  # noqa: PLC0415 (slow to import)
 
-    resolved = await Resolver(transport_of(client)).resolve(agent)
+    resolved = await Resolver(transport_of(client) if client else None).resolve(agent)
     if isinstance(resolved, Agent):
         if resolved.on_server:
             compile_agent(resolved, ServerProfile())
+        else:
+            describe(resolved)
         return _agent(resolved, "agent")
     tools = [Node(name=tool.name, role="tool") for tool in getattr(resolved, "tools", ())]
     return Node(name=names.owner_of(resolved.name), role="agent", children=tools)
@@ -97,7 +106,7 @@ def _agent(agent: Agent[Any], role: Role) -> Node:
     return Node(
         name=agent.name,
         role=role,
-        model=agent.model,
+        model=_model_name(agent.model),
         strategy=agent.strategy.value if is_team(agent) else None,
         guardrails=[each.name for each in guardrails_of(agent)],
         hands_off_to=list(dict.fromkeys(rule.target for rule in agent.handoffs)),
@@ -107,6 +116,12 @@ def _agent(agent: Agent[Any], role: Role) -> Node:
             *members,
         ],
     )
+
+
+def _model_name(model: object) -> str | None:
+    if isinstance(model, str | None):
+        return model
+    return as_model(model).name if is_model(model) else "a model that a function chooses"
 
 
 def _staff(given: object, role: Role) -> Node:

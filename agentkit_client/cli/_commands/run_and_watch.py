@@ -17,7 +17,6 @@ from agentkit_client.cli._options import (
     By,
     Json,
     Prompt,
-    RelayUrl,
     RunId,
     Timeout,
     Url,
@@ -42,9 +41,15 @@ Wait = Annotated[
 def _budget(given: str) -> Budget:
     pairs = (each.partition("=") for each in given.split(",") if each.strip())
     try:
-        return Budget(**{name.strip().replace("-", "_"): int(limit) for name, _, limit in pairs})
+        limits: dict[str, Any] = {
+            name.strip().replace("-", "_"): (float if "cost" in name else int)(limit)
+            for name, _, limit in pairs
+        }
+        return Budget(**limits)
     except (TypeError, ValueError):
-        message = "give any of tokens=N, model_calls=N and tool_calls=N, with commas between"
+        message = (
+            "give any of tokens=N, model_calls=N, tool_calls=N and cost=N, with commas between"
+        )
         raise typer.BadParameter(message) from None
 
 
@@ -71,7 +76,6 @@ async def run(
     wait: Wait = False,
     by: By = None,
     timeout: Timeout = None,
-    relay: RelayUrl = None,
     url: Url = None,
     json: Json = False,
 ) -> Exit:
@@ -88,7 +92,7 @@ async def run(
             budget=budget,
         )
 
-    return await _follow(start, agent, wait, by, timeout, relay, url, json)
+    return await _follow(start, agent, wait, by, timeout, url, json)
 
 
 async def watch(
@@ -97,7 +101,6 @@ async def watch(
     wait: Wait = False,
     by: By = None,
     timeout: Timeout = None,
-    relay: RelayUrl = None,
     url: Url = None,
     json: Json = False,
 ) -> Exit:
@@ -106,7 +109,7 @@ async def watch(
     async def attach(runtime: AgentRuntime) -> AgentHandle[Any]:
         return await runtime.attach(run_id, agent=agent.agent if agent else None)
 
-    return await _follow(attach, agent, wait, by, timeout, relay, url, json)
+    return await _follow(attach, agent, wait, by, timeout, url, json)
 
 
 async def retry(
@@ -118,7 +121,6 @@ async def retry(
     wait: Wait = False,
     by: By = None,
     timeout: Timeout = None,
-    relay: RelayUrl = None,
     url: Url = None,
     json: Json = False,
 ) -> Exit:
@@ -132,7 +134,7 @@ async def retry(
             raise CommandError(str(error).replace("may_repeat=True", "--may-repeat")) from error
         return handle
 
-    return await _follow(take_up, agent, wait, by, timeout, relay, url, json)
+    return await _follow(take_up, agent, wait, by, timeout, url, json)
 
 
 async def _follow(
@@ -141,17 +143,16 @@ async def _follow(
     wait: bool,
     by: str | None,
     timeout: float | None,
-    relay: str | None,
     url: str | None,
     json: bool,
 ) -> Exit:
     deadline = anyio.current_time() + (timeout or math.inf)
-    async with AgentRuntime(url, relay=relay) as runtime:
+    async with AgentRuntime(url) as runtime:
         # Cut off at once, a start could leave behind a run whose id nobody knows.
         with briefly_outlasting_signals(deadline) as reaching:
             handle = await reach(runtime)
         if reaching.cancelled_caught:
-            message = f"{runtime.client.url} did not confirm the run"
+            message = f"{runtime.url} did not confirm the run"
             if anyio.current_time() < deadline:
                 tell(line(f"{message}. If it began all the same, `{PROGRAM} list` shows it."))
                 await anyio.sleep_forever()  # the signal takes effect here
@@ -159,7 +160,7 @@ async def _follow(
             raise CommandError(message, Exit.TIMEOUT)
 
         served = target.name if target and not target.is_deployed else None
-        offered = NextCommands(handle.execution_id, url and runtime.client.url, served)
+        offered = NextCommands(handle.execution_id, url and runtime.url, served)
         transcript = JsonLines() if json else Transcript()
         transcript.begin(handle.execution_id)
         code = Exit.TIMEOUT

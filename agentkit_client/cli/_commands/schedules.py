@@ -1,4 +1,4 @@
-"""`schedule add`, `list`, `pause`, `resume` and `remove`: runs that the server starts itself."""
+"""`schedule add`, `list`, `pause`, `resume` and `remove`: runs that start at set times."""
 
 from typing import Annotated
 
@@ -26,13 +26,13 @@ async def add(
     url: Url = None,
     json: Json = False,
 ) -> None:
-    """Have the server start an agent at set times."""
+    """Start an agent at set times."""
     async with AgentRuntime(url) as runtime:
         made = await runtime.schedule(agent.agent, prompt, cron=cron, timezone=timezone, name=name)
     _report(made, json, "scheduled")
     if not agent.is_deployed:
-        serve = command_line("serve", agent.name, url=url and runtime.client.url)
-        _output.tell(line("If it has tools, keep them served:"), line("  ", (serve, "cyan")))
+        serve = command_line("serve", agent.name, url=url and runtime.url)
+        _output.tell(line("Its runs start while a process serves it:"), line("  ", (serve, "cyan")))
 
 
 async def list_schedules(url: Url = None, json: Json = False) -> None:

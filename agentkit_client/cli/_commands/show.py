@@ -7,37 +7,32 @@ import typer
 from msgspec.structs import replace
 from rich.text import Text
 
-from agentkit_client import AgentClient, HttpOptions
-from agentkit_client._conductor.client import transport_of
-from agentkit_client._server_loop.record.steps import Step, read_steps
+from agentkit_client import AgentRuntime, HttpOptions
+from agentkit_client._run.steps import Step
+from agentkit_client._runtime.steps import steps_of
 from agentkit_client.cli import _output, _views
 from agentkit_client.cli._options import Json, RunId, Url
 from agentkit_client.cli._output import Part, line
 
 _LONGEST_TEXT = 200  # characters, without --full
-_LARGEST_RECORD = 2**30  # each model call's task holds the whole conversation so far
+# In the server's own loop, each model call's task holds the whole conversation so far.
+LARGE_RECORDS = HttpOptions(max_message_bytes=2**30)
 _SHOWN_AS_STEPS = ("tool_call", "tool")
 
 
 async def show(
     run_id: RunId,
-    full: Annotated[
-        bool, typer.Option("--full", help="Shorten nothing, and show every request whole.")
-    ] = False,
+    full: Annotated[bool, typer.Option("--full", help="Shorten nothing.")] = False,
     url: Url = None,
     json: Json = False,
 ) -> None:
-    """Show a run's steps: model requests, tool calls, attempts, times and tokens."""
-    root = await steps_of(run_id, url)
+    """Show a run's steps: model calls, tool calls, attempts, times and tokens."""
+    async with AgentRuntime(url, http=LARGE_RECORDS) as runtime:
+        root = await steps_of(runtime, run_id)
     if json:
         _output.write_json(root)
     else:
         _output.show(*_Drawing(full).tree(root, []))
-
-
-async def steps_of(run_id: str, url: str | None) -> Step:
-    async with AgentClient(url, http=HttpOptions(max_message_bytes=_LARGEST_RECORD)) as client:
-        return await read_steps(transport_of(client), run_id)
 
 
 class _Drawing:
@@ -107,7 +102,7 @@ def _facts(step: Step) -> list[str]:
         facts.append(_views.moment(step.started_at))
     if step.seconds is not None:
         facts.append(f"{step.seconds:,.1f} s")
-    if step.kind == "model":
+    if step.kind == "model" and step.input:
         facts.append(f"{len(step.input)} message{'' if len(step.input) == 1 else 's'}")
     if step.tokens and step.tokens.total_tokens:
         facts.append(

@@ -1,18 +1,19 @@
-"""`signal`, `stop` and `cancel`."""
+"""`signal`, `send`, `stop` and `cancel`."""
 
 from typing import Annotated
 
 import typer
 
-from agentkit_client import AgentRuntime, RunStatus
+from agentkit_client import AgentRuntime, RunStatus, _codec
 from agentkit_client.cli import _output, _views
+from agentkit_client.cli._exits import CommandError
 from agentkit_client.cli._options import Json, RunId, Url
 from agentkit_client.cli._output import line
 
 
 async def signal(
     run_id: RunId,
-    message: Annotated[str, typer.Argument(metavar="MESSAGE", help="Replaces any earlier one.")],
+    message: Annotated[str, typer.Argument(metavar="MESSAGE", help="For the model.")],
     url: Url = None,
     json: Json = False,
 ) -> None:
@@ -21,6 +22,29 @@ async def signal(
         handle = await runtime.attach(run_id)
         await handle.signal(message)
         _report(await handle.status(), json, "the model will see the message at its next turn")
+
+
+async def send(
+    run_id: RunId,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="What the tool waits for.")],
+    data: Annotated[str, typer.Argument(metavar="JSON", help="What it is given.")] = "null",
+    key: Annotated[
+        str | None, typer.Option("--key", metavar="KEY", help="A repeat with this key is dropped.")
+    ] = None,
+    url: Url = None,
+    json: Json = False,
+) -> None:
+    """Give a message to the tool that waits for it, now or later."""
+    try:
+        value = _codec.parse_json(data)
+    except ValueError as error:
+        raise CommandError(
+            f"the message must be JSON, with text in double quotes: {error}"
+        ) from error
+    async with AgentRuntime(url) as runtime:
+        handle = await runtime.attach(run_id)
+        await handle.send(name, value, key=key)
+        _report(await handle.status(), json, "the message is stored")
 
 
 async def stop(run_id: RunId, url: Url = None, json: Json = False) -> None:

@@ -42,10 +42,12 @@ def not_run(config: Json) -> Iterator[str]:
 
 
 def compiled(config: Json) -> Json:
+    # A client looks for these names, to see whether a signal or a stop would have any effect.
+    reads = "variables._signal_injection, variables._stop_requested" if config.get("tools") else ""
     return {
         "name": config["name"],
         "version": 1,
-        "tasks": [_step(LOOP, config["name"]) | {"inputParameters": config}],
+        "tasks": [_step(LOOP, config["name"]) | {"inputParameters": config, "description": reads}],
         "timeoutSeconds": config.get("timeoutSeconds", 0),
         "metadata": {"classifier": "agent", "agentDef": config},
     }

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import msgspec
 
@@ -29,7 +29,7 @@ class Turn:
         content: The message as it was sent, for an agent that takes more than `parts` holds.
         streaming: Whether partial events are wanted.
         messages: What the history gets ahead of the answer. It is the prompt, unless the agent
-            puts something else in its place.
+            clears it because it keeps a history of its own.
     """
 
     session: HostedSession
@@ -75,6 +75,18 @@ class HostedAgent(Protocol):
 
     async def close(self) -> None:
         """It is cancelled when the shutdown's grace ends."""
+
+
+@runtime_checkable
+class KeepsSessions(Protocol):
+    """An agent whose sessions outlive the host's memory."""
+
+    async def stored_ids(self, user_id: str) -> list[str]: ...
+
+    async def stored_events(self, user_id: str, session_id: str) -> list[bytes]:
+        """What was said in it. There are none if it has had no turn."""
+
+    async def erase(self, user_id: str, session_id: str) -> None: ...
 
 
 class EventWriter:

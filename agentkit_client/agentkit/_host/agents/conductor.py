@@ -1,152 +1,157 @@
-"""An `Agent`, run on Conductor with its tools served by this process."""
+"""An `Agent`, whose sessions are conversations in its runtime's store."""
 
 import asyncio
 import contextlib
 from collections.abc import AsyncGenerator, Coroutine
 from typing import Any
+from urllib.parse import quote, unquote
 
 import anyio
 
 from agentkit_client._definition.agent import Agent
+from agentkit_client._runtime.conversation import Conversation, open_turns, start_at_once
 from agentkit_client._runtime.runtime import AgentRuntime
-from agentkit_client.agentkit._host.agents.base import Turn
+from agentkit_client.agentkit._host.agents.base import EventWriter, Turn
 from agentkit_client.agentkit._host.agents.hosted_run import HostedRun
 from agentkit_client.agentkit._host.replies import RefusalError, logger
 from agentkit_client.agentkit._host.sessions import HostedSession
-from agentkit_client.errors import AgentError
-from agentkit_client.results import Message
+from agentkit_client.agentkit._protocol import Content, Part
+from agentkit_client.errors import AgentError, UnsupportedError
 
 
 class ConductorAgent:
-    """Starts a run for each prompt, and keeps it with its session while it runs or is paused."""
+    """Starts a run for each prompt. One that is paused outlives its session's memory, and ours."""
 
-    def __init__(self, agent: Agent[Any], runtime: AgentRuntime | None, relay: str | None) -> None:
+    def __init__(self, agent: Agent[Any], runtime: AgentRuntime | None) -> None:
         self.name = agent.name
         self._agent = agent
         # Its tools need no grace, since their runs are cancelled before it closes.
-        self._runtime = runtime or AgentRuntime(relay=relay, shutdown_grace=0)
+        self._runtime = runtime or AgentRuntime(shutdown_grace=0)
         self._owns_runtime = runtime is None
         self._exits = contextlib.AsyncExitStack()
         self._runs: dict[HostedSession, list[HostedRun]] = {}
-        self._awaited: dict[HostedRun, asyncio.Task[None]] = {}
         self._background: set[asyncio.Task[None]] = set()
 
     async def open(self) -> None:
+        """A bad definition or URL fails the start-up."""
         async with contextlib.AsyncExitStack() as exits:
             if self._owns_runtime:
                 await exits.enter_async_context(self._runtime)
-            await self._runtime.plan(self._agent)  # a bad definition or URL fails the start-up
+            await self._runtime.plan(self._agent)
+            await self._chat("", "").open_turn()
             self._exits = exits.pop_all()
 
     async def adopt(self, session: HostedSession, state: dict[str, Any]) -> None:
         """A run is not given its session's state."""
 
+    async def stored_ids(self, user_id: str) -> list[str]:
+        prefix = self._chat(user_id, "").id
+        found = self._runtime.conversations(self._agent, prefix=prefix)
+        return [unquote(chat.id.removeprefix(prefix)) async for chat in found]
+
+    async def stored_events(self, user_id: str, session_id: str) -> list[bytes]:
+        return [
+            EventWriter("user").event(content=Content("user", [Part(text=each.content)]))
+            if each.role == "user"
+            else EventWriter(self.name).event(Part(text=each.content))
+            for each in await self._chat(user_id, session_id).history()
+            if each.content
+        ]
+
+    async def erase(self, user_id: str, session_id: str) -> None:
+        chat = self._chat(user_id, session_id)
+        for handle in await open_turns(chat):
+            await handle.cancel("its session is gone")
+        await chat.delete()
+
     @contextlib.asynccontextmanager
     async def run_turn(self, turn: Turn) -> AsyncGenerator[AsyncGenerator[bytes, None], None]:
-        run = self._asking_run(turn) if turn.responses else await self._start(turn)
+        runs = self._runs.setdefault(turn.session, [])
+        run = await (self._asking_run(turn, runs) if turn.responses else self._start(turn, runs))
         run.turns += 1
-        self._stop_awaiting(run)
+        turn.messages.clear()  # the store has them
         try:
             goes_on = not turn.responses or await run.answer(turn.responses)
             async with contextlib.aclosing(run.events(follow=goes_on)) as events:
                 yield events
-            turn.messages[:] = run.take_messages()
         finally:
             run.turns -= 1
-            if run.pause and not run.turns:
-                self._leave_paused(turn.session, run)
-            elif not run.turns:
-                self._runs[turn.session].remove(run)
+            if not (run.pause or run.turns):
+                runs.remove(run)
                 if not run.ended:
-                    self._in_background(_cancel(run, "its AgentKit invocation ended"))
+                    self._in_background(_cancel(run))
 
     async def forget(self, session: HostedSession) -> None:
-        for run in self._runs.pop(session, ()):
-            self._stop_awaiting(run)
-            self._in_background(_cancel(run, "its session is gone"))
+        self._runs.pop(session, None)
 
     async def close(self) -> None:
         async with anyio.create_task_group() as group:
             if self._owns_runtime:
                 group.start_soon(self._disconnect_when_cancelled)
             async with self._exits:
-                for session in list(self._runs):
-                    await self.forget(session)
                 await asyncio.gather(*self._background, return_exceptions=True)
             group.cancel_scope.cancel()
+
+    def _chat(self, user_id: str, session_id: str) -> Conversation[Any]:
+        parts = (quote(each, safe="") for each in ("agentkit", user_id, session_id))
+        return self._runtime.conversation(self._agent, "/".join(parts))
 
     async def _disconnect_when_cancelled(self) -> None:
         """A closing runtime outlasts cancellation, and would wait on for a silent server."""
         try:
             await anyio.sleep_forever()
         finally:
-            await self._runtime.client.aclose()
+            with contextlib.suppress(UnsupportedError):  # a file has no client
+                await self._runtime.client.aclose()
 
-    async def _start(self, turn: Turn) -> HostedRun:
-        prompt, session = turn.require_text(), turn.session
-        await self._check_latest_pause(session)
+    async def _start(self, turn: Turn, runs: list[HostedRun]) -> HostedRun:
         # Shielded, because a start that is abandoned halfway leaves a run that nobody knows of.
-        starting = asyncio.create_task(self._start_run(prompt, session))
+        starting = asyncio.create_task(self._start_run(turn.require_text(), turn.session))
         try:
-            run = await asyncio.shield(starting)
+            runs.append(await asyncio.shield(starting))
         except asyncio.CancelledError:
             self._in_background(_cancel_once_started(starting))
             raise
-        self._runs[session].append(run)
-        return run
+        return runs[-1]
 
     async def _start_run(self, prompt: str, session: HostedSession) -> HostedRun:
-        handle = await self._runtime.start(
-            self._agent, prompt, history=list(session.history), session_id=session.id
-        )
-        return HostedRun(self.name, handle, prompt)
+        """A caller need not answer one pause to ask something else."""
+        chat = self._chat(session.user.id, session.id)
+        return HostedRun(self.name, await start_at_once(chat, prompt, {"session_id": session.id}))
 
-    def _asking_run(self, turn: Turn) -> HostedRun:
+    async def _asking_run(self, turn: Turn, runs: list[HostedRun]) -> HostedRun:
         if len(turn.responses) < len(turn.parts):
             raise RefusalError(400, "send confirmations in a message of their own")
-        for run in self._runs.get(turn.session, ()):
+        if not any(all(map(run.waits_for, turn.responses)) for run in runs):
+            await self._take_up_paused(turn.session, runs)
+        for run in runs:
             if all(map(run.waits_for, turn.responses)):
                 return run
         raise RefusalError(400, "no run in this session is waiting for these confirmations")
 
-    def _leave_paused(self, session: HostedSession, run: HostedRun) -> None:
-        """A run that is approved on Conductor itself still belongs to the conversation."""
-        self._awaited[run] = self._in_background(self._collect(session, run))
+    async def _take_up_paused(self, session: HostedSession, runs: list[HostedRun]) -> None:
+        """Those that paused before a restart, or in another process."""
+        for handle in await open_turns(self._chat(session.user.id, session.id)):
+            run = HostedRun(self.name, handle)
+            if await handle.pauses():
+                async for _ in run.events(follow=True):  # which its caller has been sent
+                    pass
+                if all(each.handle.execution_id != handle.execution_id for each in runs):
+                    runs.append(run)
 
-    def _stop_awaiting(self, run: HostedRun) -> None:
-        if waiting := self._awaited.pop(run, None):
-            waiting.cancel()
-
-    async def _collect(self, session: HostedSession, run: HostedRun) -> None:
-        with contextlib.suppress(AgentError):
-            run.result = await run.handle.wait_for_result(check=False)
-            del self._awaited[run]
-            self._runs[session].remove(run)
-            session.remember(*run.take_messages(), Message("assistant", run.result.text))
-
-    async def _check_latest_pause(self, session: HostedSession) -> None:
-        """Its answer may be seconds old. Checking every paused run would make prompts dearer."""
-        runs = self._runs.setdefault(session, [])
-        if run := next((each for each in reversed(runs) if each in self._awaited), None):
-            collecting = self._awaited[run]
-            with contextlib.suppress(AgentError):  # an old run must not block a new prompt
-                if (await run.handle.status()).is_complete:
-                    await asyncio.wait([collecting])
-
-    def _in_background(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+    def _in_background(self, work: Coroutine[None, None, None]) -> None:
         task = asyncio.create_task(work)
         self._background.add(task)
         task.add_done_callback(self._background.discard)
-        return task
 
 
-async def _cancel(run: HostedRun, reason: str) -> None:
+async def _cancel(run: HostedRun) -> None:
     try:
-        await run.handle.cancel(reason)
+        await run.handle.cancel("its AgentKit invocation ended")
     except AgentError as error:
         logger.warning("run %s could not be cancelled: %s", run.handle.execution_id, error)
 
 
 async def _cancel_once_started(starting: asyncio.Task[HostedRun]) -> None:
     with contextlib.suppress(AgentError):
-        await _cancel(await starting, "its AgentKit invocation ended")
+        await _cancel(await starting)

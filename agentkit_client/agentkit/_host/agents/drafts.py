@@ -1,4 +1,4 @@
-"""Translates a Conductor run's deltas into ADK's partial events. No I/O."""
+"""Translates an `Agent`'s deltas into ADK's partial events. No I/O."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator

@@ -1,7 +1,6 @@
-"""One Conductor run, over the turns that it takes a session to see it through."""
+"""One run of an `Agent`, over the turns that it takes a session to see it through."""
 
 import contextlib
-import itertools
 from collections.abc import AsyncGenerator
 from typing import Any
 
@@ -16,7 +15,7 @@ from agentkit_client.agentkit._host.agents.verdicts import (
 from agentkit_client.agentkit._host.replies import RefusalError
 from agentkit_client.agentkit._protocol import CONFIRMATION, FunctionResponse
 from agentkit_client.events import DoneEvent, WaitingEvent
-from agentkit_client.results import AgentResult, Message, Pause, Status
+from agentkit_client.results import Pause
 
 
 class HostedRun:
@@ -27,31 +26,14 @@ class HostedRun:
         turns: How many follow it or answer it now. With none and no pause, it has no caller.
     """
 
-    def __init__(self, agent_name: str, handle: AgentHandle[Any], prompt: str) -> None:
+    def __init__(self, agent_name: str, handle: AgentHandle[Any]) -> None:
         self.handle = handle
         self.pause: Pause | None = None
         self.ended = False
-        self.result: AgentResult[Any] | None = None
         self.turns = 0
         self._translator = RunTranslator(agent_name, handle.execution_id)
         self._verdicts: dict[str, Verdict] = {}
         self._unsent: list[bytes] = []
-        self._unremembered = [Message("user", prompt)]
-
-    def take_messages(self) -> list[Message]:
-        """What the session's history lacks of this run, apart from its answer.
-
-        No guardrail checks a history, so a prompt joins it only once any review has passed it.
-        """
-        if self.result and self.result.status is Status.COMPLETED:
-            messages = self.result.messages
-        elif self.pause and self.pause.kind != "review":
-            messages = []
-        else:
-            return []
-        own = itertools.takewhile(lambda message: message.role != "user", reversed(messages))
-        prompt, self._unremembered = self._unremembered, []
-        return prompt + [message for message in own if message.tool_calls][::-1]
 
     def waits_for(self, response: FunctionResponse) -> bool:
         is_open = self.pause is not None and response.id in self._translator.asked
@@ -90,7 +72,7 @@ class HostedRun:
         async with contextlib.aclosing(self.handle.stream()) as events:
             async for event in events:
                 if isinstance(event, DoneEvent):
-                    self.ended, self.result = True, event.result
+                    self.ended = True
                 if isinstance(event, WaitingEvent):
                     self.pause = event.pause
                 for encoded in list(self._translator.translate(event)):

@@ -1,4 +1,4 @@
-"""Translates a Conductor run into ADK events. No I/O."""
+"""Translates an `Agent`'s run into ADK events. No I/O."""
 
 import uuid
 from collections import Counter
@@ -117,8 +117,11 @@ class RunTranslator:
         """The three events with which ADK asks: the calls, the requests, and placeholders."""
         writer = self._writer(pause.agent_name)
         wanted = pause.tool_calls or [ToolCall(pause.kind, {"schema": pause.response_schema})]
-        calls = [FunctionCall(each.name, each.args, each.id or _new_id()) for each in wanted]
-        self.asked = {_new_id(): call for call in calls}
+        calls = [
+            FunctionCall(each.name, each.args, each.id or _id_for(pause, n))
+            for n, each in enumerate(wanted)
+        ]
+        self.asked = {_id_for(pause, call.id): call for call in calls}
         ask = Confirmation(hint=pause.question or f"Execution {pause.root_id} waits for an answer.")
         requests = [
             FunctionCall(CONFIRMATION, msgspec.to_builtins(ConfirmationRequest(call, ask)), key)
@@ -168,5 +171,6 @@ def _response(name: str, outcome: dict[str, Any], call_id: str | None) -> Part:
     return Part(function_response=FunctionResponse(name, outcome, call_id))
 
 
-def _new_id() -> str:
-    return f"adk-{uuid.uuid4()}"
+def _id_for(pause: Pause, part: object) -> str:
+    """The same in any process, so that a confirmation is still good after a restart."""
+    return f"adk-{uuid.uuid5(uuid.NAMESPACE_URL, f'{pause.id} {part}')}"

@@ -33,6 +33,7 @@ def start(asked: Asked) -> Json:
         "context": body.get("context") or {},
         "session_id": body.get("sessionId") or "",
         "cwd": ".",
+        "static_plan": body.get("static_plan") or body.get("staticPlan"),
     }
     if not ((inputs["prompt"] or "").strip() or inputs["media"] or inputs["context"]):
         raise Refusal(400, "An agent needs a prompt, media or a context to start")

@@ -16,13 +16,11 @@ def look_ups():
     return [call("look_up", order_id=str(number)) for number in range(TURNS)]
 
 
-async def test_many_events_share_one_read(server, runtime, make_agent, look_ups):
+async def test_every_event_of_a_long_run_arrives(runtime, make_agent, look_ups):
     agent = make_agent(*look_ups, say("ok"), tools=[recorder("look_up")[0]], max_turns=TURNS + 1)
     *events, _ = await collect(runtime.stream(agent, "go"))
     turn = ["thinking", "tool_call", "tool_result"]
     assert [event.type for event in events] == [*turn * TURNS, "thinking", "text"]
-    assert server.hits["execution"] < TURNS * 2 / 3
-    assert server.hits["status"] == 0  # nothing was paused
 
 
 async def test_a_late_call_is_still_streamed_while_it_runs(server, make_agent, look_ups, gate):

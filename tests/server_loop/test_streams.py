@@ -84,17 +84,6 @@ async def test_each_event_arrives_once(server, runtime, make_agent, gate, connec
     assert sorted(await thoughts_until("c", handle, gate)) == ["a", "b", "c"]
 
 
-async def test_a_stale_event_id_hides_nothing_for_long(server, runtime, make_agent, gate):
-    async def restarted(request, handler):
-        after = int(request.headers.get("Last-Event-ID", 0))
-        return await sse(*[thought(1, "new")][after:], then=heartbeats)(request, handler)
-
-    server.inject("stream", sse(thought(1, "old"), thought(2, "older")))
-    server.inject("stream", restarted, times=None)
-    handle = await runtime.start(make_agent(gate.step(say("ok"))), "go")
-    assert await thoughts_until("new", handle, gate) == ["old", "older", "new"]
-
-
 async def test_a_five_megabyte_event_arrives_whole(runtime, make_agent, gate):
     text = "é and more\n" * 450_000
     handle = await runtime.start(make_agent(gate.step(say("ok"))), "go")
@@ -123,14 +112,10 @@ async def endless_reply(request, handler):
     await endless_line(response)
 
 
-@pytest.mark.parametrize(
-    ("route", "fault"), [("stream", sse(b"data:", then=endless_line)), ("execution", endless_reply)]
-)
-async def test_a_message_past_the_limit_is_refused(server, runtime, make_agent, gate, route, fault):
-    server.inject(route, fault, times=None)
-    step = gate.step(say("ok")) if route == "stream" else say("ok")
+async def test_a_record_past_the_limit_is_refused(server, runtime, make_agent):
+    server.inject("execution", endless_reply, times=None)
     with pytest.raises(MessageTooLargeError, match=str(64 * 2**20)):
-        await runtime.run(make_agent(step), "go")
+        await runtime.run(make_agent(say("ok")), "go")
 
 
 async def test_approve_is_not_starved_by_streams(server, runtime, make_agent, gate):

@@ -59,14 +59,6 @@ async def test_an_approval_that_never_takes_effect_is_an_error(server, paused):
     assert (await next_call(handle), calls, len(answers)) == (FIRST, [], 2)
 
 
-async def test_a_caller_who_may_use_only_the_agent_routes_can_answer(server, paused):
-    handle, _, calls = paused
-    sorting, _ = on_answers(faults.status(403), times=99)
-    server.inject("update", sorting, times=None)
-    await handle.approve()
-    assert (await next_call(handle), calls, server.hits["respond"]) == (SECOND, ["1"], 1)
-
-
 async def test_an_answer_held_up_on_its_way_does_not_reach_the_next_pause(server, paused):
     handle, first, calls = paused
     sent, overtaken = anyio.Event(), anyio.Event()
@@ -95,3 +87,11 @@ async def test_a_signal_that_the_server_overwrites_is_sent_again(server, runtime
     await handle.signal("Hurry")
     run = await runtime.client.get_full_execution(handle.execution_id)
     assert (run.variables["_signal_injection"], server.hits["signal"]) == ("Hurry", 2)
+
+
+async def test_a_route_that_a_gateway_forbids_is_named(server, paused):
+    handle, _, calls = paused
+    server.inject("update", on_answers(faults.status(403), times=99)[0], times=None)
+    with pytest.raises(AgentAPIError, match="/api/tasks gave 403"):
+        await handle.approve()
+    assert (await next_call(handle), calls) == (FIRST, [])

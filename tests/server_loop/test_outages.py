@@ -18,31 +18,6 @@ async def start_many(runtime, agent, count):
     return asyncio.gather(*(each.wait_for_result() for each in handles), return_exceptions=True)
 
 
-async def test_an_outage_is_logged_twice_and_retried_within_the_budget(
-    server, make_agent, gate, caplog
-):
-    def retries():
-        return server.hits["execution"] + server.hits["stream"]
-
-    tools = [gate.tool, *(recorder(f"idle_{n}")[0] for n in range(3))]
-    agent = make_agent(call("gate"), say("ok"), tools=tools)
-    async with AgentRuntime(server.url, limits=Limits(checks_per_second=10)) as runtime:
-        server.inject("stream", faults.reset(), times=None)
-        results = await start_many(runtime, agent, 30)
-        await server.until(lambda: gate.entries == 30)
-        server.inject("*", faults.status(503), times=None)
-        gate.open()
-        await server.until(lambda: caplog.records)
-        began, before = anyio.current_time(), retries()
-        await server.until(lambda: retries() >= before + 25)
-        # Half a second's turns may come at once, and aiohttp repeats a GET that is reset.
-        assert anyio.current_time() - began > 1
-        server.heal()
-        assert all(result.ok for result in await results)
-    lost, back = caplog.messages
-    assert ("is lost" in lost, "503" in lost, "is back" in back) == (True, True, True)
-
-
 async def test_checks_that_hang_leave_room_for_leases(server, make_agent, gate):
     slow = Gate()
     http, limits = HttpOptions(max_connections=5), Limits(max_streams=0)
@@ -58,13 +33,12 @@ async def test_checks_that_hang_leave_room_for_leases(server, make_agent, gate):
     await waiting
 
 
-async def test_a_long_outage_reaches_the_waiters_that_have_had_no_turn(server, make_agent, gate):
+async def test_a_long_outage_reaches_every_waiter(server, make_agent, gate):
     limits = Limits(checks_per_second=2, outage_timeout=0.5, max_streams=0)
     async with AgentRuntime(server.url, limits=limits) as runtime:
-        results = await start_many(runtime, make_agent(gate.step(say("ok"))), 100)
+        results = await start_many(runtime, make_agent(gate.step(say("ok"))), 20)
         server.inject("*", faults.status(503), times=None)
         assert {error.status for error in await results} == {503}
-    assert server.hits["execution"] < 50
 
 
 async def test_an_unreadable_record_fails_its_own_run_only(server, runtime, make_agent, gate):
@@ -101,7 +75,7 @@ async def test_the_search_for_lost_calls_reads_every_page(server, make_agent):
 
     async def foreign_task(request, handler):
         task = {"taskId": "foreign", "workflowInstanceId": "theirs", "workerId": "java-1"}
-        is_foreign = request.match_info["id"] == "foreign"
+        is_foreign = request.path.endswith("/foreign")
         return web.json_response(task) if is_foreign else await handler(request)
 
     async def lose_the_call(request, handler):

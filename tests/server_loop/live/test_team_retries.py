@@ -35,7 +35,13 @@ def member(make_agent):
 
 def team(strategy, *members, **fields):
     fields |= {"synthesize": False} if strategy == "parallel" else {}
-    return Agent(name=f"team_{uuid.uuid4().hex[:8]}", agents=members, strategy=strategy, **fields)
+    return Agent(
+        name=f"team_{uuid.uuid4().hex[:8]}",
+        agents=members,
+        strategy=strategy,
+        on_server=True,
+        **fields,
+    )
 
 
 async def cancelled_at_the_gates(runtime, agent, *members):

@@ -3,21 +3,9 @@
 import pytest
 
 from agentkit_client import AgentRuntime, Limits, SSEUnavailableError
-from agentkit_client.testing import call, faults, say
+from agentkit_client.testing import call, say
 from tests.support.gateway import gateway
 from tests.support.tools import approve, collect, recorder
-
-NOT_IN_THE_SPEC = (
-    "agents",
-    "agent",
-    "delete",
-    "full",
-    "events",
-    "pause",
-    "resume",
-    "search",
-    "task",
-)
 
 
 @pytest.fixture
@@ -57,14 +45,6 @@ async def test_the_client_reports_the_refusal(url_without_sse, make_agent):
         handle = await runtime.start(make_agent(say("ok")), "go")
         with pytest.raises(SSEUnavailableError):
             await collect(runtime.client.stream_sse(handle.execution_id))
-
-
-@pytest.mark.stub_only
-async def test_with_only_the_routes_of_the_spec(server, agent):
-    streamed = await story(server.url, agent)
-    for route in (*NOT_IN_THE_SPEC, "stream"):
-        server.inject(route, faults.status(404), times=None)
-    assert await story(server.url, agent) == streamed
 
 
 @pytest.mark.stub_only

@@ -1,0 +1,95 @@
+"""Listing conversations, and erasing what is stored."""
+
+import uuid
+from datetime import timedelta
+from functools import partial
+
+import pytest
+
+from agentkit_client import AgentNotFoundError, DefinitionError, File, UnsupportedError, tool
+from agentkit_client.testing import call, say
+from tests.support.database import holds_text
+from tests.support.search_index import listed
+from tests.support.tools import approve, collect, recorder
+
+NOW = timedelta()
+
+
+async def test_a_users_conversations_are_listed_and_deleted(runtime, make_agent, sent):
+    agent = make_agent(say("Hi"))
+    for name in ("user-7/a", "user-70/a", "user-7/b", "user-7/a"):
+        await runtime.conversation(agent, name).run(f"From {name}")
+    await listed(runtime, 4, agent=agent.name)
+    chats = await collect(runtime.conversations(agent, prefix="user-7/"))
+    assert [each.id for each in chats] == ["user-7/a", "user-7/b"]
+
+    for chat in chats * 2:
+        await chat.delete()
+    assert [each.id async for each in runtime.conversations(agent)] == ["user-70/a"]
+    await chats[0].run("Anew")
+    assert sent(agent)[-1].messages == [("user", "Anew")]
+
+
+async def test_a_deleted_turn_leaves_no_trace(server, runtime, make_agent, make_team, sent):
+    secret = uuid.uuid4().hex
+
+    def scan(order_id: str) -> list:
+        return [order_id, File(secret.encode(), "text/plain")]
+
+    def model(request):
+        is_due = request.prompt == secret and not request.tool_results
+        return call("scan", order_id=secret) if is_due else say(f"re {request.prompt}")
+
+    member = make_agent(model, tools=tool(scan, approval_required=True))
+    chat = runtime.conversation(make_team("sequential", member), "ada")
+    await chat.run("first")
+    doomed = await runtime.attach((await chat.run(secret, on_pause=approve)).execution_id)
+    await chat.run("third")
+    assert await holds_text(server, secret)
+
+    await doomed.delete()
+    await chat.run("fourth")
+    assert [text for role, text in sent(member)[-1].messages if role == "user"] == [
+        "first",
+        "third",
+        "fourth",
+    ]
+    assert not await holds_text(server, secret)
+    with pytest.raises(AgentNotFoundError):
+        await runtime.attach(doomed.execution_id)
+
+
+async def test_an_open_run_is_not_deleted(runtime, make_agent):
+    refund, _ = recorder(approval_required=True)
+    chat = runtime.conversation(
+        make_agent(call("refund", order_id="1"), say("Done"), tools=refund), "ada"
+    )
+    handle = await chat.start("go")
+    await handle.wait_until_waiting()
+    for delete in (handle.delete, chat.delete):
+        with pytest.raises(UnsupportedError, match="cancel"):
+            await delete()
+    await handle.approve()
+    assert (await handle.wait_for_result()).text == "Done"
+
+
+async def test_pruning_spares_open_runs_and_live_conversations(runtime, make_agent):
+    refund, _ = recorder(approval_required=True)
+    agent = make_agent(
+        lambda each: say("Hi") if each.prompt == "hi" else call("refund", order_id="1"),
+        tools=refund,
+    )
+    over, live = runtime.conversation(agent, "over"), runtime.conversation(agent, "live")
+    ended = [await each("hi") for each in (over.run, over.run, partial(runtime.run, agent))]
+    await live.run("hi")
+    waiting = [await live.start("wait"), await runtime.start(agent, "wait")]
+    await listed(runtime, 4, agent=agent.name, status="COMPLETED")
+
+    assert await runtime.prune(timedelta(hours=1), agent=agent.name) == []
+    assert await runtime.prune(NOW, agent=agent.name) == [each.execution_id for each in ended]
+    assert (await over.history(), len(await live.history())) == ([], 3)
+    for handle in waiting:
+        assert await handle.wait_until_waiting()
+        await handle.cancel()
+    with pytest.raises(DefinitionError, match="timedelta"):
+        await runtime.prune(30)
