@@ -1,7 +1,7 @@
 """Agents that were written for other frameworks, and skills.
 
-A runtime takes the objects of the OpenAI Agents SDK, google-adk, LangChain, LangGraph and the
-Claude Agent SDK as they are. This module has the kinds of agent that are no library's object.
+A runtime takes the objects of pydantic-ai, the OpenAI Agents SDK, google-adk, LangChain, LangGraph
+and the Claude Agent SDK as they are. This module has the kinds that are no library's object.
 """
 
 import os
@@ -17,6 +17,11 @@ __all__ = ["FrameworkAgent", "Passthrough", "RawConfig", "RegisteredSkill", "loa
 
 
 # By shape, since a library that is not installed would be Any, and then everything would fit.
+class _PydanticAIAgent(Protocol):
+    @property
+    def deps_type(self) -> object: ...
+
+
 class _OpenAIAgent(Protocol):
     @property
     def input_guardrails(self) -> object: ...
@@ -37,7 +42,8 @@ class _ClaudeAgentOptions(Protocol):
 
 
 FrameworkAgent: TypeAlias = (
-    _OpenAIAgent
+    _PydanticAIAgent
+    | _OpenAIAgent
     | _AdkAgent
     | _Runnable
     | _ClaudeAgentOptions

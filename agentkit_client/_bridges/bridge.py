@@ -34,6 +34,10 @@ class Resolver:
             return await anyio.to_thread.run_sync(partial(load_skill, agent, model=model))
         if isinstance(agent, RegisteredSkill):
             return await self._download(agent, model)
+        if is_instance(agent, "pydantic_ai.agent", "AbstractAgent"):
+            from agentkit_client._bridges.pydantic_ai.agent import own_loop as from_pydantic_ai
+
+            agent = from_pydantic_ai(agent)
         if runs_in_process(agent):
             agent = Passthrough(agent)
         if not isinstance(agent, Passthrough | OwnLoop | RawConfig):
@@ -81,6 +85,7 @@ def _advice(agent: object) -> str:
     if isinstance(agent, str):
         return "a name only starts an agent that is deployed; give a skill folder as a Path"
     return (
-        "the other kinds are an agent of the OpenAI Agents SDK or google-adk, a LangChain "
-        "runnable, a LangGraph graph, ClaudeAgentOptions, and those in agentkit_client.frameworks"
+        "the other kinds are an agent of pydantic-ai, the OpenAI Agents SDK or google-adk, "
+        "a LangChain runnable, a LangGraph graph, ClaudeAgentOptions, and those in "
+        "agentkit_client.frameworks"
     )

@@ -1,6 +1,6 @@
 """JSON data as its writer meant it, going by its schema."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 

@@ -29,7 +29,7 @@ async def ask_model(
     replaced = run.start.model if turn and not scope.is_called else None
     chosen = replaced or await _model_of(scope, key, model)
     base_url = await run.code(model.base_url, key) if model.base_url else None
-    call = _ModelCall(scope, key, turn, is_shown)
+    call = ModelCall(scope, key, turn, is_shown)
     try:
         await call.begin_attempt()
         with _tracing.within_run(run.id):
@@ -72,7 +72,7 @@ async def _model_of(scope: Scope, key: str, model: ModelSpec) -> Any:
     return chosen
 
 
-class _ModelCall:
+class ModelCall:
     """Listens to a model. Attempts go on counting after a crash, so that no text shows twice."""
 
     def __init__(self, scope: Scope, key: str, turn: int, is_shown: bool) -> None:

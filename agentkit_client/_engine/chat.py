@@ -53,7 +53,7 @@ class Chat:
             output_schema=output_schema,
             thread=scope.execution_id,
         )
-        self._messages = list(_earlier(scope.task.history, with_calls=bool(tools)))
+        self._messages = list(as_model_messages(scope.task.history, with_calls=bool(tools)))
         self._prompt: str | None = prompt
         self._notes: list[str] = []
         self._heard: set[int] = set()
@@ -156,7 +156,7 @@ def shown_calls(reply: Reply) -> list[ToolCall]:
     return [ToolCall(call.name, arguments_in(call.arguments), id=call.id) for call in reply.calls]
 
 
-def _earlier(history: Sequence[Message], *, with_calls: bool) -> Iterator[ModelMessage]:
+def as_model_messages(history: Sequence[Message], *, with_calls: bool) -> Iterator[ModelMessage]:
     """Providers refuse calls in a request that offers no tools."""
     for message in history:
         made = message.tool_calls if with_calls else []

@@ -1,4 +1,4 @@
-"""An agent whose own library calls the model. All of its run is one step."""
+"""An agent whose own library calls the model."""
 
 from functools import partial
 
@@ -16,6 +16,10 @@ from agentkit_client._run.supervisor import describe
 async def own_loop(scope: Scope, name: Named) -> e.Outcome:
     run = scope.run
     agent: OwnLoop = await run.code(name, scope.path)
+    if agent.stepwise:
+        outcome: e.Outcome = await agent.stepwise(scope)
+        return outcome
+    assert agent.answer is not None
     prompt = in_prompt(scope.task.history, scope.task.prompt)
     await run.before_step()
     await run.journal.flush(fence=True)

@@ -19,6 +19,7 @@ _AT_ONCE = 16
 _SHORT = 200
 _LEFT_OUT = "This result is too long to show again."
 _REFUSED = "[A message that did not pass the checks is left out here.]"
+_OPEN = "[This turn is still under way, so its work is not to be done again.]"
 _ENDINGS = {
     Status.FAILED: "[This turn failed before it was answered.]",
     Status.TERMINATED: "[This turn was cancelled before it was answered.]",
@@ -84,7 +85,7 @@ class Turns:
             if for_model and not status.ended:  # its prompt may yet be refused
                 return []
         if not status.ended:
-            return messages[:1]
+            return messages[:1] + [Message("assistant", _OPEN)] * for_model
         return (
             [*messages, Message("assistant", _ENDINGS[status])] if status in _ENDINGS else messages
         )

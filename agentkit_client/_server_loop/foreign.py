@@ -112,4 +112,5 @@ class _WholeRun:
             raise UnsupportedError(f"media cannot be passed to a {self.agent.framework} agent")
         prompt = _codec.to_text(job.input["prompt"])
         conversation = job.input.get("session_id") or job.execution_id
+        assert self.agent.answer is not None
         return {"result": await job.call(partial(self.agent.answer, prompt, conversation))}

@@ -139,7 +139,8 @@ class ServerLoop:
 
     async def serve_old_runs(self, agent: object, until: contextlib.ExitStack) -> None:
         """For an agent that now runs in a worker, serve its versions in the server's loop."""
-        self._serving.serve_other_versions(await self._blueprints.of(agent), until)
+        with contextlib.suppress(DefinitionError):  # it never could have run there as it is now
+            self._serving.serve_other_versions(await self._blueprints.of(agent), until)
 
     async def missing_workers(self, agent: object, version: int) -> list[str]:
         """Those that the runs of a version may need, and that the agent's code cannot serve."""

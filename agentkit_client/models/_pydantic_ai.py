@@ -27,7 +27,7 @@ from agentkit_client.models._messages import (
     UserMessage,
     well_formed,
 )
-from agentkit_client.models._model import ModelContext
+from agentkit_client.models._model import Listener, ModelContext
 from agentkit_client.models._transcript import Parts, as_sent_to, native_of, object_text
 from agentkit_client.results import TokenUsage
 
@@ -46,13 +46,13 @@ class PydanticAIModel:
         try:
             async with model_request_stream(
                 self._model,
-                self._messages(request),
+                messages_of(request, self._model.system),
                 model_settings=_settings(request),
                 model_request_parameters=self._parameters(request),
             ) as stream:
                 async for event in stream:
-                    _show(event, context)
-            return _reply(stream.get())
+                    show_piece(event, context)
+            return reply_of(stream.get())
         except exceptions.ModelHTTPError as error:
             failure = _failures.refusal(str(error), error.status_code, error.retry_after)
         except exceptions.ModelAPIError as error:
@@ -77,17 +77,18 @@ class PydanticAIModel:
             return ModelRequestParameters(output_mode="native", output_object=answer)
         return ModelRequestParameters(function_tools=tools)
 
-    def _messages(self, request: Request) -> list[Any]:
-        messages: list[Any] = []
-        for message in as_sent_to(self._model.system, _CALL_ID, request.messages):
-            if isinstance(message, Reply):
-                messages.append(_response(message))
-                continue
-            if not messages or messages[-1].kind != "request":
-                instructions = well_formed(request.instructions) or None
-                messages.append(theirs.ModelRequest([], instructions=instructions))
-            messages[-1].parts.append(_request_part(message))
-        return messages
+
+def messages_of(request: Request, provider: str) -> list[Any]:
+    messages: list[Any] = []
+    for message in as_sent_to(provider, _CALL_ID, request.messages):
+        if isinstance(message, Reply):
+            messages.append(_response(message))
+            continue
+        if not messages or messages[-1].kind != "request":
+            instructions = well_formed(request.instructions) or None
+            messages.append(theirs.ModelRequest([], instructions=instructions))
+        messages[-1].parts.append(_request_part(message))
+    return messages
 
 
 def _settings(request: Request) -> Any:
@@ -149,7 +150,7 @@ def _call(call: Call) -> Json:
     return {"part_kind": "tool-call", **named}
 
 
-def _show(event: Any, context: ModelContext) -> None:
+def show_piece(event: Any, context: ModelContext | Listener) -> None:
     match event:
         case theirs.PartStartEvent(part=theirs.TextPart(content=text)):
             context.on_text(text)
@@ -161,7 +162,7 @@ def _show(event: Any, context: ModelContext) -> None:
             context.on_thinking(text)
 
 
-def _reply(response: Any) -> Reply:
+def reply_of(response: Any) -> Reply:
     if response.finish_reason == "error":
         raise ModelError("the provider reported a failure", is_transient=True)
     [dumped] = theirs.ModelMessagesTypeAdapter.dump_python(

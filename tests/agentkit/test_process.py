@@ -189,7 +189,9 @@ async def test_an_agent_runs_on_the_conductor_that_the_environment_names(
     name = f"hosted_{uuid.uuid4().hex[:8]}"
     source = f"from agentkit_client import Agent\nROOT_AGENT = Agent({name=}, {model=})"
     (tmp_path / "durable.py").write_text(source)
-    program = await start(AGENTKIT_AGENT_CLASS="durable", CONDUCTOR_SERVER_URL=server.url)
+    program = await start(
+        AGENTKIT_AGENT_CLASS="durable", CONDUCTOR_SERVER_URL=server.url, **server.model.secrets
+    )
     assert (await (await connect(await program.url())).run("hi")).text == "Hello"
     program.process.terminate()
     assert await program.ended() == 0

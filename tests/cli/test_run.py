@@ -25,7 +25,7 @@ async def test_json_is_the_run_and_then_its_events(cli, make_shop):
 
     events = [msgspec.json.decode(line, type=Event) for line in done.out.splitlines()[1:]]
     kinds = ["thinking", "tool_call", "tool_result", "thinking", "text", "done"]
-    assert (done.code, [event.type for event in events]) == (0, kinds)
+    assert (done.code, [each.type for each in events if each.type != "delta"]) == (0, kinds)
     assert done.values[0] == {"type": "run", "execution_id": events[-1].execution_id}
     assert events[-1].result.text == "All done"
 
@@ -93,7 +93,7 @@ async def test_a_timeout_leaves_the_run_going(cli, runtime, make_agent):
 
 @pytest.mark.stub_only
 async def test_a_timeout_covers_the_start(server, cli):
-    server.inject("start", faults.mute())
+    server.inject("*", faults.mute())
     late = await cli("run", "anyone", "go", "--timeout", "0.2")
     assert (late.code, late.err) == (
         124,

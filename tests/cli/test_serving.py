@@ -11,7 +11,7 @@ async def test_deploy_stores_the_agent(cli, runtime, make_shop):
     [deployed] = done.values
     assert (deployed["name"], deployed["version"]) == (shop.name, 1)
     assert shop.tool in deployed["required_workers"]
-    assert (await runtime.client.get_agent(shop.name))["tools"][0]["name"] == shop.tool
+    assert [each.version for each in await runtime.versions(shop.name)] == [1]
 
 
 async def test_serve_runs_the_tools_of_a_start_by_name(cli, runtime, make_shop):
@@ -29,11 +29,8 @@ async def test_a_release_that_drops_a_tool_and_its_rollback(cli, runtime, make_s
     await cli("deploy", "shop:support")
     handle = await runtime.start(shop.name, "go")
     await listed(runtime, 1, agent=shop.name)
-    async for event in handle.stream():
-        if event.type == "tool_call":
-            break
     status = await cli("status", handle.execution_id)
-    assert status.out.startswith(f"RUNNING: no worker has taken {shop.tool!r}")
+    assert status.out.startswith(f"RUNNING: no worker has taken it up: serve agent {shop.name!r}")
 
     source = (shop.folder / "shop.py").read_text()
     (shop.folder / "new.py").write_text(source.replace(shop.tool, f"{shop.tool}_2"))

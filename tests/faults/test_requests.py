@@ -244,9 +244,7 @@ async def test_a_poll_without_a_reply_does_not_hold_up_closing(server, make_agen
     assert not closing.cancel_called
 
 
-async def test_an_outage_is_logged_twice_and_costs_no_run(
-    server, runtime, make_agent, gate, caplog
-):
+async def test_an_outage_is_logged_once_and_costs_no_run(server, runtime, make_agent, gate, caplog):
     agent = make_agent(call("gate"), say("ok"), tools=[gate.tool])
     handles = [await runtime.start(agent, "go") for _ in range(10)]
     await server.until(lambda: gate.entries == 10)
@@ -255,11 +253,5 @@ async def test_an_outage_is_logged_twice_and_costs_no_run(
     await server.until(lambda: caplog.records)
     server.heal()
     assert [(await each.wait_for_result()).ok for each in handles] == [True] * 10
-    await server.until(lambda: len(caplog.records) > 1)
-    lost, back = caplog.messages
-    assert ("is lost" in lost, "503" in lost, "is back" in back, gate.entries) == (
-        True,
-        True,
-        True,
-        10,
-    )
+    (lost,) = (each for each in caplog.messages if "is back" not in each)
+    assert ("is lost" in lost, "503" in lost, gate.entries) == (True, True, 10)

@@ -28,7 +28,7 @@ _QUESTION = pauses.form("response", response="string")
 async def make(scope: Scope, toolbox: Toolbox, call: PendingCall) -> None:
     run = scope.run
     try:
-        returned = _as_entry(call.key, await _carry_out(scope, toolbox, call))
+        returned = as_entry(call.key, await _carry_out(scope, toolbox, call))
     except CallFailedError as failure:
         returned = e.Returned(call.key, error=str(failure)[:_KEPT_OF_TOO_MUCH])
     try:
@@ -90,7 +90,7 @@ async def _pull_messages(scope: Scope, call: PendingCall, most: int) -> Any:
     return {"messages": [{"payload": each} for each in messages], "count": len(messages)}
 
 
-def _as_entry(key: str, value: Any) -> e.Returned:
+def as_entry(key: str, value: Any) -> e.Returned:
     """The tool has acted, so a result that is too large is cut, and never taken for a failure."""
     parts = value if isinstance(value, list | tuple) else [value]
     files, room = [], _ROOM - _KEPT_OF_TOO_MUCH * 6
