@@ -29,6 +29,7 @@ test-floors: .venv-floors/ready
 # Every live test runs on PostgreSQL. These run on Conductor's SQLite too, with those that edit it.
 ON_SQLITE = tests/stores tests/client $(shell grep -rl --include='test_*.py' support.database tests)
 SHARED := .venv-live/bin/python -m tests.support.shared_server
+CLIENTS := tests/ui/live/clients
 JOINING := $(PYTEST) -m "live and not own_server"
 
 test-live: test-postgres
@@ -36,7 +37,7 @@ ifndef ARGS
 test-live: test-sqlite test-own-servers
 endif
 
-test-postgres: .venv-live/ready .venv-veadk/ready
+test-postgres: .venv-live/ready .venv-veadk/ready $(CLIENTS)/node_modules
 	$(SHARED) --postgres $(JOINING) $(ARGS)
 
 test-sqlite: .venv-live/ready
@@ -49,7 +50,7 @@ test-model: .venv-model/ready .venv-test/ready
 	$(WITH_MODEL) .venv-test/bin/python -m pytest tests/model/cases.py $(ARGS)
 
 # The live tests again, through a proxy in front of two nodes.
-test-cluster: .venv-live/ready .venv-veadk/ready
+test-cluster: .venv-live/ready .venv-veadk/ready $(CLIENTS)/node_modules
 	.venv-live/bin/python -m tests.support.cluster $(JOINING) $(ARGS)
 
 check: .venv-check/ready
@@ -62,12 +63,11 @@ docs: .venv-check/ready
 	NO_MKDOCS_2_WARNING=1 .venv-check/bin/mkdocs build --strict --quiet
 
 bench: .venv-bench/ready
-	.venv-bench/bin/python -m benchmarks.compare $(ARGS)
-	.venv-bench/bin/python -m benchmarks.definitions
+	.venv-bench/bin/python -m benchmarks.rivals $(ARGS)
 	.venv-bench/bin/python -m benchmarks.models
 
 bench-live: .venv-bench/ready
-	.venv-bench/bin/python -m benchmarks.compare --live $(ARGS)
+	.venv-bench/bin/python -m benchmarks.rivals --live $(ARGS)
 
 load: .venv-bench/ready
 	.venv-bench/bin/python -m benchmarks.load $(ARGS)
@@ -78,6 +78,10 @@ soak: .venv-bench/ready
 
 soak-live: .venv-bench/ready
 	.venv-bench/bin/python -m benchmarks.soak_live $(ARGS)
+
+$(CLIENTS)/node_modules: $(CLIENTS)/package.json
+	cd $(CLIENTS) && npm install --silent --no-package-lock --ignore-scripts --no-audit --no-fund
+	touch $@
 
 $(UV):
 	$(PYTHON) -m venv .venv

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import AsyncGenerator
 from functools import partial
-from typing import Any, Generic, Unpack, cast
+from typing import Any, Generic, Literal, NamedTuple, TypeAlias, Unpack, cast
 
 import anyio
 
@@ -21,6 +21,18 @@ from agentkit_client.results import AgentResult, Message, OutputT
 
 _KEYS_KEPT = 10  # turns; a message is sent again soon, if at all
 _PAGE = 100
+
+_IfOpen: TypeAlias = Literal["wait", "start", "refuse"]
+
+
+class TurnOpenError(Exception):
+    """The turn before is still open, and the caller would not wait."""
+
+
+class StoredTurn(NamedTuple):
+    handle: AgentHandle[Any]
+    prompt: str
+    key: str | None
 
 
 class Conversation(Generic[OutputT]):
@@ -56,7 +68,7 @@ class Conversation(Generic[OutputT]):
         check_options(prompt, options)
         if options.get("history") is not None:
             raise DefinitionError("a conversation takes no history: it keeps its own")
-        return await self._start(prompt, options, waits=True)
+        return await self._start(prompt, options, "wait")
 
     async def run(
         self,
@@ -123,15 +135,17 @@ class Conversation(Generic[OutputT]):
         agent = await self._session.resolve_or_name(self._given)
         return agent, name_of(agent)
 
-    async def _start(self, prompt: str, options: StartOptions, *, waits: bool) -> AgentHandle[Any]:
+    async def _start(
+        self, prompt: str, options: StartOptions, if_open: _IfOpen
+    ) -> AgentHandle[Any]:
         agent, name = await self._agent()
         # Turns of one process queue here, so that they keep the order in which they were sent.
         async with self._session.turn_locks.setdefault((name, self.id), anyio.Lock()):
-            start = self._start_next(agent, name, prompt, options, waits)
+            start = self._start_next(agent, name, prompt, options, if_open)
             return await traced(start, "conductor", name, prompt, self.id)
 
     async def _start_next(
-        self, agent: Resolved | str, name: str, prompt: str, options: StartOptions, waits: bool
+        self, agent: Resolved | str, name: str, prompt: str, options: StartOptions, if_open: _IfOpen
     ) -> AgentHandle[Any]:
         given, options = options.get("idempotency_key"), options | {"idempotency_key": None}
         key = None if given is None else str(given)
@@ -139,7 +153,10 @@ class Conversation(Generic[OutputT]):
             number = await self._session.store.next_turn(name, self.id)
             if key and (earlier := await self._with_key(agent, name, number, key)):
                 return earlier
-            if waits and number > 1 and (last := await self._open_before(agent, name, number)):
+            minds_last = if_open != "start" and number > 1
+            if minds_last and (last := await self._open_before(agent, name, number)):
+                if if_open == "refuse":
+                    raise TurnOpenError
                 await last.wait_for_result(check=False)
             turn = ConversationTurn(self.id, number, self._max_history_tokens, key)
             with contextlib.suppress(TurnTakenError):
@@ -178,9 +195,36 @@ async def start_at_once(
     chat: Conversation[Any], prompt: str, options: StartOptions
 ) -> AgentHandle[Any]:
     """Without waiting for an open turn, of which the model is then shown only the prompt."""
-    return await chat._start(prompt, options, waits=False)
+    return await chat._start(prompt, options, "start")
 
 
 async def open_turns(chat: Conversation[Any]) -> list[AgentHandle[Any]]:
     agent, _ = await chat._agent()
     return [await chat._served(agent, run_id) for run_id in await chat._open_turns()]
+
+
+async def start_if_idle(
+    chat: Conversation[Any], prompt: str, options: StartOptions
+) -> AgentHandle[Any]:
+    check_options(prompt, options)
+    return await chat._start(prompt, options, "refuse")
+
+
+async def stored_turns(chat: Conversation[Any], last: int | None = None) -> list[StoredTurn]:
+    """All of them or the `last` few, oldest first."""
+    (agent, name), session = await chat._agent(), chat._session
+
+    async def read(run_id: str) -> StoredTurn:
+        handle = await chat._served(agent, run_id)
+        if record := await session.store.record(run_id):
+            start = record.start
+            return StoredTurn(handle, start.prompt, start.turn.key if start.turn else None)
+        _, messages = await session.on_server("this turn").turn_of(run_id)
+        return StoredTurn(handle, messages[0].content if messages else "", None)
+
+    if last is None:
+        newest_first = await chat._all_turns()
+    else:
+        page = await session.store.turns(name, chat.id, before=None, limit=last)
+        newest_first = [run_id for _, run_id in page]
+    return [await read(run_id) for run_id in reversed(newest_first)]

@@ -47,6 +47,7 @@ EXPORTS = {
         faults raw_call reply say skip_time
     """,
     "agentkit_client.testing.faults": "Fault cut delay lost_reply mute reset status",
+    "agentkit_client.ui": "AgUi FrontEnd Response VercelUi",
     "agentkit_client.wire": """
         AgentConfig AgentRequest AgentStatusResponse AgentSummary CompileResponse ExecutionPage
         ExecutionRecord ExecutionSummary FullExecution GuardrailConfig PendingCall PendingTool
