@@ -31,7 +31,7 @@ KINDS = {
 }
 # The paths whose tests take turns in one process.
 GROUPS = {
-    "fixed_names": ("tests/docs", "tests/service", "tests/workers"),
+    "fixed_names": ("tests/docs", "tests/workers"),
     "slow_fixtures": ("tests/agentkit/live",),
 }
 

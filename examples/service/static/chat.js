@@ -1,120 +1,102 @@
-// The page's only state is the chat's id, in the address.
+// A small AG-UI client. The page's only state is the chat's id, in the address.
 
-import { addPause, showPauses } from "./approvals.js";
-import { RETRY_MS, describe, element, inShop, pauses, problem, request, runPath, state } from "./common.js";
+import { byId, element, request, wait } from "./common.js";
 
-const ask = document.getElementById("ask");
-const steps = document.getElementById("steps");
-const send = ask.querySelector("button");
+const [ask, list, problem, retry, send, state] = ["ask", "messages", "problem", "retry", "send", "state"].map(byId);
+const DOING = { look_up_order: "Looking up the order", refund_order: "Asking for a refund" };
 
-if (!location.hash) history.replaceState(null, "", `#${crypto.randomUUID()}`);
-const chatId = location.hash.slice(1);
+const newId = () => crypto.getRandomValues(new BigUint64Array(2)).join("");
+if (!location.hash) history.replaceState(null, "", `#${newId()}`);
 window.onhashchange = () => location.reload();
+const route = `chats/${encodeURIComponent(location.hash.slice(1))}`;
+const otherTabs = new BroadcastChannel(location.pathname + location.hash);
 
-let draft; // the answer as it is being written
-
-function addStep(className, text) {
-  const step = element("li", { className }, text);
-  steps.append(step);
-  return step;
+function put(id, className, text) {
+  const item = list.children.namedItem(id) ?? list.appendChild(element("li", { id }));
+  return Object.assign(item, { className, textContent: text });
 }
 
-const addCall = (call) => addStep("call", describe(call));
-const addResult = ({ result, error }) =>
-  addStep(error ? "result failure" : "result", error ?? JSON.stringify(result));
+function putActivity(id, kind, { text, code }) {
+  put(id, kind, kind === "waiting" ? "Waiting for a member of staff" : text).dataset.code = code ?? "";
+}
+
+function show(event) {
+  const { messageId: id } = event;
+  if (event.type === "TEXT_MESSAGE_START") put(id, "assistant", "");
+  if (event.type === "TEXT_MESSAGE_CONTENT") list.children.namedItem(id).append(event.delta);
+  if (event.type === "TOOL_CALL_START") put(event.toolCallId, "call", DOING[event.toolCallName]);
+  if (event.type === "ACTIVITY_SNAPSHOT") putActivity(id, event.activityType, event.content);
+  if (event.type === "MESSAGES_SNAPSHOT") {
+    list.replaceChildren();
+    for (const { id, role, content, toolCalls, activityType } of event.messages) {
+      if (toolCalls) put(id, "call", DOING[toolCalls[0].function.name]);
+      else if (role === "activity") putActivity(id, activityType, content);
+      else if (role === "user" || role === "assistant") put(id, role, content);
+    }
+  }
+}
+
+async function* events(response) {
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  for (let rest = "", piece; (piece = (await reader.read()).value); ) {
+    const lines = (rest + piece).split("\n");
+    rest = lines.pop();
+    for (const line of lines) if (line.startsWith("data:")) yield JSON.parse(line.slice(5));
+  }
+}
 
 function setState(text) {
   state.textContent = text;
   send.disabled = Boolean(text);
+  retry.hidden = Boolean(text) || list.lastChild?.dataset.code !== "FAILED";
 }
 
-async function load() {
+// Shows the chat until its turn ends. A message whose reply is lost is sent again as it is: its
+// id finds the run that it may have started.
+async function follow(input) {
+  const body = input && { threadId: route, runId: newId(), messages: [], ...input };
+  setState(body ? "Sending" : "Loading");
   try {
-    const { messages, open_run } = await request(`chats/${encodeURIComponent(chatId)}`);
-    steps.replaceChildren();
-    draft = undefined;
-    // An open turn may have ended since. Its stream will tell all that follows its prompt.
-    const shown = open_run ? messages.findLastIndex(({ role }) => role === "user") + 1 : Infinity;
-    for (const { role, content, tool_calls = [] } of messages.slice(0, shown)) {
-      if (content) addStep(role === "user" ? "prompt" : "answer", content);
-      for (const call of tool_calls) [addCall, addResult].forEach((add) => add(call));
+    const response = await request(route, body);
+    if (response.status >= 500) throw new Error(response.statusText);
+    if (!response.ok) {
+      problem.textContent = await response.text();
+      ask.prompt.value ||= input?.messages?.[0].content ?? "";
+      return body ? follow() : setState("Stopped");
     }
-    if (open_run) return follow(open_run);
-    showPauses([]);
-    setState("");
+    if (body) otherTabs.postMessage("there is a new turn");
+    input = undefined;
+    setState("Working");
+    for await (const event of events(response)) {
+      if (event.type === "RUN_FINISHED") return setState("");
+      show(event);
+    }
   } catch {
-    reconnect();
+    setState("Reconnecting");
+  }
+  await wait(1);
+  return follow(input);
+}
+
+let isStale = false;
+async function run(input) {
+  if (state.textContent) return (isStale = true);
+  await follow(input);
+  if (isStale) {
+    isStale = false;
+    run();
   }
 }
 
-function reconnect() {
-  setState("Reconnecting");
-  setTimeout(load, RETRY_MS);
-}
-
-function follow(runId) {
-  setState("Working");
-  const stream = new EventSource(inShop(`${runPath(runId)}/events`));
-  stream.onerror = () => {
-    stream.close(); // a browser would give up for good at a proxy's 502
-    reconnect();
-  };
-  stream.onmessage = ({ data }) => {
-    const event = JSON.parse(data);
-    if (event.type === "done") stream.close();
-    show(event);
-  };
-}
-
-function show(event) {
-  if (event.type === "delta") return addPiece(event);
-  if (event.type === "done") return finish(event.result);
-  if (event.type === "waiting") {
-    setState("Waiting for approval");
-    return addPause(event.pause);
-  }
-  if (event.type === "decision") {
-    pauses.children.namedItem(event.decision.pause_id)?.remove();
-    if (!pauses.firstChild) setState("Working");
-  }
-  if (event.type === "tool_call") addCall(event);
-  if (event.type === "tool_result") addResult(event);
-}
-
-// A later turn or another attempt means that the text so far is not the answer.
-function addPiece({ text, execution_id, turn, attempt }) {
-  const key = [execution_id, turn, attempt].join();
-  if (draft?.dataset.key !== key) {
-    draft?.remove();
-    draft = addStep("answer draft", "");
-    draft.dataset.key = key;
-  }
-  draft.append(text);
-}
-
-function finish(result) {
-  draft?.remove();
-  showPauses([]);
-  if (result.text) addStep("answer", result.text);
-  if (result.reason) addStep("failure", result.reason);
-  setState("");
-}
-
-ask.onsubmit = async (submission) => {
+ask.onsubmit = (submission) => {
   submission.preventDefault();
-  const prompt = ask.prompt.value;
+  const message = { id: newId(), role: "user", content: ask.prompt.value };
+  put(message.id, "user", message.content);
   problem.textContent = "";
-  setState("Sending");
-  try {
-    const { run_id } = await request("runs", { prompt, chat_id: chatId });
-    addStep("prompt", prompt);
-    ask.reset();
-    follow(run_id);
-  } catch (error) {
-    problem.textContent = `The message was not sent: ${error.message}`;
-    load();
-  }
+  ask.reset();
+  run({ messages: [message] });
 };
-
-setState("Loading");
-load();
+retry.onclick = () => run({ forwardedProps: { retry: true } });
+otherTabs.onmessage = () => run();
+document.onvisibilitychange = () => document.hidden || run(); // another device may have gone on
+run();

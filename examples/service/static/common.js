@@ -1,23 +1,7 @@
-// What both pages share. Text goes in as textContent, never as HTML.
+// What both pages share. Text goes in as text nodes, never as HTML.
 
-export const RETRY_MS = 1000;
-export const [state, problem, pauses] = ["state", "problem", "pauses"].map((id) =>
-  document.getElementById(id),
-);
-
-const shop = new URLSearchParams(location.search).get("shop") ?? "beans";
-export const inShop = (path) => `${path}?${new URLSearchParams({ shop })}`;
-export const runPath = (id) => `runs/${encodeURIComponent(id)}`;
-
-export async function request(path, body) {
-  const headers = { "Content-Type": "application/json" };
-  const post = body && { method: "POST", headers, body: JSON.stringify(body) };
-  const reply = await fetch(inShop(path), post);
-  if (reply.ok) return reply.status === 204 ? null : reply.json();
-  const { detail } = await reply.json().catch(() => ({}));
-  const message = typeof detail === "string" ? detail : reply.statusText;
-  throw Object.assign(new Error(message), { status: reply.status });
-}
+export const byId = (id) => document.getElementById(id);
+export const wait = (seconds) => new Promise((done) => setTimeout(done, seconds * 1000));
 
 export function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -25,18 +9,13 @@ export function element(tag, properties, ...children) {
   return made;
 }
 
-// Marks that reorder text are spelled out: an approver must read the call as it will run.
-export function spelled(value) {
-  const spell = (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  return JSON.stringify(value).replace(/\p{Bidi_Control}/gu, spell);
+export function request(path, body) {
+  const headers = { "Content-Type": "application/json" };
+  return fetch(path, body && { method: "POST", headers, body: JSON.stringify(body) });
 }
 
-export function describe({ name, args }) {
-  const pairs = Object.keys(args).sort().map((key) => `${key}: ${spelled(args[key])}`);
-  return `${name}(${pairs.join(", ")})`;
+// The shop is in the address alone, so the name that is shown cannot differ from it.
+for (const link of document.querySelectorAll("nav a")) {
+  if (link.pathname === location.pathname) link.ariaCurrent = "page";
 }
-
-const picker = document.querySelector("nav select");
-picker.value = shop;
-picker.onchange = () => location.assign(`${location.pathname}?shop=${picker.value}`);
-for (const link of document.querySelectorAll("nav a")) link.href = inShop(link.getAttribute("href"));
+byId("shop").textContent = document.querySelector("nav [aria-current]").textContent;

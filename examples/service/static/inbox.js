@@ -1,15 +1,23 @@
-import { showPauses } from "./approvals.js";
-import { RETRY_MS, request, state } from "./common.js";
+// Cards are only ever added at the end, so none moves under a pointer.
+
+import { Card } from "./card.js";
+import { byId, request, wait } from "./common.js";
+
+const cards = new Map();
 
 async function refresh() {
-  try {
-    const open = await request("pauses");
-    showPauses(open);
-    state.textContent = `${open.length} waiting`;
-  } catch {
-    state.textContent = "Reconnecting";
+  const response = await request("cards");
+  if (!response.ok) return (byId("state").textContent = await response.text());
+  const open = new Map((await response.json()).map((each) => [each.pause.id, each]));
+  for (const [id, data] of open) {
+    if (!cards.has(id)) cards.set(id, new Card(data, byId("cards")));
+    cards.get(id).showOrders(data.orders);
   }
-  setTimeout(refresh, 2 * RETRY_MS);
+  for (const [id, card] of cards) if (!open.has(id)) card.close();
+  byId("state").textContent = `${open.size} waiting`;
 }
 
-refresh();
+for (;;) {
+  await refresh().catch(() => (byId("state").textContent = "Reconnecting"));
+  await wait(2);
+}

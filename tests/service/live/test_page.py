@@ -1,4 +1,4 @@
-"""The page, in headless Chromium."""
+"""The pages, in headless Chromium."""
 
 import os
 import re
@@ -6,22 +6,19 @@ import shutil
 
 import anyio
 import pytest
-from agentkit_client.relay import Relay
 from playwright.async_api import async_playwright, expect
 
-from agentkit_client.testing import call, reply, say
-from tests.service.conftest import REFUND
-
-pytestmark = pytest.mark.live_only
+from agentkit_client.testing import call, fail, reply, say
+from tests.service.conftest import PASSWORD, REFUND
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--no-pings"]
-LOOK_UP = ["Please refund order 42", 'look_up_order(order_id: "42")', re.compile("Espresso")]
-ASKED = 'refund_order(amount: 249, order_id: "42")'
+ASKED = ["Please refund order 42", "Looking up the order", "Asking for a refund"]
+WAITING = "Waiting for a member of staff"
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=30_000)
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 async def browser():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if chromium is None:
@@ -32,10 +29,23 @@ async def browser():
         )
 
 
-async def visit(browser, url):
-    page = await browser.new_page()
-    await page.goto(url)
-    return page
+@pytest.fixture
+async def visit(browser, service):
+    """Opens a tab in the browser of a customer with a phone, or of a named member of staff."""
+    contexts = {}
+
+    async def open_tab(path="/shops/beans/", name=None):
+        if name not in contexts:
+            staff = {"http_credentials": {"username": name, "password": PASSWORD}}
+            phone = {"viewport": {"width": 360, "height": 560}}
+            contexts[name] = await browser.new_context(**(staff if name else phone))
+        page = await contexts[name].new_page()
+        await page.goto(service.url + path.removeprefix(service.url))
+        return page
+
+    yield open_tab
+    for context in contexts.values():
+        await context.close()
 
 
 async def send(page, message="Please refund order 42"):
@@ -43,69 +53,130 @@ async def send(page, message="Please refund order 42"):
     await page.get_by_role("button", name="Send").click()
 
 
-async def test_a_chat_streams_and_outlives_a_reload_and_a_restart(browser, server, service):
+async def decide(card, *choices):
+    for index, choice in enumerate(choices):
+        await card.get_by_label(choice).nth(index).check()
+    await card.get_by_role("button", name="Decide").click()
+
+
+async def test_a_chat_streams_and_outlives_a_reload_and_a_restart(visit, service):
     go_on = anyio.Event()
 
     async def pace(piece):
         if piece == 2:
             await go_on.wait()
 
-    steps = [*REFUND[:2], reply("It is on its way.", pace=pace), say("Order 42")]
-    async with Relay([f"openai={server.model.url}"], conductor=server.url, port=0) as relay:
-        await service.start(steps, relay.url)
-        page = await visit(browser, service.url)
-        shown, state = page.get_by_role("listitem"), page.get_by_role("status")
-        await send(page)
-        await expect(state).to_have_text("Waiting for approval")
+    await service.start([*REFUND[:2], reply("It is on its way.", pace=pace), say("Order 42")])
+    page = await visit()
+    shown = page.get_by_role("listitem")
+    await send(page)
+    await expect(shown).to_have_text([*ASKED, WAITING])
+    await page.reload()
+    await expect(shown).to_have_text([*ASKED, WAITING])
+    await expect(page.locator("input, button:visible")).to_have_count(2)  # nothing to approve with
 
-        await page.reload()
-        await expect(page.locator(".pause pre")).to_have_text([ASKED])
-        await expect(shown).to_have_text(LOOK_UP)
+    await service.restart(crash=False)  # an open stream must not hold the shutdown up
+    card = (await visit("/staff/beans/", "Grace")).locator(".card")
+    await expect(card).to_contain_text("Please refund order 42")
+    await expect(card).to_contain_text("Espresso machine, bought for 249.00, with 0.00 refunded.")
+    await decide(card, "Approve")
+    await expect(shown).to_have_text([*ASKED, "It is"])
+    go_on.set()
+    await expect(card).to_contain_text("approved by Grace: Refunded 249.00")
+    await expect(page.get_by_role("button", name="Send")).to_be_enabled()
 
-        await service.restart(crash=False)  # an open stream must not hold the shutdown up
-        await page.get_by_role("button", name="Approve").click()
-        await expect(page.locator(".draft")).to_have_text("It is")
-        go_on.set()
-        first_turn = [*LOOK_UP, ASKED, '"Refunded 249.00"', "It is on its way."]
-        await expect(shown).to_have_text(first_turn)
-
-        await service.restart(crash=True)
-        await page.reload()
-        await send(page, "Which order was that?")
-        await expect(shown).to_have_text([*first_turn, "Which order was that?", "Order 42"])
-    assert ("assistant", "It is on its way.") in server.model.requests_to(service.model)[
-        -1
-    ].messages
-
-    other_shop = await visit(browser, page.url.replace("/#", "/?shop=books#"))
+    await service.restart(crash=True)
+    second_tab = await visit(page.url)
+    await send(page, "Which order?")
+    for each in (page, second_tab):
+        whole = [*ASKED, "It is on its way.", "Which order?", "Order 42"]
+        await expect(each.get_by_role("listitem")).to_have_text(whole)
+    other_shop = await visit(page.url.replace("beans", "books"))
     await expect(other_shop.get_by_role("button", name="Send")).to_be_enabled()
     await expect(other_shop.get_by_role("listitem")).to_have_count(0)
 
 
-async def test_the_inbox_edits_and_denies_and_shows_html_as_text(browser, server, service):
+async def test_a_card_sends_what_is_on_screen_and_shows_html_as_text(visit, server, service):
     html = "<img src=x onerror=alert(1)><b>\u202e42</b>"
-    refunds = [call("refund_order", order_id=order, amount=60) for order in ("42", html)]
+    refunds = [call("refund_order", order_id=order, amount=40) for order in ("42", html)]
     await service.start([refunds, say("<i>Partly</i>")])
-    chat = await visit(browser, f"{service.url}/?shop=books")
-    await send(chat)
-    inbox = await visit(browser, f"{service.url}/inbox?shop=books")
-    await expect(inbox.locator(".pause pre").last).to_contain_text(r"<b>\u202e42</b>")
-    other_shop = await visit(browser, f"{service.url}/inbox")
-    await expect(other_shop.get_by_role("status")).to_contain_text("waiting")
-    await expect(other_shop.get_by_text("amount: 60")).to_have_count(0)
+    chat = await visit("/shops/books/")
+    await send(chat, html)
+    inbox = await visit("/staff/books/", "Grace")
+    card, amount = inbox.locator(".card"), inbox.get_by_label("amount").first
+    await expect(inbox.get_by_label("order id").last).to_have_value(
+        html.replace("\u202e", "<U+202e>")
+    )
 
-    approve = inbox.get_by_role("button", name="Approve").first
     await inbox.get_by_label("Note").last.fill("No such order")
-    await inbox.get_by_role("button", name="Deny").last.click()
-    await inbox.get_by_label("Arguments").first.fill('{"order_id": "42", "amount": "lots"}')
-    await approve.click()
-    await expect(inbox.get_by_role("alert")).to_contain_text("amount")
-    await inbox.get_by_label("Arguments").first.fill('{"order_id": "42", "amount": 25}')
-    await approve.click()
+    await amount.fill("-1")
+    await decide(card, "Approve", "Deny")
+    await expect(inbox.locator("input:user-invalid")).to_be_focused()
+    await amount.fill("21")
+    await card.get_by_role("button", name="Decide").click()
 
     await expect(chat.get_by_role("listitem").last).to_have_text("<i>Partly</i>")
-    await expect(chat.get_by_role("list")).to_contain_text("Refunded 25.00")
-    await expect(inbox.get_by_role("status")).to_have_text("0 waiting")
+    await expect(card.locator("section output")).to_have_text(
+        ["approved by Grace: Refunded 21.00", "denied by Grace"]
+    )
     for page in (chat, inbox):
-        await expect(page.locator("img, b, i, .pause")).to_have_count(0)
+        await expect(page.locator("img, b, i")).to_have_count(0)
+    assert service.paid == [21]
     assert "No such order" in server.model.requests_to(service.model)[-1].text
+
+    await inbox.get_by_role("link", name="Beans").click()
+    await expect(inbox.get_by_role("heading", level=1)).to_have_text("Beans approvals")
+    await inbox.go_back()
+    await expect(inbox.get_by_role("heading", level=1)).to_have_text("Books approvals")
+
+
+async def test_a_card_that_a_colleague_answers_stays_with_its_failure(visit, service):
+    await service.start([call("refund_order", order_id="42", amount=300), say("Sorry.")])
+    mine, theirs = await visit("/staff/beans/", "Grace"), await visit("/staff/beans/", "Alan")
+    for count in (1, 2):
+        await send(await visit())
+        await expect(mine.locator(".card")).to_have_count(count)
+    buttons = mine.get_by_role("button", name="Decide")
+    places = [await each.bounding_box() for each in await buttons.all()]
+
+    await decide(theirs.locator(".card").first, "Approve")
+
+    failure = "approved by Alan, but it failed: .*more than is left of the price"
+    await expect(mine.locator(".card").first).to_contain_text(re.compile(failure))
+    await expect(buttons.first).to_be_disabled()
+    assert [await each.bounding_box() for each in await buttons.all()] == places
+    assert service.paid == []
+
+
+async def test_a_message_whose_reply_is_lost_pays_once(visit, service):
+    await service.start([call("refund_order", order_id="43", amount=5), say("Paid.")])
+    page = await visit()
+    await expect(page.get_by_role("button", name="Send")).to_be_enabled()
+
+    async def lose_the_reply(route):
+        await route.fetch()
+        await route.abort()
+
+    await page.route("**/chats/*", lose_the_reply, times=1)
+    await send(page, "Five, please")
+
+    shown = ["Five, please", "Asking for a refund", "Paid."]
+    await expect(page.get_by_role("listitem")).to_have_text(shown)
+    assert service.paid == [5]
+
+
+async def test_failures_are_plain_and_the_newest_text_is_in_view(visit, service):
+    long_answer = say("A line.\n" * 60, cut_short=True)
+    await service.start([fail("bad key sk-123 at 10.0.0.7", status=401), long_answer])
+    page = await visit()
+    shown = page.get_by_role("listitem")
+    await send(page, "Hello")
+    await expect(shown).to_have_text(["Hello", "The assistant could not answer. Please try again."])
+
+    await page.get_by_role("button", name="Try again").click()
+
+    for _ in ("as it comes", "after a reload"):
+        await expect(shown).to_have_count(3)
+        await expect(shown.last).to_contain_text("The answer was cut short")
+        await expect(shown.last).to_be_in_viewport(ratio=0.9)
+        await page.reload()
