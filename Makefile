@@ -8,7 +8,7 @@ PYTEST := -m pytest --numprocesses 3 --dist loadgroup
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo demo-live demo-model test test-floors test-live test-model check docs bench bench-live load soak
-.PHONY: test-postgres test-sqlite test-own-servers test-cluster soak-live
+.PHONY: test-postgres test-sqlite test-own-servers test-cluster soak-live soak-file
 .PRECIOUS: .venv-%/ready
 
 demo: .venv-demo/ready
@@ -18,7 +18,7 @@ demo-live: .venv-demo/ready
 	.venv-demo/bin/python examples/demo.py --live
 
 demo-model: .venv-model/ready
-	$(WITH_MODEL) .venv-model/bin/python -m examples.model.chat
+	$(WITH_MODEL) .venv-model/bin/python -m examples.model.chat $(ARGS)
 
 test: .venv-test/ready
 	.venv-test/bin/python $(PYTEST) $(ARGS)
@@ -77,7 +77,10 @@ soak: .venv-bench/ready
 		--502 0.01 --503 0.01 --reset 0.01 --lost 0.01 --cut 0.01 --slow 0.01 $(ARGS)
 
 soak-live: .venv-bench/ready
-	.venv-bench/bin/python -m benchmarks.soak_live $(ARGS)
+	.venv-bench/bin/python -m benchmarks.kills --live --runs 2000 --worker-life 30 $(ARGS)
+
+soak-file: .venv-bench/ready
+	.venv-bench/bin/python -m benchmarks.kills --concurrency 50 $(ARGS)
 
 $(CLIENTS)/node_modules: $(CLIENTS)/package.json
 	cd $(CLIENTS) && npm install --silent --no-package-lock --ignore-scripts --no-audit --no-fund

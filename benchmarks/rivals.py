@@ -7,7 +7,6 @@ import json
 import os
 import shutil
 import socket
-import sqlite3
 import statistics
 import subprocess
 import sys
@@ -21,7 +20,7 @@ from rich.console import Console
 from rich.table import Table
 
 from agentkit_client.testing import LocalConductor, ScriptedModel
-from benchmarks import reader
+from benchmarks import reader, stores
 
 
 class Case(NamedTuple):
@@ -66,15 +65,9 @@ class Contender:
             self.stored[case].append((self._stored() - before) / 1e6)
 
     def _stored(self):
-        """The bytes of the database's pages that are in use."""
-        if self._database is None:
-            return 0
-        sql = "SELECT (page_count - freelist_count) * page_size FROM "
-        sql += "pragma_page_count, pragma_freelist_count, pragma_page_size"
-        if not self._database.exists():  # its process is still starting
-            return 0
-        with contextlib.closing(sqlite3.connect(self._database, timeout=30)) as database:
-            return database.execute(sql).fetchone()[0]
+        """Its process may still be starting, and one contender stores nothing."""
+        has_file = self._database and self._database.exists()
+        return stores.pages_in_use(self._database) if has_file else 0
 
 
 @contextlib.asynccontextmanager

@@ -1,5 +1,6 @@
 """What a runtime costs while it follows very many runs, or serves very many tools, on the stub."""
 
+import argparse
 import asyncio
 import random
 import sys
@@ -10,7 +11,7 @@ import psutil
 from agentkit_client import Agent, AgentRuntime, HttpOptions, tool
 from benchmarks import server
 
-_SETTLE = 65  # a run that has not moved for a minute is left to the search index
+_SETTLE = 30
 _IDLE = 20
 _PATIENT = HttpOptions(timeout=300, connect_timeout=300)  # with a stub that holds gigabytes
 
@@ -28,20 +29,15 @@ async def while_idle(remote, seconds=_IDLE):
 
 
 async def followed(options):
-    """Nineteen runs in twenty wait for approval, the rest for a model. Each has a waiter."""
+    """Each run waits for approval, and has a waiter."""
     server.allow_open_files()
     paused = Agent(name="paused", model="openai/bench", tools=[tool(echo, approval_required=True)])
-    slow = Agent(name="slow", model="openai/bench")
-    numbers, waiters, paused_ids = iter(range(options.followed)), {}, []
+    numbers, waiters = iter(range(options.runs)), {}
 
     async def start_some():
         for number in numbers:
-            if number % 20:
-                handle = await runtime.start(paused, f"t{number} 0")
-                await handle.wait_until_waiting()
-                paused_ids.append(handle.execution_id)
-            else:
-                handle = await runtime.start(slow, f"t{number} 86400")
+            handle = await runtime.start(paused, f"t{number} 0")
+            await handle.wait_until_waiting()
             if not number % 10_000:
                 print(f"{number:,} runs", file=sys.stderr)
             waiters[handle.execution_id] = asyncio.create_task(handle.wait_for_result())
@@ -59,7 +55,7 @@ async def followed(options):
             await asyncio.sleep(_SETTLE)
             requests, cpu = await while_idle(remote)
             health, memory = await runtime.health(), psutil.Process().memory_info().rss
-            lags = await asyncio.gather(*map(answer_from_elsewhere, random.sample(paused_ids, 20)))
+            lags = await asyncio.gather(*map(answer_from_elsewhere, random.sample([*waiters], 20)))
         await asyncio.gather(*waiters.values(), return_exceptions=True)
     return {
         "Runs followed": health.runs,
@@ -88,3 +84,13 @@ async def idle(options):
         "The same while a run waits for its model": following,
         "Share of a core then, %": cpu * 100,
     }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("case", choices=["followed", "idle"])
+    parser.add_argument("--runs", type=int, default=100_000)
+    arguments = parser.parse_args()
+    case = followed if arguments.case == "followed" else idle
+    for title, figure in asyncio.run(case(arguments)).items():
+        print(f"{title:<60}{figure:>12,.1f}")

@@ -1,4 +1,4 @@
-"""The server side of every benchmark, in a process of its own.
+"""The stub server of the load benchmarks, in a process of its own.
 
 A prompt is `<token> <seconds>`: the model takes that long, calls a tool with the token if it has
 one, and answers with the token and the time. So each answer can be checked, and its lag measured.
@@ -13,12 +13,8 @@ import random
 import resource
 import sys
 import time
-from functools import partial
 
-import msgspec
-from aiohttp import web
-
-from agentkit_client.testing import LocalConductor, StubServer, call, faults, say
+from agentkit_client.testing import StubServer, call, faults, say
 
 FAULTS = {
     "429": faults.status(429),
@@ -42,32 +38,6 @@ async def model(request):
     return say(f"{token} {time.monotonic()}")
 
 
-def flood(count):
-    """A stream of `count` events, as a worker that reports on its progress would push them."""
-    kinds = [
-        {"type": "thinking", "content": "Reading the next page of the report."},
-        {"type": "tool_call", "toolName": "read_page", "args": {"page": 7}},
-        {"type": "tool_result", "toolName": "read_page", "result": "Revenue rose by a tenth."},
-    ]
-
-    async def fault(request, handler):
-        def frame(number, event):
-            where = {"id": number, "executionId": request.match_info["id"], "timestamp": number}
-            data = msgspec.json.encode(event | where)
-            return b"id:%d\nevent:%s\ndata:%s\n\n" % (number, event["type"].encode(), data)
-
-        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
-        await response.prepare(request)
-        for first in range(1, count + 1, 100):
-            numbers = range(first, min(first + 100, count + 1))
-            await response.write(b"".join(frame(n, kinds[n % 3]) for n in numbers))
-            await asyncio.sleep(0)
-        await response.write(frame(count + 1, {"type": "done", "output": {"result": ""}}))
-        return response
-
-    return fault
-
-
 def allow_open_files(count=None):
     """Set this process's limit on open files; by default as high as it may go."""
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -82,7 +52,7 @@ class Remote:
         self.url = url
 
     async def requests(self):
-        """How many have come so far; only the stub can tell."""
+        """How many have come so far."""
         self._process.stdin.write(b"\n")
         return json.loads(await self._process.stdout.readline())
 
@@ -107,22 +77,17 @@ async def main(options):
     allow_open_files()
     random.seed(options.seed)
     gc.set_threshold(50_000)  # the stub keeps every run, and is not what is measured
-    stub = partial(StubServer, padded=not options.small)
-    async with (LocalConductor if options.live else stub)([model]) as server:
-        if options.events:
-            server.inject("stream", flood(options.events), times=None)
+    async with StubServer([model]) as server:
         for name, _, rate in (each.partition("=") for each in options.fault):
             server.inject("*", FAULTS[name], times=None, rate=float(rate))
         print(server.url, flush=True)
         while await asyncio.to_thread(sys.stdin.readline):
-            print(json.dumps(None if options.live else server.hits.total()), flush=True)
+            server.model.requests.clear()
+            print(json.dumps(server.hits.total()), flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--live", action="store_true")
-    parser.add_argument("--small", action="store_true", help="replies without their filler")
-    parser.add_argument("--events", type=int, default=0)
     parser.add_argument("--fault", action="append", default=[], metavar="KIND=RATE")
     parser.add_argument("--seed", type=int, default=0)
     asyncio.run(main(parser.parse_args()))

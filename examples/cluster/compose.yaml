@@ -1,12 +1,10 @@
 # Two Conductor nodes on PostgreSQL, behind a proxy at http://localhost:8080/api.
-#   POSTGRES_PASSWORD=... OPENAI_API_KEY=... docker compose up
+#   POSTGRES_PASSWORD=... docker compose up
 x-node: &node
   image: conductoross/conductor:${CONDUCTOR_VERSION:-3.32.3}
   restart: unless-stopped
   environment:
-    OPENAI_API_KEY: ${OPENAI_API_KEY:-}
     SPRING_DATASOURCE_PASSWORD: ${POSTGRES_PASSWORD:?choose a password}
-    CONDUCTOR_SCRIPT_MAX_EXECUTION_SECONDS: 60
     JAVA_OPTS: >-
       -Dspring.datasource.url=jdbc:postgresql://postgres:5432/conductor
       -Dspring.datasource.driver-class-name=org.postgresql.Driver
@@ -18,7 +16,6 @@ x-node: &node
       -Dconductor.elasticsearch.version=0
       -Dconductor.app.workflowExecutionLockEnabled=true
       -Dconductor.workflow-execution-lock.type=postgres
-      -Dconductor.app.systemTaskWorkerThreadCount=100
   healthcheck:
     test: curl --fail --silent http://localhost:8080/health
     interval: 5s

@@ -2,15 +2,18 @@
 
 make demo-model                                                        on a model that it sets up
 make demo-model MODEL_URL=http://127.0.0.1:11434/v1 MODEL_NAME=qwen3   on a server of yours
+make demo-model ARGS=--live                                            on Conductor, not a file
 """
 
 import asyncio
 import contextlib
 import os
 import sys
+import tempfile
 import threading
 
 from agentkit_client import Agent, AgentError, AgentHandle, AgentRuntime, tool
+from agentkit_client.models import OpenAIChat
 from agentkit_client.testing import LocalConductor
 
 ORDERS = {"42": "a teapot, delivered broken", "43": "two cups, still on their way"}
@@ -60,21 +63,20 @@ async def show(handle: AgentHandle) -> None:
 
 
 async def main() -> None:
-    # Every compatible server knows chat completions, which Conductor speaks to `grok` models.
-    address = os.environ["MODEL_URL"].strip().rstrip("/").removesuffix("/v1")
-    env = {"GROK_BASE_URL": address, "XAI_API_KEY": os.environ.get("MODEL_KEY") or "none"}
+    key = os.environ.get("MODEL_KEY") or "none"
     support = Agent(
         name="support",
-        model=f"grok/{os.environ['MODEL_NAME'].strip()}",
+        model=OpenAIChat(os.environ["MODEL_NAME"], base_url=os.environ["MODEL_URL"], api_key=key),
         instructions="You help the customers of a tea shop. Be brief.",
         tools=[look_up, refund],
         max_tokens=400,
     )
-    print("Starting Conductor: about 30 s, after a first download of 458 MB.", flush=True)
-    async with (
-        LocalConductor(env=env, relay=True) as server,
-        AgentRuntime(server.url, relay=server.relay_url) as runtime,
-    ):
+    async with contextlib.AsyncExitStack() as stack:
+        url = f"sqlite:///{stack.enter_context(tempfile.TemporaryDirectory())}/agents.db"
+        if "--live" in sys.argv:
+            print("Starting Conductor: about 30 s, after a first download of 458 MB.", flush=True)
+            url = (await stack.enter_async_context(LocalConductor())).url
+        runtime = await stack.enter_async_context(AgentRuntime(url))
         print("Try “Refund order 42”. End with Ctrl-D.")
         chat = runtime.conversation(support, "demo")
         while (prompt := await typed("you> ")) is not None:

@@ -12,13 +12,14 @@ from tests.support.tools import Gate
 DEMO = Path(__file__).parents[2] / "examples" / "demo.py"
 
 
-def test_the_demo_says_that_it_is_the_stub():
-    shown = subprocess.run(
-        [sys.executable, DEMO], capture_output=True, text=True, check=True
-    ).stdout
-    steps = [line.split()[0] for line in shown.splitlines()[1:]]
-    assert steps == ["call", "result", "call", "paused", "result", "answer", "ended"]
-    assert "stub" in shown
+def test_a_second_process_finishes_the_demos_run():
+    shown = subprocess.run([sys.executable, DEMO], capture_output=True, text=True, check=True)
+    lines = [line.split()[1:3] for line in shown.stdout.splitlines()]
+    first, second = lines[0][0], lines[-1][0]
+    assert first != second
+    assert lines == [[first, each] for each in ("looks", "waits", "is")] + [
+        [second, each] for each in ("finds", "pays", "gets")
+    ]
 
 
 @pytest.mark.every_store

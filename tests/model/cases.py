@@ -3,44 +3,35 @@
 `make test-model` names this file, and sets MODEL_URL and MODEL_NAME. No other suite collects it.
 """
 
+import functools
 import os
-import uuid
 from dataclasses import dataclass
 from typing import Literal
 
 import pytest
-from agentkit_client.relay import Relay
 
 from agentkit_client import Agent, AgentRuntime, tool
+from agentkit_client.models import Anthropic, OpenAI, OpenAIChat
 
 pytestmark = pytest.mark.timeout(900)
 
 
-@pytest.fixture(params=["direct", "relayed"])
-def is_relayed(request):
-    return request.param == "relayed"
+@pytest.fixture(params=[OpenAIChat, OpenAI, Anthropic])
+def agent(request):
+    """llama-server speaks all three formats."""
+    model = request.param(
+        os.environ["MODEL_NAME"], base_url=os.environ["MODEL_URL"], api_key="none"
+    )
+    return functools.partial(Agent, name="real", model=model, max_tokens=80)
 
 
 @pytest.fixture
-async def runtime(live, is_relayed):
-    async with (
-        Relay([os.environ["MODEL_URL"]], conductor=live.url, port=0) as relay,
-        AgentRuntime(live.url, relay=relay.url if is_relayed else "") as runtime,
-    ):
+async def runtime(tmp_path):
+    async with AgentRuntime(f"sqlite:///{tmp_path}/agents.db") as runtime:
         yield runtime
 
 
-def agent(**fields):
-    return Agent(
-        name=f"real_{uuid.uuid4().hex[:8]}",
-        model=f"openai/{os.environ['MODEL_NAME']}",
-        base_url=os.environ["MODEL_URL"],
-        max_tokens=80,
-        **fields,
-    )
-
-
-async def test_the_refund(runtime):
+async def test_the_refund(runtime, agent):
     refunded, pauses = [], []
 
     @tool(approval_required=True)
@@ -58,7 +49,7 @@ async def test_the_refund(runtime):
     assert "42" in result.text
 
 
-async def test_it_heeds_the_reminder_of_a_required_tool(runtime):
+async def test_it_heeds_the_reminder_of_a_required_tool(runtime, agent):
     @tool
     async def log_visit() -> str:
         """Record the visit."""
@@ -70,7 +61,7 @@ async def test_it_heeds_the_reminder_of_a_required_tool(runtime):
     assert (steps[:2], events[-1].result.ok) == (["guardrail", "tool_call"], True)
 
 
-async def test_the_typed_answer(runtime):
+async def test_the_typed_answer(runtime, agent):
     @dataclass
     class Review:
         mood: Literal["pleased", "annoyed"]
@@ -79,7 +70,7 @@ async def test_the_typed_answer(runtime):
     assert (await runtime.run(agent(output_type=Review), prompt)).output == Review("pleased")
 
 
-async def test_it_remembers_a_name(runtime, is_relayed):
+async def test_it_remembers_a_name(runtime, agent):
     friend = agent()
     first = await runtime.run(friend, "My name is Ada. Say hi.")
     asking = runtime.stream(friend, "What is my name?", history=first.history)
@@ -87,6 +78,20 @@ async def test_it_remembers_a_name(runtime, is_relayed):
     answer, pieces = events[-1].result.text, [e.text for e in events if e.type == "delta"]
     assert "Ada" in answer
     assert "{" not in answer
-    if is_relayed:
-        assert len(pieces) > 1
-        assert answer.startswith("".join(pieces).strip())
+    assert len(pieces) > 1
+    assert answer == "".join(pieces)
+
+
+async def test_it_knows_what_a_cancelled_turn_did(runtime, agent):
+    @tool
+    async def refund(order_id: str) -> str:
+        """Refund an order."""
+        return "70 euros were paid back"
+
+    chat = runtime.conversation(agent(tools=[refund]), "ada")
+    first = await chat.start("Refund order 42")
+    async for event in first.stream(check=False):
+        if event.type == "tool_result":
+            await first.cancel()
+
+    assert "70" in (await chat.run("How many euros were paid back?")).text

@@ -1,14 +1,15 @@
-"""Runs with tools and approvals on a real cluster, while its nodes and our workers are killed.
+"""Runs with tools and approvals, while the processes that serve them are killed.
 
-Counts what must never happen, and exits with 1 if any of it did.
+With `--live` the store is a cluster of two Conductor nodes, which are killed too. It counts what
+must never happen, and exits with 1 if any of it did.
 """
 
-import argparse
 import asyncio
 import contextlib
 import itertools
 import logging
 import os
+import sqlite3
 import sys
 import time
 from collections import Counter, defaultdict
@@ -17,6 +18,7 @@ from typing import NamedTuple
 
 from agentkit_client import Agent, AgentError, AgentRuntime, NotWaitingError, ToolContext, tool
 from agentkit_client.testing import call, say
+from benchmarks import stores
 from benchmarks.load import UNKNOWN_FATE
 from tests.support import cluster
 
@@ -35,7 +37,7 @@ class Entry(NamedTuple):
 async def _work(name, token, context):
     with Path(os.environ["SOAK_LEDGER"]).open("a") as ledger:  # noqa: ASYNC230 (one short line)
         ledger.write(f"{name} {token} {time.time()} {os.getpid()} {context.call_id}\n")
-    await asyncio.sleep(0.5)
+    await asyncio.sleep(0.1)
     return f"{name}-{token}"
 
 
@@ -119,7 +121,7 @@ class Soak:
             while time.monotonic() < last_start and (number := next(numbers, None)) is not None:
                 await self.run_one(runtime, f"t{number}")
                 self.ended += 1
-                if not self.ended % 100:
+                if not self.ended % 1000:
                     print(f"{time.strftime('%X')}: {self.ended} runs", file=sys.stderr)
 
         async with AgentRuntime(self.server.url) as runtime:
@@ -138,21 +140,19 @@ class Soak:
                         answered.add(pause.id)
                 result = await handle.wait_for_result(check=False)
         except TimeoutError:
-            await self.note("hangs", token, runtime, handle)
+            await self.note("hangs", token, handle)
         except AgentError as error:
-            await self.note("other errors", f"{token} {error}", runtime, handle)
+            await self.note("other errors", f"{token} {error}", handle)
         else:
             results = [each.result for each in result.tool_calls]
             if (result.text, results) != (f"done {token}", [f"look_up-{token}", f"refund-{token}"]):
                 what = f"{token} {result.status} {result.reason} {results}"
-                await self.note("wrong results", what, runtime, handle)
+                await self.note("wrong results", what, handle)
 
-    async def note(self, problem, what, runtime, handle):
+    async def note(self, problem, what, handle):
         self.problems[problem] += 1
-        tasks = (await runtime.client.get_execution(handle.execution_id)).tasks if handle else []
-        print(f"{problem}: {what} ({handle and handle.execution_id})", file=sys.stderr)
-        for task in tasks:
-            print(f"  {task.reference_task_name} {task.status}", file=sys.stderr)
+        status = handle and await insist(handle.status)
+        print(f"{problem}: {what}, {status}, {status and status.holdup}", file=sys.stderr)
 
     def judge_ledger(self):
         """Returns how many repeats a kill explains."""
@@ -173,7 +173,8 @@ class Soak:
 
     def _is_explained(self, first, second):
         kills = [self.worker_kills.get(first.pid, 0), *self.node_kills]
-        return any(first.at < at < min(second.at, first.at + _IN_FLIGHT) for at in kills)
+        in_flight = _IN_FLIGHT if self.options.live else 1
+        return any(first.at < at < min(second.at, first.at + in_flight) for at in kills)
 
 
 async def insist(attempt):
@@ -186,14 +187,14 @@ async def insist(attempt):
 
 
 async def main(options):
-    async with cluster.started() as server:
+    async with cluster.started() if options.live else stores.started(live=False) as server:
         soak, killers, began = Soak(options, server), [], time.monotonic()
         try:
-            for _ in range(3):
+            for _ in range(4):
                 await soak.add_worker()
-            killers += map(
-                asyncio.create_task, [soak.keep_killing_workers(), soak.keep_killing_nodes()]
-            )
+            killers.append(asyncio.create_task(soak.keep_killing_workers()))
+            if options.live:
+                killers.append(asyncio.create_task(soak.keep_killing_nodes()))
             await soak.run_all()
             soak.problems["failed restarts"] = sum(killer.done() for killer in killers)
             kills = f"{len(soak.worker_kills)} workers and {len(soak.node_kills)} nodes"
@@ -204,6 +205,10 @@ async def main(options):
             await asyncio.gather(*killers, return_exceptions=True)
             while soak.workers:
                 await soak.kill_worker()
+        if not options.live:
+            with contextlib.closing(sqlite3.connect(server.folder / "agents.db")) as file:
+                faults = file.execute("PRAGMA integrity_check").fetchall()
+            soak.problems["faults in the file"] = sum(each != ("ok",) for each in faults)
     print(f"{soak.ended:,} runs in {time.monotonic() - began:.0f} s, while {kills} were killed.")
     print(f"{explained} tools ran again after a kill.")
     for name, count in soak.problems.items():
@@ -212,14 +217,12 @@ async def main(options):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
-    )
-    parser.add_argument("--runs", type=int, default=2000, help="how many in all")
+    parser = stores.parser(__doc__)
+    parser.add_argument("--runs", type=int, default=10_000, help="how many in all")
     parser.add_argument("--minutes", type=float, default=600, help="start no run after this long")
     parser.add_argument("--concurrency", type=int, default=20, help="how many at once")
     parser.add_argument("--timeout", type=float, default=300, help="a longer run is a hang")
-    parser.add_argument("--worker-life", type=float, default=30, help="seconds between kills")
+    parser.add_argument("--worker-life", type=float, default=3, help="seconds between kills")
     parser.add_argument("--node-life", type=float, default=120, help="seconds between kills")
     parser.add_argument("--serve", nargs=2, metavar=("URL", "MODEL"), help="be one of the workers")
     arguments = parser.parse_args()
