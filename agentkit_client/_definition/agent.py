@@ -47,6 +47,7 @@ Gate: TypeAlias = (
     | Callable[[str, ToolContext[Any]], bool | Awaitable[bool]]
 )
 
+_UNTYPED: Any = None
 _STEPS_ARE_CHAINED = "_steps_are_chained"  # noted on what `then` returns, to spare it a check
 _RULES_OF_A_PIPELINE = (
     *("guardrails", "handoffs", "callbacks", "gate", "include_contents", "max_turns"),
@@ -131,7 +132,7 @@ class Agent(Definition, Generic[OutputT]):
     guardrails: Sequence[Guardrail | Check] = ()
     callbacks: Callbacks | None = None
     # Beside `| None`, mypy would infer only the first class of a union.
-    output_type: TypeForm[OutputT] = None  # type: ignore[assignment]
+    output_type: TypeForm[OutputT] = _UNTYPED
     output_retries: int = 0
     on_full_context: Shortener | None = None
     budget: Budget | None = None

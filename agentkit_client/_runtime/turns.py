@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
+from typing import Literal
 
 import msgspec
 
@@ -25,6 +26,7 @@ _ENDINGS = {
     Status.TERMINATED: "[This turn was cancelled before it was answered.]",
     Status.TIMED_OUT: "[This turn ran out of time before it was answered.]",
 }
+NOTES_ON_TURNS = frozenset({_OPEN, *_ENDINGS.values()})
 
 
 class Turns:
@@ -84,11 +86,11 @@ class Turns:
             status, messages = await self._on_server(run_id)
             if for_model and not status.ended:  # its prompt may yet be refused
                 return []
+        # A model that finds such a note among its own words gives it as its next answer.
+        role: Literal["user", "assistant"] = "user" if for_model else "assistant"
         if not status.ended:
-            return messages[:1] + [Message("assistant", _OPEN)] * for_model
-        return (
-            [*messages, Message("assistant", _ENDINGS[status])] if status in _ENDINGS else messages
-        )
+            return messages[:1] + [Message(role, _OPEN)] * for_model
+        return [*messages, Message(role, _ENDINGS[status])] if status in _ENDINGS else messages
 
     async def _in_journal(self, record: RunRecord, for_model: bool) -> tuple[Status, list[Message]]:
         progress, ledger, prompt = (

@@ -37,8 +37,9 @@ async def raw_blueprint(raw: object, client: AgentClient) -> Blueprint:
         if tool["toolType"] == "agent_tool":
             tool["config"]["workerNames"] = list(blueprint.workers)
             # Or it would replace a deployed agent of the same name.
-            alias = names.alias(tool["config"]["workflowName"], blueprint.digest[:8])
-            tool["config"]["workflowName"] = tool["config"]["agentConfig"]["name"] = alias
+            callee = tool["config"]["agentConfig"]
+            alias = names.alias(callee["name"], blueprint.digest[:8])
+            tool["config"]["workflowName"] = callee["name"] = alias
     if unplaced:
         raise DefinitionError(f"{raw!r} cannot pause for {min(unplaced)!r}: no model calls it")
     return dataclasses.replace(blueprint, request=AgentRequest(agent_config=native))

@@ -173,7 +173,7 @@ def _items(reply: Reply, *, is_stored: bool) -> Iterator[Json]:
         items.pop()  # it is refused without the item that it led to
     yield from items
     if rest := text.rest():
-        yield {"role": "assistant", "content": rest}
+        yield {"type": "message", "role": "assistant", "content": rest}
     yield from map(_call, calls)
 
 

@@ -145,7 +145,8 @@ class LocalConductor:
     async def _launch(self) -> None:
         address = [f"--server.address={_loopback.HOST}", f"--server.port={self._port}"]
         self._folder.mkdir(parents=True, exist_ok=True)
-        storage = f"--conductor.file-storage.parentDir={self._folder / 'files'}"  # else it is ~
+        # By default it is in the home folder. The server adds names to it with no separator.
+        storage = f"--conductor.file-storage.parentDir={self._folder / 'files'}/"
         log = self._folder / "conductor.log"
         with log.open("ab") as output:
             process = self._process = await anyio.open_process(

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from agentkit_client._runtime.turns import NOTES_ON_TURNS
+
 # What the server's loop says in the user's role: after tool results, and to send an answer back.
 _NO_PROMPT = re.compile(
     r"^Please continue where you left off|^\[SIGNALS|\[Output validation failed"
@@ -93,6 +95,10 @@ class RequestBuilder:
             return
         if role in ("system", "developer"):
             self._instructions.append(text)
+            return
+        if role == "user" and text in NOTES_ON_TURNS:  # a prompt follows it
+            self._amid_calls = self._follows_user = False
+            self._messages.append((role, text))
             return
         if role == "user":
             self._thinking = ""

@@ -2,8 +2,6 @@
 
 import uuid
 
-import pytest
-
 from agentkit_client import Agent, ToolContext, tool
 from agentkit_client.testing import call, say
 
@@ -86,7 +84,6 @@ async def test_a_model_that_never_calls_a_required_tool_fails_the_run(runtime, m
     assert "without a successful call of look" in result.reason
 
 
-@pytest.mark.live_only
 async def test_anthropic_is_sent_the_thinking_budget(runtime, server, make_agent, sent):
     member = make_agent(say("drafted"))
     team = Agent(
@@ -101,4 +98,4 @@ async def test_anthropic_is_sent_the_thinking_budget(runtime, server, make_agent
     bodies = [each.body for each in sent(team)]
     thinking = {"type": "enabled", "budget_tokens": 5000}
     settings = [(b["thinking"], b["output_config"], b["max_tokens"]) for b in bodies]
-    assert settings == [(thinking, {"effort": "low"}, 16384)] * 3
+    assert settings == [(thinking, {"effort": "low"}, 5000 + 16384)] * 3

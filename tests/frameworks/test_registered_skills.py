@@ -65,7 +65,7 @@ async def test_a_skill_that_it_mentions_is_its_tool(server, runtime, register, n
     await register(name, f"Use the {other.replace('_', '-')} skill.", model=model)
 
     result = await runtime.run(RegisteredSkill(name), "go")
-    assert (result.text, result.sub_results) == ("Done", {other: "Spelled"})
+    assert (result.text, result.tool_calls[0].result) == ("Done", "Spelled")
 
 
 async def test_an_unknown_skill(runtime, name):

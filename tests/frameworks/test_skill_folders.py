@@ -168,7 +168,6 @@ async def test_scripts_can_need_approval(server, runtime, folder, name):
     assert (await handle.wait_for_result()).tool_calls == []
 
 
-@pytest.mark.live_only
 async def test_an_agent_file_is_a_tool(server, runtime, folder, name):
     def play(request):
         if "Find fault." in request.instructions:
@@ -177,7 +176,7 @@ async def test_an_agent_file_is_a_tool(server, runtime, folder, name):
 
     write(folder, {"critic-agent.md": "Find fault."})
     result = await runtime.run(load_skill(folder, model=server.model.add([play])), "go")
-    assert (result.text, result.sub_results) == ("Done", {f"{name}_critic": "Too long"})
+    assert (result.text, result.tool_calls[0].result) == ("Done", "Too long")
 
 
 async def test_a_map_over_a_bad_skill_fails_once(runtime, folder):

@@ -174,6 +174,7 @@ async def test_runtimes_that_store_one_name_at_once_each_run_their_own(server, m
 @pytest.mark.on_server
 async def test_an_agent_that_was_deleted_is_stored_again(runtime, make_agent):
     agent = make_agent(say("Hi"))
+    await runtime.deploy(agent)
     await runtime.run(agent, "go")
     await runtime.client.delete_agent(agent.name)
     assert (await runtime.run(agent, "go")).text == "Hi"

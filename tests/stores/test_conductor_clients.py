@@ -89,7 +89,7 @@ async def test_a_response_answers_the_first_pause_before_any_later_answer(here, 
     kept = await there.store.post(lease.run.id, answer(first))
 
     assert (shown.name, shown.args["amount"]) == ("pay", 7)
-    assert shown.args["to"].replace("\u2060", "") == SECRET
+    assert shown.args["to"].replace("$ {", "${") == SECRET
     assert (kept.kind, kept.key, kept.body) == ("answer", first.id, b'{"approved":false}')
     assert list((await (await here.take()).look())[1]) == [kept]
 

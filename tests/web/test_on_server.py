@@ -111,9 +111,11 @@ async def test_a_planner_reads_a_document(runtime, make_agent, sent, service):
 async def test_arguments_do_not_read_the_servers_environment(runtime, make_agent, service):
     post = http_tool(f"{service.url}/notes/{{tag}}", method="POST", parameters=Note, name="post")
     bait = "${SERVER_ONLY}"
-    await runtime.run(make_agent(call("post", text=bait, tag=bait), say("Sent"), tools=post), "go")
-    (request,) = service.requests
-    assert (json.loads(request.body), "leaked" in request.line) == ({"text": bait}, False)
+    agent = make_agent(call("post", text=bait, tag="a"), say("Sent"), tools=post)
+    result = await runtime.run(agent, "go", check=False)
+    assert (result.ok, service.requests) == (False, [])
+    assert "which the server would evaluate" in result.reason
+    assert (await runtime.plan(agent)).required_workers == []
 
 
 REFUSED = {

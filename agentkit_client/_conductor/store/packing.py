@@ -42,11 +42,14 @@ def shown(text: str, most: int = _MOST_SHOWN) -> str:
 
 
 def harmless(value: Any) -> Any:
-    """JSON data for the input of a task, where the server would fill in any secret it names."""
+    """JSON data for the input of a task, where the server would fill in any secret it names.
+
+    That has no escape. The gap is a plain space, since the fonts of a PDF lack the invisible ones.
+    """
     match value:
         case str():
             text = shown(value, len(value))
-            return text.replace("${workflow.secrets.", "$\u2060{workflow.secrets.")
+            return text.replace("${workflow.secrets.", "$ {workflow.secrets.")
         case dict():
             return {harmless(key): harmless(item) for key, item in value.items()}
         case list():

@@ -39,10 +39,20 @@ from agentkit_client._server_loop.compiler.worker import Job, Record, is_module_
 from agentkit_client._server_loop.record import plan_values
 from agentkit_client._server_loop.record.rulings import Ruling, enforced, stored
 from agentkit_client.errors import DefinitionError
-from agentkit_client.wire import ToolConfig
+from agentkit_client.wire import GuardrailConfig, ToolConfig
 
 _FIRST_RETRY_DELAY = 0.1
 _LONGEST_RETRY_DELAY = 5.0
+# In a model's arguments for a tool that it runs itself, the server would fill in its environment.
+_NO_EXPRESSIONS = GuardrailConfig(
+    name="no_expressions",
+    guardrail_type="regex",
+    position="output",
+    on_fail="raise",
+    patterns=["[$][{]"],
+    mode="block",
+    message="A call's arguments hold a dollar sign and a brace, which the server would evaluate.",
+)
 
 
 def tool_configs(builder: Builder, agent: Agent[Any]) -> list[ToolConfig]:
@@ -63,6 +73,8 @@ def guarded_tool_configs(builder: Builder, agent: Agent[Any]) -> list[ToolConfig
             discovered=tuple(each for toolset in toolsets for each in toolset.guardrails),
         )
         configs[0].guardrails = [stage(builder.serve(guard), "human")]
+    if builder.on_server and any(each.tool_type != "worker" for each in configs):
+        configs[0].guardrails = [_NO_EXPRESSIONS, *(configs[0].guardrails or ())]
     return configs
 
 

@@ -43,7 +43,7 @@ def make(server, name):
     return agent
 
 
-async def test_an_agent_runs_on_the_server_and_its_tools_here(server, runtime, make):
+async def test_an_agent_runs_with_its_tools_and_settings(server, runtime, make):
     def tally(verdict: Verdict, tool_context: ToolContext) -> list:
         """Add a score."""
         tool_context.state["total"] += verdict.score
@@ -67,7 +67,7 @@ async def test_an_agent_runs_on_the_server_and_its_tools_here(server, runtime, m
     request = server.model.requests_to(agent.model)[0]
     assert agent.instruction in request.instructions
     assert list(request.tools["tally"]["parameters"]["properties"]) == ["verdict"]
-    assert (await runtime.plan(agent)).workflow_def["metadata"]["agentDef"]["temperature"] == 0.25
+    assert request.body["temperature"] == 0.25
 
 
 async def test_a_confirmation_is_an_approval(runtime, make, refund, refunds):
@@ -137,7 +137,7 @@ async def test_model_names(runtime):
     ]:
         heir = LlmAgent(name="heir")
         LlmAgent(name="parent", model=model, sub_agents=[heir])
-        assert (await runtime.plan(heir)).workflow_def["metadata"]["agentDef"]["model"] == sent
+        assert (await runtime.plan(heir)).workflow_def["model"]["name"] == sent
 
 
 async def test_what_cannot_be_carried_over_is_refused(runtime, make, refund):

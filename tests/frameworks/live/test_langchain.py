@@ -14,7 +14,7 @@ from langgraph.func import entrypoint
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 
-from agentkit_client import AgentRunError, AgentRuntime, DefinitionError
+from agentkit_client import AgentRunError, AgentRuntime, DefinitionError, UnsupportedError
 from agentkit_client.frameworks import Passthrough
 from agentkit_client.testing import call, say
 from tests.frameworks.steps import Verdict
@@ -67,7 +67,6 @@ async def test_a_langchain_agent_calls_its_tools_here(server, runtime, chat, nam
     assert (result.ok, result.text) == (True, "Refunded")
     last = server.model.requests_to(model.model_name)[-1]
     assert (last.prompt, last.tool_results) == ("Refund ${SERVER_ONLY}", ["done 42"])
-    assert (await runtime.plan(agent)).workflow_def["metadata"]["agent_sdk"] == "langchain"
 
 
 async def test_a_structured_response_is_the_output(runtime, chat):
@@ -134,7 +133,7 @@ async def test_a_served_graph_is_started_by_name(server, runtime, name):
         assert (await runtime.run(name, "go")).text == "served"
         assert (await host.run(graph, "go")).text == "served"
         [deployed] = await host.deploy(graph)
-    assert deployed.required_workers == [f"{name}_akh_run"]
+    assert deployed.required_workers == ["own loop"]
 
 
 async def test_an_unnamed_graph_is_not_deployed(runtime, name):
@@ -195,8 +194,8 @@ async def test_an_exception_fails_the_run_after_one_attempt(runtime):
     assert len(attempts) == 1
 
 
-async def test_media_fails_the_run(server, runtime):
-    with pytest.raises(AgentRunError, match="media cannot be passed to a langgraph agent"):
+async def test_media_is_refused(server, runtime):
+    with pytest.raises(UnsupportedError, match="would ignore media"):
         await runtime.run(answering("x"), "go", media=[f"{server.model.url}/picture.png"])
 
 

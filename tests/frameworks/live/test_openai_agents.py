@@ -31,7 +31,7 @@ def make(server, name):
     return agent
 
 
-async def test_an_agent_runs_on_the_server_and_its_tools_here(server, runtime, make):
+async def test_an_agent_runs_with_its_tools_and_settings(server, runtime, make):
     @function_tool
     def fetch(context: RunContextWrapper, method: str, body: str) -> dict:
         """Send a request."""
@@ -54,7 +54,7 @@ async def test_an_agent_runs_on_the_server_and_its_tools_here(server, runtime, m
     assert "Cost: ${SERVER_ONLY}" in request.instructions
     assert request.tools["fetch"]["description"] == "Send a request."
     assert request.body["max_output_tokens"] == 77
-    assert (await runtime.plan(agent)).workflow_def["metadata"]["agentDef"]["temperature"] == 0.25
+    assert request.body["temperature"] == 0.25
 
 
 async def test_an_approval_outlives_the_process(server, runtime, make, make_refund, refunds):
@@ -186,8 +186,8 @@ async def test_instructions_from_a_function_and_a_model_for_one_start(server, ru
 )
 async def test_model_names(runtime, given, sent):
     compiled = await runtime.plan(agents.Agent(name="Help Desk", model=given))
-    definition = compiled.workflow_def["metadata"]["agentDef"]
-    assert (definition["name"], definition["model"]) == ("Help_Desk", sent)
+    definition = compiled.workflow_def
+    assert (definition["name"], definition["model"]["name"]) == ("Help_Desk", sent)
 
 
 async def test_worker_names_never_change(runtime, make_refund):
@@ -204,9 +204,8 @@ async def test_worker_names_never_change(runtime, make_refund):
     twice = [clerk.as_tool(name, "Ask") for name in ("first", "second")]
     [deployed] = await runtime.deploy(agents.Agent(name="Pinned Desk", tools=twice))
     assert deployed.required_workers == [
-        "Pinned_Clerk_akh_answer_12137acf",
-        "Pinned_Clerk_akh_instructions_e76dfadb",
-        "Pinned_Clerk_akh_prompt_90682da0",
+        *(f"guardrail _check{number}" for number in ("", " 2", " 3", " 4")),
+        *(f"instructions _system_prompt{number}" for number in ("", " 2")),
         "refund",
     ]
 

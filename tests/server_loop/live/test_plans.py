@@ -15,13 +15,12 @@ from agentkit_client import (
     RegexGuardrail,
     Status,
     Step,
-    ToolCall,
     ToolContext,
     human_tool,
     tool,
 )
 from agentkit_client.testing import call, say
-from tests.support.tools import approve, collect, recorder
+from tests.support.tools import approve, collect, recorder, shown
 
 pytestmark = pytest.mark.live_only
 
@@ -120,8 +119,8 @@ async def test_a_model_generates_arguments_which_a_person_then_approves(
     result = await runtime.run(agent, "go", plan=plan, on_pause=on_pause)
 
     assert result.text == "Oslo False"
-    assert [(p.kind, p.agent_name, p.tool_calls) for p in pauses] == [
-        ("approval", agent.name, [ToolCall("post", {"to": {"city": "Oslo"}})])
+    assert [(p.kind, p.agent_name, shown(p.tool_calls)) for p in pauses] == [
+        ("approval", agent.name, [("post", {"to": {"city": "Oslo"}})])
     ]
     (request,) = sent(agent)
     assert "Address it, ${HOME}" in request.prompt
@@ -175,7 +174,7 @@ async def test_a_models_plan_waits_for_approval_and_a_rejection_starts_no_fallba
     fallback = make_agent(say("Another way"))
     handle = await runtime.start(make_planner(refund, planner=planner, fallback=fallback), "go")
     pause = await handle.wait_until_waiting()
-    assert (pause.tool_calls, calls) == ([ToolCall("refund", {"order_id": "42"})], [])
+    assert (shown(pause.tool_calls), calls) == ([("refund", {"order_id": "42"})], [])
 
     await (handle.approve() if approved else handle.reject("Too much"))
     result = await handle.wait_for_result(check=False)

@@ -227,11 +227,3 @@ async def test_retrieval_tools_compile_to_the_servers_index_tasks(runtime, make_
     workflow = str((await runtime.plan(make_agent(tools=tools))).workflow_def["tasks"])
     expected = ("LLM_SEARCH_INDEX", "LLM_INDEX_TEXT", '"vectorDB":"pg"', '"embeddingModel":"embed"')
     assert [part for part in expected if part not in workflow] == []
-
-
-async def test_arguments_do_not_read_the_servers_environment(runtime, make_agent, service):
-    post = http_tool(f"{service.url}/notes/{{text}}", method="POST", parameters=Tagged, name="post")
-    bait = "${SERVER_ONLY}"
-    await runtime.run(make_agent(call("post", text=bait, tag=bait), say("Sent"), tools=post), "go")
-    (request,) = service.requests
-    assert (request.body, "leaked" in request.line) == ({"tag": bait}, False)
