@@ -11,27 +11,34 @@ theme:
     - {media: "(prefers-color-scheme: dark)", scheme: slate}
 
 nav:
-  - Quick start: index.md
-  - migrating.md
-  - Defining: [agents.md, tools.md, services.md, teams.md, plans.md, guardrails.md, frameworks.md]
-  - Running:
-      - connecting.md
-      - runs.md
-      - conversations.md
-      - events.md
-      - streaming.md
-      - pauses.md
-      - workers.md
-      - errors.md
-      - blocking.md
-      - cli.md
-  - Shipping: [testing.md, deployment.md, releases.md, service.md, operations.md, tracing.md]
+  - Starting: [index.md, migrating.md]
+  - Defining:
+      - agents.md
+      - models.md
+      - tools.md
+      - durable-tools.md
+      - services.md
+      - teams.md
+      - guardrails.md
+      - frameworks.md
+  - Running: [runs.md, pauses.md, conversations.md, front-ends.md, blocking.md]
+  - Shipping: [testing.md, stores.md, deployment.md, operations.md, on-server.md]
   - AgentKit: [agentkit-client.md, agentkit-host.md]
   - Reference:
-      - API: [api/index.md, api/frameworks.md, api/agentkit.md, api/testing.md, api/wire.md]
+      - API:
+          - api/index.md
+          - api/models.md
+          - api/ui.md
+          - api/frameworks.md
+          - api/agentkit.md
+          - api/testing.md
+          - api/wire.md
+      - cli.md
+      - connecting.md
+      - errors.md
       - limits.md
       - performance.md
-      - architecture.md
+  - Internals: [architecture.md]
 
 validation:
   omitted_files: warn

@@ -103,7 +103,7 @@ from agentkit_client.results import (
 )
 from agentkit_client.wire import AgentRequest, CompileResponse, RespondBody
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Agent",

@@ -37,7 +37,7 @@ def script(server, monkeypatch):
             return say(turn) if isinstance(turn, str) else turn
 
         model = server.model.add([reply])
-        return re.sub(r"gpt-4o(-mini)?", model.removeprefix("openai/"), pages.code_of(page)), model
+        return re.sub(r"gpt-5(-mini)?", model.removeprefix("openai/"), pages.code_of(page)), model
 
     return scripted
 

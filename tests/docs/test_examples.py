@@ -1,18 +1,20 @@
-"""The pages whose code the stub can run."""
+"""The pages whose code runs on a file."""
 
-import json
 import re
 
+import aiohttp
 import anyio
 import pytest
+from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from agentkit_client import Agent, tool
 from agentkit_client.agentkit import create_app
 from agentkit_client.testing import call, fail, say
 from tests.docs import pages
+from tests.support.asgi import serving
 
-pytestmark = pytest.mark.stub_only
+pytestmark = pytest.mark.file_only
 
 
 async def never_answers(request):
@@ -21,32 +23,21 @@ async def never_answers(request):
 
 async def test_the_readme_prints_what_it_shows(play_apart):
     shown = re.search(r"```text\n(.*?)```", pages.read("../README.md"), re.DOTALL)[1]
-    assert (await play_apart("../README.md")).printed == shown.splitlines()
-
-
-@pytest.mark.parametrize(("typed", "outcome"), [("y", "Refunded"), ("n", "The operator said no")])
-async def test_quick_start(play_apart, typed, outcome):
-    turns = [call("look_up", order_id="42"), call("refund", order_id="42", amount=19.5), "Refunded"]
-    page = await play_apart("index.md", {"order 42": turns}, typed=f"{typed}\n")
-    asked = "Allow [ToolCall(name='refund', args={'order_id': '42', 'amount': 19.5})]? [y/n]"
-    assert page.printed == [f"{asked} {outcome}"]
-    assert "teapot" in page.sent[1].tool_results[0]
-
-
-async def test_connecting(play):
-    answer, listed = (await play("connecting.md")).printed
-    assert answer == "Hello"
-    assert re.fullmatch(r"[\w-]{36} COMPLETED", listed)
+    turns = [call("refund", order_id="42", amount=249.5), "Order 42 is refunded."]
+    assert (await play_apart("../README.md", {"order 42": turns})).printed == shown.splitlines()
 
 
 async def test_runs(play):
-    cities = ("Oslo", "Bergen", "Rome", "Lima", "Quito")
+    cities = ("Oslo", "Bergen", "Rome", "Lima", "Quito", "Paris", "Cairo")
     replies = {f"{city}?": [call("forecast", city=city), f"Dry in {city}"] for city in cities}
     page = await play("runs.md", replies | {"Atlantis?": [fail("sunk")], "travel": [never_answers]})
-    assert re.fullmatch(r"2 run \S+ ended FAILED: .*sunk.*", page.printed.pop(5))
+    assert re.fullmatch(r"2 run \S+ ended FAILED: .*sunk.*", page.printed.pop(8))
     assert page.printed == [
         "Dry in Oslo 30",
         "forecast {'city': 'Oslo'} Sun in Oslo",
+        "Dry in Paris",
+        "calling forecast {'city': 'Cairo'}",
+        "Dry in Cairo",
         "False BUDGET",
         "0 Dry in Rome",
         "1 Dry in Lima",
@@ -67,20 +58,6 @@ async def test_conversations(play):
     ]
 
 
-async def test_releases(play):
-    assert (await play("releases.md")).printed == ["[(3, 0), (2, 0), (1, 0)]"]
-
-
-async def test_events(play):
-    page = await play("events.md", {"left?": [call("count_stock", item="teapot"), "Three"]})
-    assert page.printed == [
-        "calling count_stock {'item': 'teapot'}",
-        "got 3",
-        "Three",
-        str(["thinking", "tool_call", "tool_result", "thinking", "text", "done"]),
-    ]
-
-
 async def test_pauses(play):
     both = [call("pay", invoice=each, amount=250) for each in ("B1", "B2")]
     replies = {"A7": [call("pay", invoice="A7", amount=250), "Settled"], "B2": [both, "", "Done"]}
@@ -96,19 +73,9 @@ async def test_pauses(play):
     ]
 
 
-async def test_workers(play):
-    page = await play("workers.md", {"balance?": [call("balance"), "Ten"]})
-    assert page.printed == ["Ada has 10 euros", "Bo has 10 euros", "5.0"]
-
-
 async def test_errors(play):
     page = await play("errors.md", {"trilogy": [never_answers], "haiku": ["Old pond"]})
     assert page.printed == ["TERMINATED Too slow", "True Old pond"]
-
-
-async def test_deployment(play):
-    page = await play("deployment.md", {"P1?": [call("track", parcel="P1"), "Leeds"]})
-    assert page.printed == ["P1 is in Leeds"]
 
 
 async def test_tools(play, server, runtime):
@@ -119,12 +86,6 @@ async def test_tools(play, server, runtime):
 
 async def test_testing(play):
     assert (await play("testing.md")).names.result.text == "Hello"
-
-
-async def test_tracing(play_apart):
-    span = json.loads("\n".join((await play_apart("tracing.md")).printed))
-    assert span["name"] == "invoke_agent greeter"
-    assert span["attributes"]["gen_ai.usage.input_tokens"] == 10
 
 
 async def test_agentkit_client(play, server, monkeypatch):
@@ -147,3 +108,88 @@ async def test_agentkit_client(play, server, monkeypatch):
 
 async def test_agentkit_host(play):
     assert (await play("agentkit-host.md")).printed == ["HELLO THERE "]
+
+
+async def test_deployment(play):
+    replies = {"P1?": [call("track", parcel="P1"), "Leeds"], "balance?": [call("balance"), "Ten"]}
+    assert (await play("deployment.md", replies)).printed == [
+        "P1 is in Leeds",
+        "Ada has 10 euros",
+        "Bo has 10 euros",
+        "5.0",
+        "[(3, 0), (2, 0), (1, 0)]",
+    ]
+
+
+async def test_operations(play):
+    turns = iter([fail("Bad key", status=401), say("A quiet day")])
+    listed, *rest = (await play("operations.md", {"the day": [lambda _: next(turns)]})).printed
+    assert " FAILED " in listed
+    assert rest == ["A quiet day", "daily 0 9 * * MON-FRI True"]
+
+
+async def test_stores(play):
+    page = await play("stores.md")
+    assert (page.printed, len(page.sent)) == (["[]"], 1)
+
+
+async def test_models(play):
+    assert (await play("models.md", {"tea": ["Steam"]})).printed == ["Steam 15"]
+
+
+async def test_durable_tools(play):
+    page = await play("durable-tools.md", {"order 7": [call("ship", order="7"), "Gone"]})
+    assert page.printed == ["Label for 7 left at 09:14"]
+
+
+async def test_front_ends(play):
+    page = (await play("front-ends.md")).names
+    message = {
+        "id": "m",
+        "role": "user",
+        "content": "Hi",
+        "parts": [{"type": "text", "text": "Hi"}],
+    }
+    body = {"id": "c", "threadId": "d", "runId": "r", "messages": [message]}
+    other = web.Application()
+    other.router.add_post("/", page.ag_ui)
+
+    async with page.runtime, serving(page.app) as url, TestServer(other) as aiohttps:
+        for method, address, sent, expected in [
+            ("POST", f"{url}/api/chat", body, '"delta":"Hello"'),
+            ("GET", f"{url}/api/chat/c/stream", None, '"delta":"Hello"'),
+            ("GET", f"{url}/api/chat/c", None, '"text":"Hello"'),
+            ("POST", aiohttps.make_url("/"), body, "RUN_FINISHED"),
+        ]:
+            async with aiohttp.request(method, address, json=sent) as reply:
+                assert expected in await reply.text()
+
+
+async def test_blocking(play_apart):
+    replies = {"order 42": [call("refund", order_id="42"), "Refunded"]}
+    page = await play_apart("blocking.md", replies, typed="y\n")
+    assert page.printed == ["Approve refund(order_id='42')? [y/n] Refunded", "Hello", "Hello"]
+
+
+async def test_agents(play, runtime):
+    trip = '{"city": "Oslo", "nights": 2}'
+    page = await play("agents.md", {"monad?": ["A burrito"], "functor?": ["A box"], "Go": [trip]})
+    assert page.printed == ["A burrito", "before_agent  []", "after_model A box []"]
+    assert (await runtime.run(page.names.travel_agent, "Go")).output == page.names.Trip("Oslo", 2)
+
+
+async def test_teams_and_plans(play, runtime):
+    page = await play("teams.md", {"short article": ["Article"], "weak points": ["Flaws"]})
+    assert page.printed == ["Hello Article", "[writer]: Article"]
+    assert [each.result for each in page.names.result.tool_calls] == [[3, 4], [5], 12]
+    assert (await runtime.run(page.names.by_function, "A review, please")).text == "Flaws"
+    for only_defined in ("desk", "by_agent", "swarm", "workshop", "planned_analyst"):
+        await runtime.plan(getattr(page.names, only_defined))
+
+
+async def test_guardrails(play, runtime):
+    replies = {"Whom do I ask?": ["Ask ada@example.com"], "must be polite": ["no verdict"]}
+    page = await play("guardrails.md", replies)
+    assert page.sent == []
+    result = await runtime.run(page.names.helpdesk, "Whom do I ask?", on_pause=page.names.on_pause)
+    assert result.text == "We will get back to you."

@@ -19,7 +19,7 @@ def table(page, heading):
 
 
 def test_every_page_with_code_is_run():
-    tests = "".join(path.read_text() for path in Path(__file__).parent.rglob("test_examples.py"))
+    tests = "".join(path.read_text() for path in Path(__file__).parent.rglob("test_*examples.py"))
     played = set(re.findall(r'play(?:_apart)?\("(.+?)"', tests))
     assert {page for page in PAGES if pages.code_of(page)} <= played
 

@@ -64,12 +64,12 @@ def assert_passed(report, count):
 
 
 def test_the_manuals_examples_pass_with_anyio(run_project):
-    assert_passed(run_project(FILES, "-p", "no:asyncio"), 4)
+    assert_passed(run_project(FILES, "-p", "no:asyncio"), 5)
 
 
 def test_the_manuals_examples_pass_with_pytest_asyncio(run_project):
     settings = FILES["pyproject.toml"].replace("anyio_mode", "asyncio_mode")
-    assert_passed(run_project(FILES | {"pyproject.toml": settings}), 4)
+    assert_passed(run_project(FILES | {"pyproject.toml": settings}), 5)
 
 
 def test_marked_tests_of_both_plugins_and_plain_ones_pass_together(run_project):

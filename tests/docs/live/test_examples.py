@@ -1,4 +1,4 @@
-"""The pages whose code needs the real server."""
+"""The pages whose code needs other libraries, and the real server."""
 
 import pytest
 
@@ -16,34 +16,9 @@ NO_VENDORS = {
 }
 
 
-async def test_agents(play, runtime):
-    trip = '{"city": "Oslo", "nights": 2}'
-    page = await play("agents.md", {"monad?": ["A burrito"], "functor?": ["A box"], "Go": [trip]})
-    assert page.printed[:3] == ["A burrito", "before_agent  []", "after_model A box []"]
-    assert page.printed[3].startswith("['watched_akh_")
-    assert (await runtime.run(page.names.travel_agent, "Go")).output == page.names.Trip("Oslo", 2)
-
-
-async def test_teams(play, runtime):
-    page = await play("teams.md", {"short article": ["Article"], "weak points": ["Flaws"]})
-    assert page.printed == ["Hello Article", "[writer]: Article"]
-    assert (await runtime.run(page.names.by_function, "A review, please")).text == "Flaws"
-    for only_defined in ("desk", "by_agent", "swarm", "workshop"):
-        await runtime.plan(getattr(page.names, only_defined))
-
-
-async def test_plans(play):
-    page = await play("plans.md")
-    assert [each.result for each in page.names.result.tool_calls] == [[3, 4], [5], 12]
-    assert page.sent == []
-
-
-async def test_guardrails(play, runtime):
-    replies = {"Whom do I ask?": ["Ask ada@example.com"], "must be polite": ["no verdict"]}
-    page = await play("guardrails.md", replies)
-    assert page.sent == []
-    result = await runtime.run(page.names.helpdesk, "Whom do I ask?", on_pause=page.names.on_pause)
-    assert result.text == "We will get back to you."
+async def test_services(play_apart):
+    page = await play_apart("services.md", {"milk": [call("add_note", text="Milk"), "Noted"]})
+    assert page.printed == ["Saved: Milk"]
 
 
 async def test_frameworks(play_apart, server, monkeypatch):
@@ -52,8 +27,9 @@ async def test_frameworks(play_apart, server, monkeypatch):
     replies = {
         "order 42": [call("refund", order_id="42"), "Refunded"],
         "Oslo?": [call("weather", city="Oslo"), "Clear"],
+        "Send 5": [call("transfer", amount=5), "Sent"],
         "Teh end": ["The end"],
     }
     page = await play_apart("frameworks.md", replies)  # the libraries keep clients for good
-    assert page.printed == ["Refunded", "Clear", "Clear", "On bees", "The end"]
+    assert page.printed == ["Ada sent 5", "Refunded", "Clear", "Clear", "On bees", "The end"]
     assert "sky" in page.sent[-1].tool_results[0]  # the raw config prints nothing
