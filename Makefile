@@ -2,7 +2,8 @@
 PYTHON ?= python3
 UV := .venv/bin/uv
 WITH_MODEL := .venv-model/bin/python -m examples.model.local
-PYTEST := -m pytest --numprocesses 3 --dist loadgroup
+# More processes than cores, since many tests wait for a lease or a timer.
+PYTEST = -m pytest --numprocesses $(1) --dist loadgroup
 
 # The tests start many processes, each of which would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
@@ -21,16 +22,16 @@ demo-model: .venv-model/ready
 	$(WITH_MODEL) .venv-model/bin/python -m examples.model.chat $(ARGS)
 
 test: .venv-test/ready
-	.venv-test/bin/python $(PYTEST) $(ARGS)
+	.venv-test/bin/python $(call PYTEST,6) $(ARGS)
 
 test-floors: .venv-floors/ready
-	.venv-floors/bin/python $(PYTEST) $(ARGS)
+	.venv-floors/bin/python $(call PYTEST,6) $(ARGS)
 
 # Every live test runs on PostgreSQL. These run on Conductor's SQLite too, with those that edit it.
 ON_SQLITE = tests/stores tests/client $(shell grep -rl --include='test_*.py' support.database tests)
 SHARED := .venv-live/bin/python -m tests.support.shared_server
 CLIENTS := tests/ui/live/clients
-JOINING := $(PYTEST) -m "live and not own_server"
+JOINING := $(call PYTEST,3) -m "live and not own_server"
 
 test-live: test-postgres
 ifndef ARGS

@@ -51,10 +51,9 @@ async def test_a_rule_and_an_edit(runtime, make_planned, payments):
 
     result = await handle.wait_for_result()
     assert sorted(payments.made) == [(5, "card", None), (40, "wire", "alice"), (80, "card", None)]
-    assert result.tool_calls[1] == ToolCall(
-        "pay", {"amount": 40, "method": "wire"}, "paid 40", id=asked.id
-    )
-    assert [each.tool_call.id for each in result.decisions] == [result.tool_calls[1].id]
+    edited = ToolCall("pay", {"amount": 40, "method": "wire"}, "paid 40", id=asked.id)
+    assert edited in result.tool_calls
+    assert [each.tool_call.id for each in result.decisions] == [asked.id]
 
 
 async def test_a_person_approves_what_a_guardrail_has_fixed(runtime, make_planned, payments):

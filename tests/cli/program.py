@@ -11,6 +11,8 @@ from dataclasses import dataclass
 
 import anyio
 
+from tests.cli.forking import run_forked
+
 COMMAND = [sys.executable, "-W", "error", "-m", "agentkit_client.cli"]
 COLOURS = re.compile(r"\x1b\[[\d;]*m")
 
@@ -33,15 +35,10 @@ class Program:
         self.env = inherited | {"TERM": "xterm", "COLUMNS": "200"} | env
 
     async def __call__(self, *args, stdin=b"", **env):
-        done = await anyio.run_process(
-            [*COMMAND, *args],
-            input=stdin or None,
-            stdin=None if stdin else subprocess.DEVNULL,
-            cwd=self.folder,
-            env=self.env | env,
-            check=False,
-        )
-        finished = Finished(done.returncode, done.stdout.decode(), done.stderr.decode())
+        """A test that sets variables gets a new interpreter, which reads some only as it starts."""
+        run = _run_anew if env else run_forked
+        code, out, err = await run(args, stdin, self.folder, self.env | env)
+        finished = Finished(code, out.decode(), err.decode())
         assert "Traceback" not in finished.err, finished.err
         return finished
 
@@ -60,6 +57,18 @@ class Program:
                 process.kill()
             await process.aclose()
             os.close(ours)
+
+
+async def _run_anew(arguments, stdin, folder, env):
+    done = await anyio.run_process(
+        [*COMMAND, *arguments],
+        input=stdin or None,
+        stdin=None if stdin else subprocess.DEVNULL,
+        cwd=folder,
+        env=env,
+        check=False,
+    )
+    return done.returncode, done.stdout, done.stderr
 
 
 class Terminal:

@@ -12,7 +12,7 @@ from agentkit_client import Agent, tool
 from agentkit_client.agentkit import create_app
 from agentkit_client.testing import call, fail, say
 from tests.docs import pages
-from tests.support.asgi import serving
+from tests.support.asgi import served
 
 pytestmark = pytest.mark.file_only
 
@@ -154,7 +154,7 @@ async def test_front_ends(play):
     other = web.Application()
     other.router.add_post("/", page.ag_ui)
 
-    async with page.runtime, serving(page.app) as url, TestServer(other) as aiohttps:
+    async with page.runtime, served(page.app, set()) as url, TestServer(other) as aiohttps:
         for method, address, sent, expected in [
             ("POST", f"{url}/api/chat", body, '"delta":"Hello"'),
             ("GET", f"{url}/api/chat/c/stream", None, '"delta":"Hello"'),

@@ -32,7 +32,7 @@ def test_the_readme_links_to_every_page_and_to_no_missing_one():
 
 @pytest.mark.parametrize("page", ["../README.md", *PAGES])
 def test_no_page_installs_the_strangers_package(page):
-    assert not re.search(r"(install|uv add) +['\"]?agentkit[-_]client", pages.read(page))
+    assert not re.search(r"(install|uv add) +['\"]?agentkit[-_]client(?!\S* @ )", pages.read(page))
 
 
 @pytest.mark.parametrize(

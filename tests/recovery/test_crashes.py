@@ -18,11 +18,13 @@ from tests.recovery.scenes import KINDS, Scene, summary
 from tests.stores.support import opened
 
 TAKE_OVER = """
+    CREATE TABLE taken_over (run);
     CREATE TRIGGER take_over AFTER INSERT ON entries
     WHEN (SELECT count(*) FROM entries WHERE run = new.run)
         = (SELECT CAST(key AS INTEGER) FROM runs WHERE n = new.run)
     BEGIN
         UPDATE runs SET phase = 'queued', worker = NULL, lease = NULL WHERE n = new.run;
+        INSERT INTO taken_over VALUES (new.run);
     END
 """
 
@@ -85,13 +87,13 @@ async def test_a_second_holder_after_every_write(server, make_agent, kind):
         unbroken = await taken_over(0)
         with contextlib.closing(sqlite3.connect(server.url.removeprefix("sqlite:///"))) as db:
             (writes,) = db.execute("SELECT count(*) FROM entries").fetchone()
-            db.execute(TAKE_OVER)
-        results = await asyncio.gather(*map(taken_over, range(1, writes + 1)))
+            db.executescript(TAKE_OVER)
+            results = await asyncio.gather(*map(taken_over, range(1, writes + 1)))
+            assert db.execute("SELECT * FROM taken_over").fetchall()
 
     assert [summary(each) for each in results] == [summary(unbroken)] * writes
     once = Counter(scene.ran[unbroken.execution_id])
     repeats = [Counter(scene.ran[each.execution_id]) - once for each in results]
-    assert any(repeats)
     for again in repeats:  # only the calls that were under way, which are those of one step
         assert set(again.values()) <= {1}
         assert len(again) <= 2

@@ -63,9 +63,13 @@ async def test_a_call_has_its_wait_and_its_duration(points, runtime, make_agent)
 async def test_a_run_without_a_stream_is_counted_once(points, server, make_agent, reason, streams):
     server.inject("stream", faults.status(404), times=None)
     async with AgentRuntime(server.url, limits=Limits(max_streams=streams)) as runtime:
-        await runtime.run(make_agent(say("ok")), "go")
         before = total(points("agentkit.stream.fallbacks", reason))
-        await runtime.run(make_agent(say("ok")), "go")
+
+        async def once_counted(request):
+            await server.until(lambda: total(points("agentkit.stream.fallbacks", reason)) > before)
+            return say("ok")
+
+        await runtime.run(make_agent(once_counted), "go")
     assert total(points("agentkit.stream.fallbacks", reason)) == before + 1
 
 
