@@ -11,8 +11,9 @@ from agentkit_client.errors import AgentConnectionError
 
 __all__ = ["EventStream", "Frame", "FrameParser"]
 
-# How Conductor writes every event, and what it writes between them.
+# How Conductor writes every event, how the providers of models do, and what comes in between.
 _PLAIN_FRAME = re.compile(r"id:([0-9]+)\nevent:(\w+)\ndata:(\{.*)\n\n")
+_UNNUMBERED_FRAME = re.compile(r"()(?:event: ([\w.]+)\n)?data: (\{.*|\[DONE\])\n\n")
 _COMMENTS = re.compile(r"(?::.*\n\n)*")
 _BATCH_BYTES = 2**16  # measured: a larger batch costs more for each event
 _BLANK_LINE = re.compile(rb"\n\r?\n")
@@ -45,7 +46,7 @@ class EventStream:
 class FrameParser:
     """Turns a stream's bytes into frames, wherever the network cut them. No I/O.
 
-    Events in Conductor's plain form are split off in bulk. All others go through the library.
+    Events in a plain form are split off in bulk. All others go through the library.
     """
 
     def __init__(self, what: str, limit: int, *, pasted_text: bool = False) -> None:
@@ -67,9 +68,12 @@ class FrameParser:
             return []
         if self._pasted:
             text = self._pasted.repair(text)
-        if (frames := _plain_frames(text)) is not None:
+        if (frames := _plain_frames(text, _PLAIN_FRAME)) is not None:
             if frames:
                 self._id_unknown_to_library = frames[-1].id
+            return frames
+        has_no_id = self._library is None and self._id_unknown_to_library is None
+        if has_no_id and (frames := _plain_frames(text, _UNNUMBERED_FRAME)) is not None:
             return frames
         if self._id_unknown_to_library is not None:
             text = f"id:{self._id_unknown_to_library}\n{text}"
@@ -108,9 +112,9 @@ def _after_last_blank_line(data: bytes) -> int:
     return found + 3 if (found := data.rfind(b"\n\r\n", max(end - 1, 0))) >= 0 else end
 
 
-def _plain_frames(text: str) -> list[Frame] | None:
+def _plain_frames(text: str, form: re.Pattern[str]) -> list[Frame] | None:
     """The frames of `text`, or `None` if it holds anything but plain frames and comments."""
-    parts = _PLAIN_FRAME.split(text)
+    parts = form.split(text)
     if "\r" in text or not all(map(_COMMENTS.fullmatch, filter(None, parts[::4]))):
         return None
     return list(map(Frame, parts[2::4], parts[3::4], parts[1::4]))

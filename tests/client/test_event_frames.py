@@ -14,6 +14,7 @@ from agentkit_client._transport.sse_library import LibraryParser
 
 LINE = st.text(st.sampled_from('ab {}":|é\u2028\x85\x0b\t'), max_size=6)
 PLAIN = st.builds("id:{}\nevent:{}\ndata:{{{}\n\n".format, st.integers(0, 99), st.just("e"), LINE)
+MODELS = st.builds("{}data: {{{}\n\n".format, st.sampled_from(["", "event: a.b\n"]), LINE)
 ODD = st.sampled_from(
     [*"\n\r :", "\n\n", "\r\n", ":beat\n\n", "id:", "id:7\n", "event:x\n", "data:", "data: y\n\n"]
 )
@@ -31,7 +32,7 @@ def parse(stream, cuts=(), limit=10_000, **options):
 
 
 @settings(patient, max_examples=400)
-@given(st.lists(PLAIN | PLAIN | ODD | LINE, max_size=10), CUTS, st.booleans())
+@given(st.lists(PLAIN | MODELS | ODD | LINE, max_size=10), CUTS, st.booleans())
 def test_the_fast_path_gives_the_librarys_events(pieces, cuts, cut_between_pieces):
     async def by_the_library():
         return await (await LibraryParser.create()).parse(stream)

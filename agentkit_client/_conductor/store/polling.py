@@ -126,7 +126,10 @@ class Polls:
                 self._on_task(task, queue)
             if len(tasks) == count:
                 queue.prompted.set()
-        with anyio.CancelScope(deadline=began + (_LONG_POLL if is_one_of_many else _ROUND)):
+        apart = _LONG_POLL if is_one_of_many else _ROUND
+        if queue.domain and not is_lively:  # its runs mostly begin here, which prompts a poll
+            apart = 2 * _LONG_POLL
+        with anyio.CancelScope(deadline=began + apart):
             await queue.prompted.wait()
         if is_one_of_many and not queue.prompted.is_set():
             await self._idle.wait_for_task(queue.name)
