@@ -37,7 +37,8 @@ class Listings:
             WHERE namespace = :namespace {"".join(f"AND {each} = :{each} " for each in columns)}
             AND created_at >= :since AND (created_at, n) < (:at, :n)
             ORDER BY created_at DESC, n DESC LIMIT {_PAGE_SIZE}"""
-        since = query.since.timestamp() if query.since else 0
+        # A listed time is rounded to the microsecond, and must find its own run.
+        since = query.since.timestamp() - 1e-6 if query.since else 0
         at, n = math.inf, 0
         while rows := await self._rows(sql, **given, since=since, at=at, n=n):
             at, n = rows[-1][:2]

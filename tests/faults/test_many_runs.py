@@ -2,7 +2,6 @@
 
 import asyncio
 
-import anyio
 import pytest
 from aiohttp import web
 
@@ -18,11 +17,14 @@ async def test_paused_runs_are_not_checked_one_by_one(server, runtime, make_agen
     async with AgentRuntime(server.url, limits=Limits(max_streams=0)) as watching:
         handles = [await watching.start(agent, "go") for _ in range(60)]
         await asyncio.gather(*(handle.wait_until_waiting() for handle in handles))
-        searches = server.hits["search"]
-        await server.until(lambda: server.hits["search"] >= searches + 2)
-        began, before = anyio.current_time(), server.hits["workflow"]
-        await server.until(lambda: server.hits["workflow"] >= before + 6)
-        assert anyio.current_time() - began > 0.5  # they would be checked 50 times a second
+
+        async def checks_during_two_searches():
+            searches, checks = server.hits["search"], server.hits["workflow"]
+            await server.until(lambda: server.hits["search"] >= searches + 2)
+            return server.hits["workflow"] - checks
+
+        while await checks_during_two_searches() > 10:  # one by one, there would always be 100
+            pass
         with pytest.raises(TimeoutError, match="it is paused for approval"):
             await handles[49].wait_for_result(timeout=0)
         await (await runtime.attach(handles[50].execution_id)).approve()
