@@ -28,7 +28,7 @@ test-floors: .venv-floors/ready
 	.venv-floors/bin/python $(call PYTEST,6) $(ARGS)
 
 # Every live test runs on PostgreSQL. These run on Conductor's SQLite too, with those that edit it.
-ON_SQLITE = tests/stores tests/client $(shell grep -rl --include='test_*.py' support.database tests)
+ON_SQLITE = tests/stores tests/client/test_routes.py $(shell grep -rl --include='test_*.py' support.database tests)
 SHARED := .venv-live/bin/python -m tests.support.shared_server
 CLIENTS := tests/ui/live/clients
 JOINING := $(call PYTEST,3) -m "live and not own_server"

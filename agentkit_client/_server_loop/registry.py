@@ -17,6 +17,9 @@ import anyio
 
 from agentkit_client._conductor.client import AgentClient, transport_of
 from agentkit_client._conductor.namespace import Namespace
+from agentkit_client._conductor.store.catalog import Catalog
+from agentkit_client._conductor.store.server import Server
+from agentkit_client._conductor.store.version_numbers import VersionNumbers
 from agentkit_client._server_loop.compiler.blueprint import Blueprint, Json
 from agentkit_client._server_loop.compiler.stored_rules import rules_of
 from agentkit_client._server_loop.record.start_data import OURS
@@ -60,6 +63,7 @@ class Registry:
         self._client = client
         self._transport = transport_of(client)
         self._namespace = namespace
+        self._numbers = VersionNumbers(server := Server(client), Catalog(server, namespace))
         self._known: OrderedDict[str, _Known] = OrderedDict()
 
     async def for_start(self, blueprint: Blueprint) -> Stored:
@@ -125,6 +129,8 @@ class Registry:
                 and digest == (as_stored(latest).stamp.digest or None)
             ):
                 return as_stored(latest)
+            if not await self._numbers.reserve(workflow["name"], taken + 1, digest):
+                continue
             if await self._add(added := workflow | {"version": (version := taken + 1)}):
                 return as_stored(added)
 

@@ -27,9 +27,6 @@ _SETTINGS = {
     "conductor.workflow-message-queue.enabled": "true",
     # A model call holds a thread. With the default of two a core, a few slow ones stop every run.
     "conductor.app.systemTaskWorkerThreadCount": "100",
-    # The server's own file. Unless a transaction takes the lock at its start, runs fail under load.
-    "spring.datasource.url": "jdbc:sqlite:c123.db"
-    "?busy_timeout=15000&journal_mode=WAL&synchronous=NORMAL&transaction_mode=IMMEDIATE",
 }
 _NO_CLOUD_LOOKUPS = {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
 # A cold or busy server can need more than its default of 4 s for a script, which fails the run.

@@ -114,7 +114,7 @@ class Process:
         return self.store.serve(Queue(self.agent, label), offer, offer)
 
     async def lease(self):
-        offered = await asyncio.wait_for(self.leases.get(), 100)
+        offered = await asyncio.wait_for(self.leases.get(), 60)
         if isinstance(offered, Exception):
             raise offered
         return offered

@@ -2,7 +2,7 @@
 
 Run `python -m tests.support.shared_server` and export the variable that it prints. Given arguments,
 it runs Python on them with that variable set, and then stops. With `--postgres` before them, the
-server is on PostgreSQL, with stock settings but for the message queue and skills.
+server is on PostgreSQL, with stock settings but for the message queue, skills and threads.
 
 The server hands workers no provider's key, so each test run calls its own scripted model. For
 `on_server` agents it has one address, where a switchboard asks every test run's model.
@@ -87,11 +87,13 @@ async def started(settings=None, **env):
 
 @contextlib.asynccontextmanager
 async def started_on_postgres(**env):
-    """`LocalConductor` would add threads, and more time for scripts."""
-    stock = {"conductor.app.systemTaskWorkerThreadCount": None}
+    """`LocalConductor` would add more time for scripts.
+
+    It keeps the threads for the server's own model calls, of which tests hold several at once.
+    """
     async with (
         postgres() as settings,
-        started(settings | stock, CONDUCTOR_SCRIPT_MAX_EXECUTION_SECONDS=None, **env) as server,
+        started(settings, CONDUCTOR_SCRIPT_MAX_EXECUTION_SECONDS=None, **env) as server,
     ):
         (server.folder / "postgres.url").write_text(settings["spring.datasource.url"])
         yield server

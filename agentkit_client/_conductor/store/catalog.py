@@ -1,8 +1,9 @@
 """The server's definitions: deployed versions from 1 up, and our own hidden ones below 0."""
 
 import hashlib
+from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 
@@ -20,6 +21,8 @@ from agentkit_client.wire import AgentRequest, StartResponse
 
 _ALL = "/metadata/workflow"
 
+Reserve: TypeAlias = Callable[[str, int, str], Awaitable[bool]]
+
 
 class Catalog:
     """No version is ever replaced by another definition."""
@@ -28,8 +31,8 @@ class Catalog:
         self._server = server
         self._namespace = namespace
 
-    async def deploy(self, definition: Definition) -> Deployed:
-        name, version = self._namespace.qualify(definition.name), 0
+    async def deploy(self, definition: Definition, reserve: Reserve) -> Deployed:
+        name, taken = self._namespace.qualify(definition.name), 0
         workflow = shape.deployed_run(name, definition, pack(definition))
         while True:
             latest = await self._read(name, None)
@@ -37,8 +40,10 @@ class Catalog:
                 deployed = _as_deployed(definition.name, latest)
                 if deployed.definition and deployed.definition.digest == definition.digest:
                     return deployed
-            version = max(version, latest.version if latest else 0) + 1
-            if await self._add(workflow | {"version": version}):
+            version = max(taken, latest.version if latest else 0) + 1
+            if not await reserve(name, version, definition.digest):
+                continue
+            if await self._add(workflow | {"version": (taken := version)}):
                 await self._correct_latest(name)
                 return await self.deployed(definition.name, version)
 

@@ -20,6 +20,7 @@ from agentkit_client._conductor.store.schedules import ConductorSchedules
 from agentkit_client._conductor.store.server import Server, found, unless_conflict
 from agentkit_client._conductor.store.serving import Serving
 from agentkit_client._conductor.store.turns import Turns
+from agentkit_client._conductor.store.version_numbers import VersionNumbers
 from agentkit_client._conductor.store.watching import Watches
 from agentkit_client._definition import names
 from agentkit_client._engine.store import (
@@ -51,6 +52,7 @@ class ConductorStore:
         self._namespace = Namespace(namespace)
         self._server = server = Server(client)
         self._catalog = Catalog(server, self._namespace)
+        self._numbers = VersionNumbers(server, self._catalog)
         records = Records(server, self._catalog)
         self._runs = Runs(server, records)
         self._turns = Turns(server, records, self._namespace)
@@ -89,7 +91,7 @@ class ConductorStore:
         return [*refused, *filter(None, [self._server.engine.outages.ongoing()])]
 
     async def deploy(self, definition: Definition) -> Deployed:
-        return await self._catalog.deploy(definition)
+        return await self._catalog.deploy(definition, self._numbers.reserve)
 
     async def deployed(self, name: str, version: int | None = None) -> Deployed:
         return await self._catalog.deployed(name, version)

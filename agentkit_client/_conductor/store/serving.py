@@ -10,6 +10,7 @@ from agentkit_client._conductor.store import shape
 from agentkit_client._conductor.store.claims import Claims
 from agentkit_client._conductor.store.execution import Execution, Task
 from agentkit_client._conductor.store.lease import TaskLease
+from agentkit_client._conductor.store.lost_claims import free_lost_claims
 from agentkit_client._conductor.store.packing import unpack
 from agentkit_client._conductor.store.polling import Polls, ServedQueue, queue_name
 from agentkit_client._conductor.store.run import Run, Runs, WakeUp
@@ -55,6 +56,7 @@ class Serving:
         self._claims = Claims(server, runs, self)
         self._held: set[TaskLease] = set()  # lost ones too, until they are released
         self._on_their_way = 0
+        supervisor.spawn(partial(free_lost_claims, server, self._task_types))
 
     async def stop(self) -> None:
         self.polls.stop()
@@ -79,6 +81,9 @@ class Serving:
             lease.lost.set()
         self._watches.on_seen(execution, phase)
         self._watches.tell(run.id)
+
+    def _task_types(self) -> set[str]:
+        return {queue.task_type for queue in self.polls.queues.values()}
 
     def _room(self) -> int:
         return self._max_runs - len(self._held) - self._on_their_way
