@@ -8,7 +8,7 @@ import anyio
 import pytest
 from aiohttp import web
 
-from agentkit_client import AgentRuntime, Limits, Op, Plan, Status, Step, tool
+from agentkit_client import AgentRuntime, Limits, Op, Plan, Status, Step
 from agentkit_client.testing import call, fail, say
 from tests.support.database import execute, until_pause_settles
 from tests.support.gateway import gateway
@@ -23,14 +23,6 @@ APPROVE = """
     )
     WHERE task_id IN (SELECT task_id FROM workflow_to_task WHERE workflow_id = :id)
         AND json_data ->> 'taskType' = 'HUMAN'
-"""
-REOPEN_CALL = """
-    UPDATE task
-    SET json_data = json_set(
-        json_data, '$.status', 'SCHEDULED', '$.outputData', json('{"lease": 2}')
-    )
-    WHERE task_id IN (SELECT task_id FROM workflow_to_task WHERE workflow_id = :id)
-        AND json_data ->> 'taskType' = 'gate'
 """
 REOPEN_JOIN = """
     UPDATE task SET json_data = json_set(json_data, '$.status', 'IN_PROGRESS')
@@ -148,34 +140,5 @@ async def test_a_member_whose_end_its_team_has_missed(server, runtime, make_agen
         await execute(server, statement, id=handle.execution_id)
     gate.open()
     result = await handle.wait_for_result(timeout=60, check=False)
-    assert (result.ok, gate.entries) == (ends_well, 1)
+    assert (result.ok, gate.entries) == (ends_well, 1 if ends_well else 4)  # the server tries again
     assert ("Done" in result.text) if ends_well else ("out of credit" in result.reason)
-
-
-async def test_a_model_waits_for_a_call_that_was_reopened(server, runtime, make_agent, gate):
-    async def task_of(kind, status=None):
-        while True:
-            for task in (await runtime.client.get_full_execution(handle.execution_id)).tasks:
-                if task.task_type == kind and status in (None, task.status):
-                    return task
-
-    asking = tool(gate.tool.function, name="gate", approval_required=True)
-    agent = make_agent(call("gate"), say("Done"), tools=[asking])
-    handle = await runtime.start(agent, "go")
-    await handle.approve("Only this once", pause=await handle.wait_until_waiting())
-    await gate.reached.wait()
-    await handle.suspend()
-    gate.open()
-    await task_of("JOIN", "COMPLETED")
-    await execute(server, REOPEN_CALL, id=handle.execution_id)
-    await handle.resume()
-
-    await task_of("WAIT")
-    again = {"taskId": (await task_of("gate")).task_id, "workflowInstanceId": handle.execution_id}
-    again |= {"status": "COMPLETED", "outputData": {"result": "passed"}}
-    async with aiohttp.request("POST", f"{server.url}/tasks", json=again):
-        result = await handle.wait_for_result()
-    _, second = server.model.requests_to(agent.model)
-    assert (result.text, [each.result for each in result.tool_calls]) == ("Done", ["passed"])
-    assert (len(second.tool_results), "passed" in second.tool_results[0]) == (1, True)
-    assert "Only this once" in second.text

@@ -2,6 +2,7 @@
 
 import json
 
+import aiohttp
 import pytest
 from msgspec.structs import replace
 
@@ -133,12 +134,15 @@ async def test_a_run_is_suspended_resumed_and_cancelled(here, client):
     assert (await here.store.read(lease.run.id)).reason == "enough"
 
 
-async def test_a_run_that_failed_is_retried_with_its_journal(here, client):
+async def test_a_run_that_failed_is_retried_with_its_journal(server, here, client):
     lease = await here.hold()
     await lease.end([b"1"], FAILED)
     assert "it broke" in (await client.get_agent_status(lease.run.id)).reason_for_incompletion
 
-    await client.retry_execution(lease.run.id)
+    while (await client.get_agent_status(lease.run.id)).status.ended:  # its sweeper may undo one
+        await client.retry_execution(lease.run.id)
+        async with aiohttp.request("PUT", f"{server.url}/workflow/decide/{lease.run.id}"):
+            pass
 
     assert list((await here.take()).entries) == [b"1"]
 
@@ -182,3 +186,13 @@ async def test_the_server_carries_out_a_tool_once_for_each_call(here):
 
     assert first == again
     assert "pdf" in json.dumps(first)
+
+
+async def test_a_retry_that_comes_at_once_is_not_undone(here):
+    lease = await here.hold()
+    for _ in range(10):
+        await lease.end([b"1"], FAILED)
+        await here.store.retry(lease.run.id)
+        lease = await here.take()
+
+    assert len(lease.entries) == 10

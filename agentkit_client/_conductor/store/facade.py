@@ -40,6 +40,7 @@ from agentkit_client._run.supervisor import Supervisor
 from agentkit_client.errors import AgentError, AgentNotFoundError, UnsupportedError
 from agentkit_client.results import Pause, Status
 
+_RETRY_ATTEMPTS = 5
 _LONGEST_REASON = 500  # it goes in a URL
 
 
@@ -195,9 +196,16 @@ class ConductorStore:
         while not await run.journal.claim(len(run.journal), Page(writer=uuid.uuid4().hex)):
             pass
         await self._server.decide(run.id)  # it cancels a task that a renewal has reopened
-        with contextlib.suppress(AgentNotFoundError):  # the answer if it is running again
-            await self._server.send("POST", f"/agent/executions/{run.id}/retry")
-        for wait in (await self._server.execution(run.id)).waits:
+        for _ in range(_RETRY_ATTEMPTS):
+            with contextlib.suppress(AgentNotFoundError):  # the answer if it is running again
+                await self._server.send("POST", f"/agent/executions/{run.id}/retry")
+            # A retry takes no lock. If the sweeper looks in the middle, it ends the run once more.
+            await self._server.decide(run.id)
+            execution = await self._server.execution(run.id)
+            await run.journal.catch_up(execution.pages, beyond=execution.status.ended)
+            if not execution.status.ended or run.journal.items[-1].value.ending:
+                break
+        for wait in execution.waits:
             if wait.is_open:
                 await run.wake(wait)
         await self._settle(run.id)
