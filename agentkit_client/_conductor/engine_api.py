@@ -16,9 +16,7 @@ from agentkit_client.wire._tasks import Task, TaskHit, TaskUpdate, WorkflowHit
 T = TypeVar("T")
 
 SEARCH_PAGE = 500
-IDS_PER_SEARCH = 150  # a request's line and headers must fit in the server's 8 KB
 _NAME_BYTES = 6000  # likewise
-_ENDED = "status IN (COMPLETED,FAILED,TERMINATED,TIMED_OUT)"
 
 
 class _SearchPage(msgspec.Struct, Generic[T]):
@@ -110,14 +108,6 @@ class EngineApi:
                 found.update(hit.task_id for hit in hits)
                 start, is_full = start + len(hits), len(hits) == SEARCH_PAGE
         return found
-
-    async def find_workflows(
-        self, execution_ids: Sequence[str], *, ended: bool = False
-    ) -> list[WorkflowHit]:
-        """Up to `IDS_PER_SEARCH` executions from the search index, or those of them that ended."""
-        query = f"workflowId IN ({','.join(execution_ids)})" + (f" AND {_ENDED}" if ended else "")
-        page = {"query": query, "size": len(execution_ids)}
-        return (await self._get("/workflow/search", _SearchPage[WorkflowHit], page)).results
 
     async def _get(
         self, path: str, reply_type: type[T], query: Mapping[str, object] | None = None

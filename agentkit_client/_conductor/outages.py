@@ -37,12 +37,7 @@ class Outages:
         self.error: AgentError | None = None
         self._url = url
         self._streaks: dict[Activity, _Streak] = {}
-        self._began = self._last_answer = 0.0
-
-    @property
-    def silent_for(self) -> float:
-        """For how many seconds of an outage nothing at all has been answered."""
-        return time.monotonic() - max(self._began, self._last_answer) if self.error else 0.0
+        self._began = 0.0
 
     def ongoing(self) -> str | None:
         """What keeps failing, if anything is still being tried."""
@@ -66,7 +61,7 @@ class Outages:
     def on_success(self, activity: Activity) -> None:
         if not self._streaks:
             return
-        now = self._last_answer = time.monotonic()
+        now = time.monotonic()
         self._streaks = {
             other: streak
             for other, streak in self._streaks.items()

@@ -31,10 +31,6 @@ class RateBudget:
     def withdraw(self, turn: Turn) -> None:
         self._queue.pop(turn, None)
 
-    def move_all_to(self, other: "RateBudget") -> None:
-        while self._queue:
-            other.request(self._queue.popitem(last=False)[0])
-
     def _hand_out(self) -> None:
         loop = asyncio.get_running_loop()
         now = loop.time()

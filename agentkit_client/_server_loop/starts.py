@@ -8,11 +8,11 @@ from typing import Any
 from agentkit_client._definition import names
 from agentkit_client._definition.escaping import hide_secret_references
 from agentkit_client._definition.plan import Plan
+from agentkit_client._definition.plan_json import read_plan
 from agentkit_client._run.history import read_messages
 from agentkit_client._run.json_objects import json_object
 from agentkit_client._run.start_options import StartOptions
 from agentkit_client._server_loop.compiler.blueprint import Json
-from agentkit_client._server_loop.compiler.plans.parsing import read_plan
 from agentkit_client._server_loop.compiler.plans.steps import wire_plan
 from agentkit_client._server_loop.compiler.refusals import DEFAULT_WAY
 from agentkit_client._server_loop.record import history

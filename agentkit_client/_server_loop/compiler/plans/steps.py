@@ -9,8 +9,8 @@ from agentkit_client import _codec
 from agentkit_client._definition import names
 from agentkit_client._definition.escaping import literal, wire_parameter
 from agentkit_client._definition.plan import Generate, Op, Plan, Ref, Step, layers_of
+from agentkit_client._definition.plan_json import Hook
 from agentkit_client._server_loop.compiler.blueprint import Json
-from agentkit_client._server_loop.compiler.plans.parsing import Hook
 from agentkit_client._server_loop.record.plan_values import (
     AMBIENT,
     APPROVAL_TOOL,

@@ -9,9 +9,9 @@ from agentkit_client import _codec
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.escaping import hide_secret_references, literal
 from agentkit_client._definition.plan import PlannerDocument
+from agentkit_client._definition.plan_json import read_plan
 from agentkit_client._definition.structure import tools_of
 from agentkit_client._server_loop.compiler.builder import Builder, model_name, pipeline
-from agentkit_client._server_loop.compiler.plans.parsing import read_plan
 from agentkit_client._server_loop.compiler.plans.steps import wire_plan
 from agentkit_client._server_loop.compiler.rule_worker import NO_PREVIOUS_OUTPUT, SHARED, RuleWorker
 from agentkit_client._server_loop.compiler.tools import tool_configs
