@@ -27,6 +27,10 @@ _SETTINGS = {
     "conductor.workflow-message-queue.enabled": "true",
     # A model call holds a thread. With the default of two a core, a few slow ones stop every run.
     "conductor.app.systemTaskWorkerThreadCount": "100",
+    # The server's own file, with shorter locks. `transaction_mode=IMMEDIATE` would not do: a delete
+    # opens one transaction inside another, and the server would wait for itself.
+    "spring.datasource.url": "jdbc:sqlite:c123.db"
+    "?busy_timeout=15000&journal_mode=WAL&synchronous=NORMAL",
 }
 _NO_CLOUD_LOOKUPS = {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
 # A cold or busy server can need more than its default of 4 s for a script, which fails the run.

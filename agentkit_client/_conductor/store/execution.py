@@ -142,6 +142,12 @@ class Execution(Glance, kw_only=True):
         tasks = [(task.task_id, task.status, task.output_data) for task in self.tasks[-3:]]
         return hash(msgspec.json.encode([self.status, self.variables, tasks], order="sorted"))
 
+    @property
+    def was_dropped(self) -> bool:
+        """Whether the server failed it for trouble with its database, as a busy SQLite has."""
+        reason = self.reason_for_incompletion or ""
+        return self.status is Status.FAILED and reason.startswith("Error scheduling tasks")
+
     def is_behind(self, now: float) -> bool:
         """A busy server can miss a step, and it looks at the time only when it takes one."""
         is_idle = not any(task.is_open for task in (*self.steps, *self.waits))

@@ -158,6 +158,7 @@ class ConductorStore:
     async def post(self, run_id: str, letter: Letter) -> Letter | None:
         execution = await self._execution(run_id)
         run = self._runs.of(execution)
+        execution = await run.mend(execution) if execution.was_dropped else execution
         await run.mail.catch_up(execution)
         if execution.status.ended:
             return run.mail.find(letter)

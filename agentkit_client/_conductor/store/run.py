@@ -79,6 +79,10 @@ class Run:
 
     async def mend(self, execution: Execution) -> Execution:
         """Read the mail, and take whatever step is due. Gives the workflow as it then is."""
+        while execution.was_dropped:  # the journal has all that matters
+            await self.mail.catch_up(execution)
+            await self._server.start_over(self.id)
+            execution = await self._server.execution(self.id)
         for _ in range(3):  # a missed step, the wait that it opens, and the step after that
             await self.mail.catch_up(execution)
             now, step = self._server.clock.now(), execution.step

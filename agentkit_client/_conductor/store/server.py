@@ -67,6 +67,17 @@ class Server:
         """Have the server take the step that is due, after any that it is taking."""
         await self.send("PUT", f"/workflow/decide/{segment(run_id)}")
 
+    async def start_over(self, run_id: str) -> None:
+        """Unlike a restart, this never leaves a moment in which the workflow is not there."""
+        call = Request(
+            "POST", f"/workflow/{segment(run_id)}/rerun", body={"reRunFromWorkflowId": run_id}
+        )
+        try:
+            await self.transport.send(call, retry=retry.never)
+        except AgentAPIError as error:
+            if error.status != 409:  # another process has done it
+                raise
+
     async def resume(self, run_id: str) -> None:
         with unless_conflict():
             await self.send("PUT", f"/agent/{segment(run_id)}/resume")
