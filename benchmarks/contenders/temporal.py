@@ -27,7 +27,9 @@ async def connect(address):
         return client.execute_workflow(Reading.run, prompt, id=uuid.uuid4().hex, task_queue="bench")
 
     client = await Client.connect(address, plugins=[PydanticAIPlugin()])
-    async with Worker(
-        client, task_queue="bench", workflows=[Reading], plugins=[AgentPlugin(agent)]
-    ):
+    worker = Worker(client, task_queue="bench", workflows=[Reading], plugins=[AgentPlugin(agent)])
+    # On two cores its first runs compute for more than the 2 s that it takes for a deadlock. The
+    # public switch, `debug_mode`, would also change how it runs workflows.
+    worker._workflow_worker._deadlock_timeout_seconds = None
+    async with worker:
         yield run
