@@ -31,11 +31,15 @@ async def fall_asleep(url, name, model, runs, first, apart):
     async def start_some():
         for number in numbers:
             handle = await runtime.start(agent, str(float(first) + number * float(apart)))
-            while "sleep" not in ((await handle.status()).holdup or ""):  # noqa: ASYNC110
+            while "sleep" not in ((await handle.status()).holdup or ""):
+                if time.time() > float(first):
+                    raise TimeoutError("they were not all asleep in time: raise --after")
                 await asyncio.sleep(0.1)
 
     async with AgentRuntime(url, agents=[agent]) as runtime:
-        await asyncio.gather(*(start_some() for _ in range(20)))
+        async with asyncio.TaskGroup() as group:
+            for _ in range(20):
+                group.create_task(start_some())
         print("asleep", flush=True)
         await asyncio.Event().wait()
 
@@ -54,7 +58,8 @@ async def main(options):
             *arguments,
             stdout=asyncio.subprocess.PIPE,
         )
-        await process.stdout.readline()
+        if not await process.stdout.readline():
+            return await process.wait()
         process.kill()
         await process.communicate()
         print(f"{runs:,} runs sleep, {first - time.time():.0f} s before the first is due.")
@@ -74,7 +79,7 @@ if __name__ == "__main__":
     parser = stores.parser(__doc__)
     parser.add_argument("--runs", type=int, help="10,000 on a file and 1,000 on Conductor")
     parser.add_argument("--after", type=float, default=150, help="seconds until the first is due")
-    parser.add_argument("--over", type=float, default=120, help="and from then until the last is")
+    parser.add_argument("--over", type=float, default=150, help="and from then until the last is")
     parser.add_argument("--start", nargs=6, help="be the process that starts them")
     arguments = parser.parse_args()
     sys.exit(asyncio.run(fall_asleep(*arguments.start) if arguments.start else main(arguments)))
