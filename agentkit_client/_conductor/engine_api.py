@@ -16,7 +16,7 @@ from agentkit_client.wire._tasks import Task, TaskHit, TaskUpdate, WorkflowHit
 T = TypeVar("T")
 
 SEARCH_PAGE = 500
-_NAME_BYTES = 6000  # likewise
+_NAME_BYTES = 6000  # in one URL
 
 
 class _SearchPage(msgspec.Struct, Generic[T]):
@@ -97,15 +97,18 @@ class EngineApi:
         page = {"query": query, "sort": f"{newest_by}:DESC", "start": start, "size": size}
         return (await self._get("/tasks/search", _SearchPage[TaskHit], page)).results
 
-    async def claimed_task_ids(self, names: Iterable[str]) -> set[str]:
-        """Tasks of these names that the search index shows as in progress."""
-        found: set[str] = set()
+    async def claimed_tasks(self, names: Iterable[str]) -> dict[str, str]:
+        """The ids of those with these names that a poll has taken, each with its workflow's.
+
+        A task that was put back in its queue, as a held one is, is not among them.
+        """
+        found: dict[str, str] = {}
         for batch in name_batches(names):
             query = f"taskType IN ({','.join(batch)}) AND status = 'IN_PROGRESS'"
             start, is_full = 0, True
             while is_full:
                 hits = await self.search_tasks(query, newest_by="updateTime", start=start)
-                found.update(hit.task_id for hit in hits)
+                found |= {hit.task_id: hit.workflow_id for hit in hits}
                 start, is_full = start + len(hits), len(hits) == SEARCH_PAGE
         return found
 

@@ -36,9 +36,6 @@ class IdleQueues:
         self._is_running = False
         self._failures = 0
 
-    def __len__(self) -> int:
-        return len(self._waiting)
-
     async def wait_for_task(self, queue: str) -> None:
         if not self._is_running:
             self._supervisor.spawn(self._run)

@@ -1,7 +1,9 @@
 """Whether the server answers, judged from the requests that a runtime sends anyway."""
 
+import contextlib
 import logging
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -44,6 +46,15 @@ class Outages:
         recently = time.monotonic() - _GIVEN_UP
         failing = [activity for activity, streak in self._streaks.items() if streak.last > recently]
         return f"cannot {failing[0]}: {self.error}" if self.error and failing else None
+
+    @contextlib.contextmanager
+    def watching(self, activity: Activity) -> Iterator[None]:
+        try:
+            yield
+        except AgentError as error:
+            self.on_failure(activity, error)
+            raise
+        self.on_success(activity)
 
     def on_failure(self, activity: Activity, error: AgentError) -> None:
         if not retry.if_transient(error):

@@ -37,7 +37,7 @@ def check(root: Agent[Any]) -> None:
 def with_inheritance(team: Agent[Any]) -> Agent[Any]:
     """The team, with what its members take from it set on them."""
     if has_typed_answer(team) and (speakers := _speakers(team)):
-        agents = [answering_for(each, team) if each in speakers else each for each in team.agents]
+        agents = [_answering_for(each, team) if each in speakers else each for each in team.agents]
         team = team.replace(agents=agents)
     if (most := team.max_turns) and team.strategy in WITHOUT_LOOP:
         return with_staff(
@@ -46,7 +46,7 @@ def with_inheritance(team: Agent[Any]) -> Agent[Any]:
     return team
 
 
-def answering_for(member: Agent[Any], team: Agent[Any]) -> Agent[Any]:
+def _answering_for(member: Agent[Any], team: Agent[Any]) -> Agent[Any]:
     """A member whose answer is the team's must be told the team's output type."""
     if has_typed_answer(team) and member.output_type is None:
         member = member.replace(output_type=team.output_type)

@@ -5,12 +5,12 @@ from functools import partial
 from typing import Any
 
 from agentkit_client import _tracing
-from agentkit_client._engine import user_code
 from agentkit_client._engine.endings import RunFailedError
 from agentkit_client._engine.journal import entries as e
 from agentkit_client._engine.journal.events import attempt_key, last_attempt
 from agentkit_client._engine.scope import Scope
 from agentkit_client._engine.spec import ModelSpec
+from agentkit_client._run import user_code
 from agentkit_client._run.drafts import Piece
 from agentkit_client._run.supervisor import describe
 from agentkit_client.errors import ModelError

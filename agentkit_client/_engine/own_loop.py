@@ -4,11 +4,11 @@ from functools import partial
 
 from agentkit_client import _codec
 from agentkit_client._definition.own_loop import OwnLoop
-from agentkit_client._engine import user_code
 from agentkit_client._engine.endings import RunFailedError
 from agentkit_client._engine.journal import entries as e
 from agentkit_client._engine.scope import Scope
 from agentkit_client._engine.spec import Named
+from agentkit_client._run import user_code
 from agentkit_client._run.history import in_prompt
 from agentkit_client._run.supervisor import describe
 

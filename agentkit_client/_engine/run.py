@@ -41,6 +41,7 @@ class Run:
         self.start = lease.run.start
         self.lease = lease
         self.services = services
+        self.threads = services.threads
         self.deps = deps
         self.now = services.store.now
         self.journal = Journal(lease, self.now, partial(services.audience.on_stored, self.id))

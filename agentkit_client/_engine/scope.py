@@ -9,12 +9,12 @@ from agentkit_client import _codec
 from agentkit_client._definition.callbacks import CallbackContext
 from agentkit_client._definition.context import ToolContext
 from agentkit_client._definition.functions import context_parameter
-from agentkit_client._engine import user_code
 from agentkit_client._engine.code import shown
 from agentkit_client._engine.endings import RunFailedError
 from agentkit_client._engine.journal import entries as e
 from agentkit_client._engine.run import Run
 from agentkit_client._engine.spec import AgentSpec, Named
+from agentkit_client._run import user_code
 from agentkit_client._run.supervisor import describe
 from agentkit_client.models import File
 from agentkit_client.results import Message, ToolCall

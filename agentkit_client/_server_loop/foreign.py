@@ -12,10 +12,11 @@ from agentkit_client._bridges.raw_dialects import Json
 from agentkit_client._conductor.client import AgentClient
 from agentkit_client._definition import names
 from agentkit_client._definition.escaping import literal
+from agentkit_client._definition.functions import is_module_level
 from agentkit_client._definition.own_loop import OwnLoop
 from agentkit_client._server_loop.compiler.blueprint import Blueprint, by_name
 from agentkit_client._server_loop.compiler.tools import ToolWorker
-from agentkit_client._server_loop.compiler.worker import Job, Record, is_module_level
+from agentkit_client._server_loop.compiler.worker import Job, Record
 from agentkit_client.errors import DefinitionError, UnsupportedError
 from agentkit_client.wire import AgentRequest
 

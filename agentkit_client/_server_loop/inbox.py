@@ -9,12 +9,12 @@ import msgspec
 from agentkit_client._conductor.client import AgentClient
 from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._conductor.namespace import Namespace
+from agentkit_client._conductor.store.shape import ASK_NAME
 from agentkit_client._definition import names
 from agentkit_client._server_loop.answering import end_if_expired
 from agentkit_client._server_loop.record.execution import unqualified
 from agentkit_client._server_loop.record.pauses import pause_of
 from agentkit_client._server_loop.record.reader import TreeReader
-from agentkit_client._server_loop.stored import ENGINE_PAUSE
 from agentkit_client._transport import retry
 from agentkit_client._transport.http import Request, Transport
 from agentkit_client.errors import AgentNotFoundError
@@ -42,7 +42,7 @@ async def find_pauses(
     """Oldest first. Each costs a few requests."""
     seen: set[str] = set()  # an execution shows only its first pause
     async for hit in _hits(engine.transport):
-        if hit.task_def_name == ENGINE_PAUSE or hit.workflow_id in seen:
+        if hit.task_def_name == ASK_NAME or hit.workflow_id in seen:
             continue
         seen.add(hit.workflow_id)
         pause = None

@@ -11,14 +11,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
-from typing import Any
 
 import anyio
 
-from agentkit_client._conductor.client import AgentClient, transport_of
+from agentkit_client._conductor.client import AgentClient
 from agentkit_client._conductor.namespace import Namespace
 from agentkit_client._conductor.store.catalog import Catalog
-from agentkit_client._conductor.store.server import Server
+from agentkit_client._conductor.store.server import Server, found
 from agentkit_client._conductor.store.version_numbers import VersionNumbers
 from agentkit_client._server_loop.compiler.blueprint import Blueprint, Json
 from agentkit_client._server_loop.compiler.stored_rules import rules_of
@@ -30,13 +29,10 @@ from agentkit_client._server_loop.stored import (
     as_stored,
     tools_in,
 )
-from agentkit_client._transport import retry
-from agentkit_client._transport.http import Request
 from agentkit_client._transport.urls import segment
-from agentkit_client.errors import AgentAPIError, AgentError, AgentNotFoundError, DefinitionError
+from agentkit_client.errors import AgentError, DefinitionError
 from agentkit_client.wire import AgentRequest
 
-_WORKFLOWS = "/metadata/workflow"
 _TRUSTED_FOR = 60.0  # seconds; an agent can be deleted, and its versions then begin again at 1
 _REMEMBERED = 256
 # As the server's own deploy sets them. Our workers end a task for good, so it is never retried.
@@ -61,9 +57,10 @@ class Registry:
 
     def __init__(self, client: AgentClient, namespace: Namespace) -> None:
         self._client = client
-        self._transport = transport_of(client)
+        self._server = server = Server(client)
         self._namespace = namespace
-        self._numbers = VersionNumbers(server := Server(client), Catalog(server, namespace))
+        self._catalog = Catalog(server, namespace)
+        self._numbers = VersionNumbers(server, self._catalog)
         self._known: OrderedDict[str, _Known] = OrderedDict()
 
     async def for_start(self, blueprint: Blueprint) -> Stored:
@@ -81,7 +78,7 @@ class Registry:
         self._known.pop(blueprint.digest, None)
 
     async def deploy(self, blueprint: Blueprint) -> Stored:
-        stored = await self._make_latest(blueprint.name, await self._compiled(blueprint))
+        stored = await self._make_latest(await self._compiled(blueprint))
         self.forget(blueprint)
         return stored
 
@@ -89,50 +86,30 @@ class Registry:
         """Store an earlier version again, as the latest."""
         if version is None and not (version := (await self.deployed(name)).version - 1):
             raise DefinitionError(f"agent {name!r} has only one version")
-        return await self._make_latest(name, await self._deployed(name, version))
+        return await self._make_latest(await self._catalog.workflow_of(name, version))
 
     async def deployed(self, name: str, version: int | None = None) -> Stored:
-        return as_stored(await self._deployed(name, version))
-
-    async def _deployed(self, name: str, version: int | None) -> Json:
-        workflow = await self._read(name, version)
-        if workflow is None or workflow["version"] < 1 or not agent_of(workflow):
-            problem = "is not deployed" if version is None else f"has no version {version}"
-            raise AgentNotFoundError(f"agent {name!r} {problem}", status=404)
-        return workflow
+        return as_stored(await self._catalog.workflow_of(name, version))
 
     async def _latest_or_draft(self, blueprint: Blueprint) -> Stored:
-        first = -1 - int(blueprint.digest[:7], 16)
-        versions = count(first, -1)
-        held = await self._read(blueprint.name, None)
-        while held is None or as_stored(held).stamp.digest != blueprint.digest:
-            if (held := await self._read(blueprint.name, version := next(versions))) is None:
-                await self._add(await self._compiled(blueprint) | {"version": version})
-                held = await self._read(blueprint.name, version)  # another may have been quicker
+        versions = count(-1 - int(blueprint.digest[:7], 16), -1)
+        read = partial(self._catalog.read, self._namespace.qualify(blueprint.name))
+        held = await read()
+        while held is None or _digest_of(held) != blueprint.digest:
+            if (held := await read(version := next(versions))) is None:
+                await self._catalog.add(await self._compiled(blueprint) | {"version": version})
+                held = await read(version)  # another may have been quicker
         return as_stored(held)
 
     async def _remove_if_draft(self, stored: Stored | None) -> None:
         """Or a service that writes new instructions for each request would fill the server."""
         if stored and stored.version < 0:
-            call = Request("DELETE", f"{_WORKFLOWS}/{segment(stored.name)}/{stored.version}")
             with contextlib.suppress(AgentError):  # a run keeps its own copy
-                await self._transport.send(call, retry=retry.never)
+                await self._catalog.discard(stored.name, stored.version)
 
-    async def _make_latest(self, name: str, workflow: Json) -> Stored:
-        digest, version = as_stored(workflow).stamp.digest, 0
-        while True:
-            latest = await self._read(name, None)
-            taken = max(latest["version"] if latest else 0, version)
-            if (
-                latest
-                and latest["version"] > 0
-                and digest == (as_stored(latest).stamp.digest or None)
-            ):
-                return as_stored(latest)
-            if not await self._numbers.reserve(workflow["name"], taken + 1, digest):
-                continue
-            if await self._add(added := workflow | {"version": (version := taken + 1)}):
-                return as_stored(added)
+    async def _make_latest(self, workflow: Json) -> Stored:
+        latest = await self._catalog.make_latest(workflow, _digest_of, self._numbers.reserve)
+        return as_stored(latest)
 
     async def _compiled(self, blueprint: Blueprint) -> Json:
         """The stamped workflow. What it needs beside it on the server is stored here."""
@@ -140,7 +117,7 @@ class Registry:
         workflow, *callees = await self._with_callees(blueprint.request, workers)
         await self._define_tasks(workers, [workflow, *callees])
         for callee in callees:  # its name follows its content, so it needs no versions
-            await self._add(callee)
+            await self._catalog.add(callee)
         rules = dict.fromkeys(sorted(workers)) | rules_of(blueprint)
         is_served_by_us = workers <= blueprint.workers.keys()
         workflow["metadata"][OURS] = {
@@ -167,40 +144,17 @@ class Registry:
         secrets = {name for each in askers for name in each.get("credentials") or ()}
         changed = []
         for name in sorted(workers):
-            held = await self._get(f"/metadata/taskdefs/{segment(name)}")
+            held = await found(self._server.get(f"/metadata/taskdefs/{segment(name)}", Json))
             theirs = set((held or {}).get("runtimeMetadata") or ())
             if held is None or not secrets <= theirs:
                 everyones = sorted(secrets | theirs)
                 changed.append(_TASK_DEFINITION | {"name": name, "runtimeMetadata": everyones})
         if changed:  # on PostgreSQL two that add one name at once collide, and the loser retries
-            call = Request("POST", "/metadata/taskdefs", body=changed)
-            await self._transport.send(call, retry=retry.if_transient)
+            await self._server.send("POST", "/metadata/taskdefs", changed)
 
-    async def _add(self, workflow: Json) -> bool:
-        """False if its name already has that version."""
 
-        def is_worth_repeating(error: AgentError) -> bool:
-            return retry.if_transient(error) and not _is_taken(error)
-
-        try:
-            call = Request("POST", _WORKFLOWS, body=workflow)
-            await self._transport.send(call, retry=is_worth_repeating)
-        except AgentAPIError as error:
-            if _is_taken(error):
-                return False
-            raise
-        return True
-
-    async def _read(self, name: str, version: int | None) -> Json | None:
-        path = f"{_WORKFLOWS}/{segment(self._namespace.qualify(name))}"
-        return await self._get(path, version=version)
-
-    async def _get(self, path: str, **query: object) -> Json | None:
-        call = Request("GET", path, query=query)
-        try:
-            return await self._transport.fetch(call, dict[str, Any], retry=retry.if_transient)
-        except AgentNotFoundError:
-            return None
+def _digest_of(workflow: Json) -> str:
+    return as_stored(workflow).stamp.digest
 
 
 def _callees_of(workflow: Json) -> Iterator[tuple[str, AgentRequest]]:
@@ -212,8 +166,3 @@ def _callees_of(workflow: Json) -> Iterator[tuple[str, AgentRequest]]:
                 yield name, AgentRequest(framework=framework, raw_config=config)
             else:
                 yield name, AgentRequest(agent_config=config)
-
-
-def _is_taken(error: AgentError) -> bool:
-    is_refusal = isinstance(error, AgentAPIError)
-    return is_refusal and any(words in str(error) for words in ("already exists", "duplicate key"))

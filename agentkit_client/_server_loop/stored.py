@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from agentkit_client._conductor.store.shape import ASK_NAME
 from agentkit_client._server_loop.compiler.blueprint import Json
 from agentkit_client._server_loop.record.start_data import OURS
-
-ENGINE_PAUSE = "agentkit_ask"  # the name of a task that only the engine's workflows have
 
 
 class Stamp(msgspec.Struct, omit_defaults=True):
@@ -44,7 +43,7 @@ def as_stored(workflow: Json) -> Stored:
 
 
 def is_engines(workflow: Json) -> bool:
-    return any(task.get("name") == ENGINE_PAUSE for task in _each_task(workflow["tasks"]))
+    return any(task.get("name") == ASK_NAME for task in _each_task(workflow["tasks"]))
 
 
 def agent_of(workflow: Json) -> Json:

@@ -64,5 +64,19 @@ async def retrying(attempt: Callable[[], Awaitable[T]], rule: RetryRule, retries
         await anyio.sleep(delay)
 
 
+async def persisting(attempt: Callable[[], Awaitable[T]], rule: RetryRule = if_transient) -> T:
+    """For work that must outlast any outage."""
+    failures = 0
+    while True:
+        try:
+            return await attempt()
+        except AgentError as error:
+            if not rule(error):
+                raise
+            failures += 1
+            delay = backoff(failures, error, ceiling=2.0)
+        await anyio.sleep(delay)
+
+
 def _asked_for(error: Exception | None) -> float:
     return (error.retry_after or 0.0) if isinstance(error, AgentAPIError) else 0.0

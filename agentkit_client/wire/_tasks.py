@@ -51,7 +51,6 @@ class TaskHit(Wire, kw_only=True, gc=False):
 
     task_id: str
     workflow_id: str = ""
-    update_time: datetime | None = None
     end_time: datetime | None = None
 
     _printable = ("task_id",)

@@ -14,12 +14,12 @@ from agentkit_client._bridges.pydantic_ai.calls import TurnRejectedError
 from agentkit_client._bridges.pydantic_ai.capability import Durability
 from agentkit_client._bridges.pydantic_ai.units import Position, Units, moved_to
 from agentkit_client._definition.own_loop import OwnLoop
-from agentkit_client._engine import user_code
 from agentkit_client._engine.chat import as_model_messages
 from agentkit_client._engine.endings import RunFailedError
 from agentkit_client._engine.journal import entries as e
 from agentkit_client._engine.scope import Scope
 from agentkit_client._engine.store import LeaseLostError
+from agentkit_client._run import user_code
 from agentkit_client._run.supervisor import describe
 from agentkit_client.errors import AgentAPIError, DefinitionError
 from agentkit_client.models import Request

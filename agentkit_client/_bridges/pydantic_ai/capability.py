@@ -11,7 +11,7 @@ from agentkit_client._bridges.pydantic_ai import calls
 from agentkit_client._bridges.pydantic_ai.units import Body, Position, moved_to, position
 from agentkit_client._definition import names
 from agentkit_client._engine.calls.durable import Steps
-from agentkit_client._engine.user_code import UserCall
+from agentkit_client._run.user_code import UserCall
 from agentkit_client.models._pydantic_ai import show_piece
 
 

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable
 
 import anyio
 
-from agentkit_client._conductor.engine_api import name_batches
 from agentkit_client._conductor.store import shape
 from agentkit_client._conductor.store.server import Server, found
 from agentkit_client.errors import AgentError
@@ -25,20 +24,10 @@ async def free_lost_claims(server: Server, task_types: Callable[[], Iterable[str
     while True:
         await anyio.sleep(shape.LEASE_SECONDS + 1)
         try:
-            claimed = await _claimed(server, task_types())
+            claimed = await server.engine.claimed_tasks(task_types())
             sightings = {task_id: sightings.get(task_id, 0) + 1 for task_id in claimed}
             for task_id, workflow_id in claimed.items():
                 if sightings[task_id] in _OVERDUE_AT:
                     await found(server.decide(workflow_id))
         except AgentError as error:
             logger.debug("cannot search for lost claims: %s", error)
-
-
-async def _claimed(server: Server, task_types: Iterable[str]) -> dict[str, str]:
-    """A task that was put back in its queue, as a held one is, is `SCHEDULED`."""
-    claimed = {}
-    for batch in name_batches(task_types):
-        query = f"taskType IN ({','.join(batch)}) AND status = 'IN_PROGRESS'"
-        for hit in await server.engine.search_tasks(query, newest_by="updateTime"):
-            claimed[hit.task_id] = hit.workflow_id
-    return claimed

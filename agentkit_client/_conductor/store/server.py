@@ -7,7 +7,6 @@ import uuid
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
-import anyio
 import msgspec
 
 from agentkit_client._conductor.client import AgentClient, transport_of
@@ -127,20 +126,15 @@ class Server:
 
     async def persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """Outlasts any outage, and credentials that lapse for a while."""
-        failures = 0
-        while True:
-            try:
-                result = await attempt()
-            except AgentError as error:
-                has_lapsed = isinstance(error, AgentAPIError) and error.status == 401
-                if not (retry.if_transient(error) or has_lapsed):
-                    raise
-                self.engine.outages.on_failure("store runs", error)
-                failures += 1
-                await anyio.sleep(retry.backoff(failures, error, ceiling=2.0))
-            else:
-                self.engine.outages.on_success("store runs")
-                return result
+
+        async def watched() -> T:
+            with self.engine.outages.watching("store runs"):
+                return await attempt()
+
+        def may_pass(error: AgentError) -> bool:
+            return retry.if_transient(error) or getattr(error, "status", None) == 401
+
+        return await retry.persisting(watched, may_pass)
 
     async def _update(self, task: Task, status: str, output: object, **fields: object) -> None:
         update = {

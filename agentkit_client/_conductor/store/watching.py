@@ -165,7 +165,7 @@ class Watches:
             try:
                 for number, types in enumerate(name_batches(list(self._task_types))):
                     if number == len(tails):
-                        tails.append(TaskTail(self._server.engine, "", is_open=False))
+                        tails.append(TaskTail(self._server.engine))
                     tails[number].query = f"taskType IN ({','.join(types)})"
                     await self._hurry(tails[number])
             except AgentError as error:
@@ -178,4 +178,3 @@ class Watches:
             if watch := self._watches.get(hit.workflow_id):
                 self._withdraw(watch)
                 self._budget.request(watch.turn)
-        tail.commit()

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 
 from agentkit_client import _codec
-from agentkit_client._engine import guardrails, user_code
+from agentkit_client._engine import guardrails
 from agentkit_client._engine.calls.call import NOT_MADE, PendingCall
 from agentkit_client._engine.calls.toolbox import Toolbox
 from agentkit_client._engine.journal import entries as e
 from agentkit_client._engine.scope import Scope
 from agentkit_client._engine.spec import ToolSpec
+from agentkit_client._run import user_code
 from agentkit_client._run.schema_check import mismatches
 from agentkit_client.models import Call
 

@@ -19,7 +19,7 @@ from agentkit_client._engine.journal import entries as e
 from agentkit_client._engine.pauses import moment
 from agentkit_client._engine.run import Run
 from agentkit_client._engine.store import Letter
-from agentkit_client._engine.user_code import UserCall
+from agentkit_client._run.user_code import UserCall
 
 T = TypeVar("T")
 
@@ -58,7 +58,7 @@ class Steps:
         if not (noted := run.journal.find(key, e.Noted)):
             with Branch.current().busy():
                 try:
-                    call = UserCall(run, run.services.threads.spare())
+                    call = UserCall(run, run.threads.spare())
                     value = await call.attempt(partial(function, *args, **kwargs))
                     noted = step_outcomes.value_entry(key, name, function, value)
                 except Exception as error:

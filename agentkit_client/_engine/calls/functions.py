@@ -1,24 +1,18 @@
-"""Calling a function tool: its context, its attempts, and what it leaves in traces and metrics."""
+"""Calling a function tool, with its context and its secrets."""
 
-import contextlib
 import time
-from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
-import anyio
-
-from agentkit_client import _codec, _tracing
+from agentkit_client import _codec
 from agentkit_client._definition.tool import Tool
 from agentkit_client._engine.calls.call import NOT_MADE, PendingCall
 from agentkit_client._engine.calls.durable import Steps
 from agentkit_client._engine.journal import entries as e
 from agentkit_client._engine.scope import Scope
-from agentkit_client._engine.user_code import UserCall, log_failure
-from agentkit_client._run import metrics
 from agentkit_client._run.supervisor import describe
-
-_FIRST_RETRY_DELAY = 0.1
-_LONGEST_RETRY_DELAY = 5.0
+from agentkit_client._run.tool_calls import observed, with_retries
+from agentkit_client._run.user_code import UserCall, log_failure
 
 
 class CallFailedError(Exception):
@@ -46,42 +40,21 @@ async def call_function(scope: Scope, call: PendingCall, tool: Tool[..., Any]) -
     except Exception as error:  # a person's edit is first validated here
         raise CallFailedError(f"{NOT_MADE}: {_codec.sendable(str(error))}") from error
 
-    due = time.monotonic()
+    def begin_again() -> None:
+        if not user_call.is_on_thread:  # else the next attempt waits for the same one
+            steps.begin_again()
+
+    attempt, due = partial(user_call.attempt, function, tool.timeout), time.monotonic()
     try:
         async with run.services.tool_slots:
-            with _observed(run.id, call_id, call, due) as output:
-                output["result"] = await _with_retries(tool, function, user_call, steps)
+            waited = round((time.monotonic() - due) * 1000)
+            with observed(
+                call.tool.name, call.args, run_id=run.id, call_id=call_id, waited_ms=waited
+            ) as output:
+                output["result"] = await with_retries(attempt, tool.retries, begin_again)
                 return output["result"]
     except Exception as error:
         log_failure(repr(tool.name), call_id, error)
         raise CallFailedError(describe(error)) from error
     finally:
         user_call.end()
-
-
-async def _with_retries(
-    tool: Tool[..., Any], function: Callable[[], Any], user_call: UserCall, steps: Steps
-) -> Any:
-    for attempt in range(tool.retries):
-        with contextlib.suppress(Exception):
-            return await user_call.attempt(function, tool.timeout)
-        await anyio.sleep(min(_FIRST_RETRY_DELAY * 2**attempt, _LONGEST_RETRY_DELAY))
-        if not user_call.is_on_thread:
-            steps.begin_again()
-    return await user_call.attempt(function, tool.timeout)
-
-
-@contextlib.contextmanager
-def _observed(run_id: str, call_id: str, call: PendingCall, due: float) -> Iterator[dict[str, Any]]:
-    name, began = call.tool.name, time.monotonic()
-    metrics.on_tool_begun(name, round((began - due) * 1000))
-    span: contextlib.AbstractContextManager[dict[str, Any]] = contextlib.nullcontext({})
-    if _tracing.is_on():
-        span = _tracing.tool_span(name, call_id, call.args, _tracing.open_runs.get(run_id))
-    try:
-        with span as output:
-            yield output
-    except BaseException as error:
-        metrics.on_tool_ended(name, time.monotonic() - began, error)
-        raise
-    metrics.on_tool_ended(name, time.monotonic() - began, None)

@@ -16,8 +16,6 @@ from agentkit_client._server_loop.compiler.rule_worker import RuleWorker
 from agentkit_client._server_loop.compiler.worker import Worker
 from agentkit_client.wire import AgentConfig, ToolConfig
 
-DEFAULT_MAX_TURNS = 100
-
 
 @dataclasses.dataclass(frozen=True)
 class Builder(abc.ABC):
@@ -90,16 +88,6 @@ def labelled(config: AgentConfig) -> AgentConfig:
     That needs no worker. The answer arrives as `[name]: {key=value}`.
     """
     return AgentConfig(name=config.name, strategy=Strategy.PARALLEL, agents=[config])
-
-
-def answering_for(member: Agent[Any], team: Agent[Any]) -> Agent[Any]:
-    """A member whose answer is the team's must be told the team's output type."""
-    inherits = has_typed_answer(team) and member.output_type is None
-    if inherits:
-        member = member.replace(output_type=team.output_type)
-    if team.output_retries > member.output_retries and has_typed_answer(member):
-        member = member.replace(output_retries=team.output_retries)
-    return member
 
 
 def model_name(agent: Agent[Any]) -> str | None:

@@ -3,18 +3,18 @@
 import dataclasses
 import logging
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import msgspec
 
 from agentkit_client import _codec
+from agentkit_client._definition import placement
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.escaping import literal
 from agentkit_client._definition.strategy import Strategy
 from agentkit_client._definition.structure import (
-    WITHOUT_LOOP,
     is_team,
     needs_plan,
     refusal,
@@ -67,12 +67,11 @@ def compile_agent(
     agent = _with_model(agent, model) if model else agent
     agent = agent.replace(timeout=timeout) if timeout else agent
     everyone = list(walk(agent))
+    placement.check(agent)
     if agent.on_server:
         refusals.check(agent)
         if profile.drops_openai_temperature:
             _warn_of_lost_temperature(everyone)
-    if unplanned := [each for each in everyone[1:] if needs_plan(each)]:
-        raise refusal(unplanned[0], "within another agent it gets no plan, so it needs a planner")
     tools = [tool for each in everyone for tool in each.tools if isinstance(tool, Tool)]
     stateful = any(each.stateful for each in everyone) or any(tool.stateful for tool in tools)
     has_workers = bool(tools) or any(each.strategy is Strategy.SWARM for each in everyone)
@@ -106,13 +105,9 @@ class _Compiler(Builder):
     def config(
         self, agent: Agent[Any], *, as_text: bool = False, in_swarm: bool = False
     ) -> AgentConfig:
-        if agent.handoffs and not in_swarm and agent.strategy is not Strategy.SWARM:
-            raise refusal(agent, "its handoffs work only in a team with Strategy.SWARM")
-        if agent.gate:  # a pipeline takes it off each step that another follows
-            raise refusal(agent, "its gate works only if another step of a pipeline follows it")
         within = dataclasses.replace(self, credentials=(*self.credentials, *agent.credentials))
         if is_team(agent):
-            config = _STRATEGIES[agent.strategy](within, _with_turns_passed_down(agent))
+            config = _STRATEGIES[agent.strategy](within, placement.with_inheritance(agent))
         else:
             config = lone_agent(within, agent, as_text=as_text, in_swarm=in_swarm)
         config = between_guards(within, agent, config, as_text=as_text)
@@ -129,24 +124,7 @@ class _Compiler(Builder):
 
 
 def _with_model(agent: Agent[Any], model: str) -> Agent[Any]:
-    return agent.replace(model=model, **_changed_staff(agent, partial(_with_model, model=model)))
-
-
-def _with_turns_passed_down(team: Agent[Any]) -> Agent[Any]:
-    """A team with no loop of its own has its `max_turns` limit each agent in it."""
-    if not (most := team.max_turns) or team.strategy not in WITHOUT_LOOP:
-        return team
-
-    def limited(member: Agent[Any]) -> Agent[Any]:
-        return member.replace(max_turns=min(most, member.max_turns or most))
-
-    return team.replace(**_changed_staff(team, limited))
-
-
-def _changed_staff(team: Agent[Any], change: Callable[[Agent[Any]], Agent[Any]]) -> dict[str, Any]:
-    slots = {field: getattr(team, field) for field in ("router", "planner", "fallback")}
-    changed = {field: change(each) for field, each in slots.items() if isinstance(each, Agent)}
-    return {"agents": [change(each) for each in team.agents], **changed}
+    return placement.with_staff(agent, partial(_with_model, model=model)).replace(model=model)
 
 
 def _warn_of_lost_temperature(agents: list[Agent[Any]]) -> None:

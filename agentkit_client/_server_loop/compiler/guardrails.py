@@ -6,11 +6,12 @@ from agentkit_client import _codec
 from agentkit_client._definition import names
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.guardrails import Guardrail, OnFail, Position
+from agentkit_client._definition.placement import DEFAULT_MAX_TURNS
 from agentkit_client._definition.structure import (
     guardrails_of,
     is_team,
 )
-from agentkit_client._server_loop.compiler.builder import DEFAULT_MAX_TURNS, Builder, pipeline
+from agentkit_client._server_loop.compiler.builder import Builder, pipeline
 from agentkit_client._server_loop.compiler.callbacks import Observer
 from agentkit_client._server_loop.compiler.output_check import OutputCheck, output_check
 from agentkit_client._server_loop.compiler.required_tools import early_answer

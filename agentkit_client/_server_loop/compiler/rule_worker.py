@@ -10,8 +10,9 @@ import msgspec
 
 from agentkit_client._definition import guardrails, handoffs, names, termination
 from agentkit_client._definition.callbacks import Callbacks
+from agentkit_client._definition.functions import is_module_level
 from agentkit_client._definition.parameters import annotated_part
-from agentkit_client._server_loop.compiler.worker import Job, Record, is_module_level
+from agentkit_client._server_loop.compiler.worker import Job, Record
 
 SHARED = "agentkit"  # owns the workers that have no rules, so that all agents share their queues
 NO_PREVIOUS_OUTPUT = "(none)"  # the result of a step that only lets the next one run

@@ -1,11 +1,11 @@
 """An agent's tools in wire form, and the worker that serves a call of a Python tool."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-import anyio
 import msgspec
 
 from agentkit_client import _codec
@@ -18,12 +18,14 @@ from agentkit_client._definition.escaping import (
     user_arguments,
     wire_schema,
 )
+from agentkit_client._definition.functions import is_module_level
 from agentkit_client._definition.server_tools import ServerTool
 from agentkit_client._definition.signature import SchemaSignature
 from agentkit_client._definition.structure import (
     tools_of,
 )
 from agentkit_client._definition.tool import Tool
+from agentkit_client._run.tool_calls import with_retries
 from agentkit_client._server_loop.compiler.approval_check import finding
 from agentkit_client._server_loop.compiler.builder import Builder
 from agentkit_client._server_loop.compiler.declarations import (
@@ -35,14 +37,12 @@ from agentkit_client._server_loop.compiler.guardrails import CallGuard, stage
 from agentkit_client._server_loop.compiler.rule_worker import is_portable
 from agentkit_client._server_loop.compiler.screening import Screening
 from agentkit_client._server_loop.compiler.web_tools import server_settings
-from agentkit_client._server_loop.compiler.worker import Job, Record, is_module_level
+from agentkit_client._server_loop.compiler.worker import Job, Record
 from agentkit_client._server_loop.record import plan_values
 from agentkit_client._server_loop.record.rulings import Ruling, enforced, stored
 from agentkit_client.errors import DefinitionError
 from agentkit_client.wire import GuardrailConfig, ToolConfig
 
-_FIRST_RETRY_DELAY = 0.1
-_LONGEST_RETRY_DELAY = 5.0
 # In a model's arguments for a tool that it runs itself, the server would fill in its environment.
 _NO_EXPRESSIONS = GuardrailConfig(
     name="no_expressions",
@@ -239,10 +239,10 @@ class ToolWorker:
         context = await record.context() if _takes_context(self.tool) else ToolContext()
         if approved_by:
             context = dataclasses.replace(context, approved_by=approved_by)
+        function = self.tool.prepare(as_written(self.tool, arguments), context)
+        attempt = partial(job.call, function, timeout=self.tool.timeout)
+        returned = await with_retries(attempt, self.tool.retries)
         # Always wrapped, so that a returned {"result": ...} is not mistaken for the wrapper.
-        returned = await self._call(
-            job, self.tool.prepare(as_written(self.tool, arguments), context)
-        )
         output = {"result": _codec.sendable(returned)}
         after = {key: _codec.sendable(value) for key, value in context.state.items()}
         if updates := {k: v for k, v in after.items() if k not in state or state[k] != v}:
@@ -250,16 +250,6 @@ class ToolWorker:
         elif job.input.get("method") == self.name:
             output["_state_updates"] = {}  # with this key, the join keeps no copy of the result
         return hide_secret_references(output)
-
-    async def _call(self, job: Job, call: Callable[[], Any]) -> Any:
-        delay = _FIRST_RETRY_DELAY
-        for _ in range(self.tool.retries):
-            try:
-                return await job.call(call, timeout=self.tool.timeout)
-            except Exception:
-                await anyio.sleep(delay)
-                delay = min(delay * 2, _LONGEST_RETRY_DELAY)
-        return await job.call(call, timeout=self.tool.timeout)
 
 
 def _exactly_as_approved(ruling: Ruling, arguments: dict[str, Any], *, is_edited: bool) -> None:

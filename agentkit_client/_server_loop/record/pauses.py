@@ -6,8 +6,8 @@ from typing import Any, Literal, TypeAlias
 
 import msgspec
 
+from agentkit_client._definition.choices import DONE
 from agentkit_client._definition.escaping import user_arguments
-from agentkit_client._server_loop.compiler.teams.router import DONE
 from agentkit_client._server_loop.record import plan_values
 from agentkit_client._server_loop.record.answers import members, model_turns, turn_of
 from agentkit_client._server_loop.record.calls import call_id, invocations

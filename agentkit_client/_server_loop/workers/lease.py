@@ -8,6 +8,7 @@ outcome can thus reopen the task, which is then offered again. The server goes o
 that its client has given up on, so a slow renewal is waited for and not abandoned.
 """
 
+import itertools
 import logging
 import math
 import uuid
@@ -177,26 +178,17 @@ class Lease:
 
     async def _send(self, update: TaskUpdate, timeout: float | None = None) -> None:
         sent_at = anyio.current_time()
-        try:
+        with self._engine.outages.watching("report on tool calls"):
             await self._engine.update(update, timeout=timeout)
-        except AgentError as error:
-            self._engine.outages.on_failure("report on tool calls", error)
-            raise
-        self._engine.outages.on_success("report on tool calls")
         self.state.on_accepted(sent_at, anyio.current_time())
 
     async def _persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """Outlasts any outage, since giving up would run the tool again."""
-        failures = 0
-        while True:
-            try:
-                return await attempt()
-            except AgentError as error:
-                if not (retry.if_transient(error) or isinstance(error, AgentAuthError)):
-                    raise
-                failures += 1
-                is_refused = failures == 5 and isinstance(error, AgentAuthError)
-                level = logging.WARNING if is_refused else logging.DEBUG
-                logger.log(level, "cannot report on %r yet: %s", self._task.task_type, error)
-                delay = retry.backoff(failures, error, ceiling=RENEW_EVERY)
-            await anyio.sleep(delay)
+        refusals = itertools.count(1)
+
+        def may_pass(error: AgentError) -> bool:
+            if isinstance(error, AgentAuthError) and next(refusals) == 5:
+                logger.warning("cannot report on %r yet: %s", self._task.task_type, error)
+            return retry.if_transient(error) or isinstance(error, AgentAuthError)
+
+        return await retry.persisting(attempt, may_pass)

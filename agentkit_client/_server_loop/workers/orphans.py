@@ -32,7 +32,7 @@ class Orphans:
             return
         self._searched_at = time.monotonic()
         try:
-            claimed = await self._engine.claimed_task_ids(set(task_names))
+            claimed = set(await self._engine.claimed_tasks(set(task_names)))
             for task_id in claimed & self._suspects:
                 await self._free(await self._engine.task(task_id))
             self._suspects = claimed

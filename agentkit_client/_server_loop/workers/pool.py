@@ -7,7 +7,9 @@ from functools import partial
 
 import anyio
 
-from agentkit_client._conductor.engine_api import EngineApi, name_batches
+from agentkit_client._conductor.engine_api import EngineApi
+from agentkit_client._conductor.idle_queues import IdleQueues
+from agentkit_client._conductor.store.polling import queue_name
 from agentkit_client._run.limits import Limits
 from agentkit_client._run.supervisor import Supervisor
 from agentkit_client._server_loop.compiler.worker import Worker
@@ -19,8 +21,7 @@ from agentkit_client.errors import AgentAPIError, AgentAuthError, AgentError, Ru
 
 logger = logging.getLogger("agentkit_client.workers")
 
-_ROUND = 0.05  # seconds between two counts, while a run that is followed here may call a tool
-_IDLE_ROUNDS = 10  # that make one otherwise
+_WITHOUT_COUNTS = 0.1  # seconds between polls, if the server will not count
 _LAST_POLL = 5.0  # what closing waits for a server that has fallen silent
 _BATCH = 100
 
@@ -30,11 +31,15 @@ class Claim:
     """Somebody's need for some queues to be served, and where to tell them that it fails."""
 
     on_failure: Callable[[AgentError], None]
+    on_unclaimed: Callable[[str], None]
     queues: "list[_Queue]" = field(default_factory=list)
 
     def release(self) -> None:
         while self.queues:
-            self.queues.pop().services.pop(self, None)
+            queue = self.queues.pop()
+            queue.services.pop(self, None)
+            if not queue.services:
+                self.on_unclaimed(queue_name(queue.task_name, queue.domain))
 
 
 @dataclass(eq=False)
@@ -44,7 +49,6 @@ class _Queue:
     services: dict[Claim, Service] = field(default_factory=dict)
     failures: int = 0
     refusal: AgentError | None = None
-    is_draining: bool = False
     polling: anyio.Lock = field(default_factory=partial(anyio.Lock, fast_acquire=True))
 
     async def poll_returned(self) -> None:
@@ -67,11 +71,11 @@ class WorkerPool:
         self._engine = engine
         self._supervisor = supervisor
         self._runner = runner
-        self._expects_calls = expects_calls
+        self._idle = IdleQueues(engine, supervisor, expects_calls)
         self._poll_slots = anyio.Semaphore(limits.max_polls, fast_acquire=True)
         self._orphans = Orphans(engine, runner, limits.stall_after)
         self._queues: dict[str, _Queue] = {}
-        self._is_counting = self._is_closing = False
+        self._is_closing = False
 
     def claim(
         self,
@@ -81,20 +85,18 @@ class WorkerPool:
         """Each route has the domain that the service's tasks go to."""
         if self._is_closing:
             raise RuntimeClosedError("the runtime is closing")
-        claim = Claim(on_failure)
+        claim = Claim(on_failure, self._idle.wake)
         for service, domain in routes:
-            name = service.worker.name
-            queue = self._queues.setdefault(_queue_name(name, domain), _Queue(name, domain))
-            queue.services[claim] = service
-            claim.queues.append(queue)
-        if self._queues and not self._is_counting:
-            self._supervisor.spawn(self._count_while_claimed)
-            self._is_counting = True
+            if (name := queue_name(service.worker.name, domain)) not in self._queues:
+                self._supervisor.spawn(partial(self._serve, name))
+                self._queues[name] = _Queue(service.worker.name, domain)
+            self._queues[name].services[claim] = service
+            claim.queues.append(self._queues[name])
         return claim
 
     def has_another(self, worker: Worker, domain: str) -> bool:
         """Whether other code serves the worker's name in that domain."""
-        queue = self._queues.get(_queue_name(worker.name, domain))
+        queue = self._queues.get(queue_name(worker.name, domain))
         return queue is not None and any(each.worker != worker for each in queue.services.values())
 
     def refusals(self) -> dict[str, str]:
@@ -104,47 +106,27 @@ class WorkerPool:
     async def stop_polling(self) -> None:
         """Let the polls in flight return; what they bring is handed back."""
         self._is_closing = True
+        self._idle.wake_all()
         with anyio.move_on_after(_LAST_POLL):
             for queue in list(self._queues.values()):
                 await queue.poll_returned()
 
-    async def _count_while_claimed(self) -> None:
-        while self._queues and not self._is_closing:
-            idle = [name for name, queue in self._queues.items() if not queue.is_draining]
-            for batch in name_batches(idle):
-                for queue in await self._with_tasks(batch):
-                    queue.is_draining = True
-                    self._supervisor.spawn(partial(self._drain, queue))
-            await self._orphans.free_if_due(queue.task_name for queue in self._queues.values())
-            for _ in range(_IDLE_ROUNDS):
-                await anyio.sleep(_ROUND)
-                if self._expects_calls():
-                    break
-            self._queues = {
-                name: each
-                for name, each in self._queues.items()
-                if each.services or each.is_draining
-            }
-        self._is_counting = False
-
-    async def _with_tasks(self, batch: list[str]) -> list[_Queue]:
-        """If the server cannot count them, the polls find out why."""
-        try:
-            sizes = await self._engine.queue_sizes(batch)
-        except AgentError:
-            sizes = {}
-        queues = {name: self._queues[name] for name in batch if not self._is_closing}
-        return [queue for name, queue in queues.items() if sizes.get(name) != 0 or queue.failures]
-
-    async def _drain(self, queue: _Queue) -> None:
-        try:
-            while await self._poll(queue):
-                pass
-        except AgentError as error:
-            self._on_failure(queue, error)
-            await anyio.sleep(retry.backoff(queue.failures, error, ceiling=2.0))
-        finally:
-            queue.is_draining = False
+    async def _serve(self, name: str) -> None:
+        queue = self._queues[name]
+        while queue.services and not self._is_closing:
+            if not self._idle.is_available:
+                await anyio.sleep(_WITHOUT_COUNTS)
+            elif not queue.failures:
+                await self._idle.wait_for_task(name)
+            try:
+                while await self._poll(queue):
+                    pass
+            except AgentError as error:
+                self._on_failure(queue, error)
+                await anyio.sleep(retry.backoff(queue.failures, error, ceiling=2.0))
+            # Idle queues are polled in turns, so this comes round even if no task does.
+            await self._orphans.free_if_due(each.task_name for each in self._queues.values())
+        del self._queues[name]
 
     async def _poll(self, queue: _Queue) -> bool:
         """True if it brought work."""
@@ -174,7 +156,3 @@ class WorkerPool:
         kind = AgentAuthError if isinstance(error, AgentAuthError) else AgentAPIError
         for claim in list(queue.services):
             claim.on_failure(kind(message, status=error.status, code=error.code))
-
-
-def _queue_name(task_name: str, domain: str | None) -> str:
-    return f"{domain}:{task_name}" if domain else task_name

@@ -4,8 +4,9 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import anyio
 
@@ -13,17 +14,19 @@ from agentkit_client import _codec
 from agentkit_client._conductor.client import AgentClient
 from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._definition import names
-from agentkit_client._definition.escaping import hide_secret_references
+from agentkit_client._definition.escaping import hide_secret_references, user_arguments
 from agentkit_client._run import metrics
 from agentkit_client._run.limits import Limits
 from agentkit_client._run.supervisor import Supervisor, as_exception, describe
-from agentkit_client._server_loop.workers.job import TaskJob, Threads
+from agentkit_client._run.threads import Threads
+from agentkit_client._run.tool_calls import observed
+from agentkit_client._run.user_code import is_from_closing, log_failure
+from agentkit_client._server_loop.workers.job import Job
 from agentkit_client._server_loop.workers.lease import Lease, new_worker_id
 from agentkit_client._server_loop.workers.lineage import Lineage, Lineages
 from agentkit_client._server_loop.workers.service import Service, service_for
-from agentkit_client._server_loop.workers.telemetry import causes, handle_observed, log_failure
-from agentkit_client._server_loop.workers.view import TaskView
-from agentkit_client.errors import AgentAPIError, AgentError, RuntimeClosedError
+from agentkit_client._server_loop.workers.view import Record
+from agentkit_client.errors import AgentAPIError, AgentError
 from agentkit_client.wire._tasks import Task, TaskUpdate
 
 logger = logging.getLogger("agentkit_client.workers")
@@ -53,7 +56,7 @@ class Runner:
         self._supervisor = supervisor
         self._capacity = limits.max_tool_calls
         self._threads = Threads(limits.max_threads, supervisor)
-        self._jobs: dict[str, tuple[TaskJob, Lease]] = {}
+        self._jobs: dict[str, tuple[Job, Lease]] = {}
         self._outcomes: dict[str, TaskUpdate] = {}
         self._reports: set[anyio.CancelScope] = set()
         self._out_of_grace = False
@@ -86,7 +89,7 @@ class Runner:
             _, lease = self._jobs[task.task_id]
             lease.state.on_claimed_again()
             return
-        job = TaskJob(task, self._threads)
+        job = Job(task, self._threads)
         lease = Lease(self._engine, task, self.worker_id, poll_returned)
         self._jobs[task.task_id] = job, lease
         self._supervisor.spawn(partial(self._run_and_report, task, job, lease, services))
@@ -109,7 +112,7 @@ class Runner:
             await self._job_ended.wait()
 
     async def _run_and_report(
-        self, task: Task, job: TaskJob, lease: Lease, services: Sequence[Service]
+        self, task: Task, job: Job, lease: Lease, services: Sequence[Service]
     ) -> None:
         try:
             if report := await self._attend(task, job, lease, services):
@@ -131,7 +134,7 @@ class Runner:
             self._job_ended = anyio.Event()
 
     async def _attend(
-        self, task: Task, job: TaskJob, lease: Lease, services: Sequence[Service]
+        self, task: Task, job: Job, lease: Lease, services: Sequence[Service]
     ) -> Report | None:
         if outcome := self._outcomes.get(task.task_id):
             return partial(lease.conclude, outcome)
@@ -163,12 +166,12 @@ class Runner:
             keep = _KEEP_LATE_OUTCOME if lease.state.has_lapsed else _KEEP_OUTCOME
             asyncio.get_running_loop().call_later(keep, self._outcomes.pop, outcome.task_id, None)
 
-    async def _keep(self, job: TaskJob, lease: Lease) -> None:
+    async def _keep(self, job: Job, lease: Lease) -> None:
         """Each renewal has a task of its own, so that one with no reply holds up no other."""
         while await lease.lasts_another_round() and self._supervisor.takes_work:
             self._supervisor.spawn(partial(self._renew, job, lease))
 
-    async def _renew(self, job: TaskJob, lease: Lease) -> None:
+    async def _renew(self, job: Job, lease: Lease) -> None:
         """Renew the lease, and interrupt the job if its run is cancelled.
 
         The reply to a renewal does not say so, and one that crosses the cancellation even puts the
@@ -180,25 +183,36 @@ class Runner:
                     job.interrupt()
 
     async def _work(
-        self, service: Service, lineage: Lineage, task: Task, job: TaskJob, lease: Lease
+        self, service: Service, lineage: Lineage, task: Task, job: Job, lease: Lease
     ) -> Report:
         """Run the worker, and say what to report. A call that we cut short has no outcome."""
         worker = service.worker
         # The server sends the secrets of every agent that has a tool of this name.
         job.credentials = {k: v for k, v in job.credentials.items() if k in service.secrets}
-        record = TaskView(self._client, self._engine, job, lineage, service.deps)
+        record = Record(self._client, self._engine, job, lineage, service.deps)
+        observing: AbstractContextManager[dict[str, Any]] = contextlib.nullcontext({})
+        if not names.is_added(worker.name):
+            observing = observed(
+                worker.name,
+                user_arguments(job.input),
+                run_id=lineage[-1].id,
+                call_id=job.call_id,
+                waited_ms=task.queue_wait_time,
+            )
         try:
             with job.scope:
                 await self.lineages.until_recorded(lineage)
-                output = await handle_observed(worker, task, job, record, lineage[-1].id)
-                if not job.was_told_to_stop:
-                    return partial(lease.complete, output)
+                with observing as output:
+                    output.update(await worker.handle(job, record))
+                return partial(lease.complete, output)
             return lease.hand_back
-        except BaseException as error:
-            await as_exception(error)
-            if job.was_told_to_stop or (self._supervisor.is_closing and _is_from_closing(error)):
+        except BaseException as raised:
+            error = await as_exception(raised)
+            if self._supervisor.is_closing and is_from_closing(error):
                 return lease.hand_back
-            log_failure(worker.name, job.call_id, error, in_user_code=error is job.user_error)
+            # Our own refusals, such as of a model's bad arguments, are no fault of the application.
+            level = logging.WARNING if error is job.user_error else logging.INFO
+            log_failure(repr(worker.name), job.call_id, error, level)
             return partial(lease.fail, describe(error))
 
     async def _report(self, send: Callable[[], Awaitable[T]]) -> T | None:
@@ -219,10 +233,3 @@ async def _report_refusal(lease: Lease, name: str, error: AgentError) -> None:
         )
     else:
         await lease.fail(f"its result was refused: {error}")
-
-
-def _is_from_closing(error: BaseException) -> bool:
-    """A tool that waits for a run of its own gets `RuntimeClosedError`, and may wrap it."""
-    if isinstance(error, BaseExceptionGroup):
-        return any(map(_is_from_closing, error.exceptions))
-    return any(isinstance(each, RuntimeClosedError) for each in causes(error))

@@ -1,10 +1,10 @@
 """The record as a worker sees it."""
 
 import copy
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import anyio
 import msgspec
@@ -16,7 +16,6 @@ from agentkit_client._definition.context import ToolContext
 from agentkit_client._definition.escaping import user_arguments
 from agentkit_client._definition.handoffs import Turn
 from agentkit_client._definition.termination import Progress
-from agentkit_client._server_loop.compiler.worker import Job
 from agentkit_client._server_loop.record import answers, plan_values
 from agentkit_client._server_loop.record.calls import invocations
 from agentkit_client._server_loop.record.decisions import decisions_of
@@ -25,20 +24,21 @@ from agentkit_client._server_loop.record.reader import TreeReader
 from agentkit_client._server_loop.record.result import build_result
 from agentkit_client._server_loop.record.rulings import Ruling, rulings_before, rulings_of
 from agentkit_client._server_loop.record.settlements import settled_calls
+from agentkit_client._server_loop.workers.job import Job
 from agentkit_client._server_loop.workers.lineage import Lineage
 from agentkit_client._transport import retry
-from agentkit_client.errors import AgentError
 from agentkit_client.results import AgentResult, Decision, Status, ToolCall
 from agentkit_client.wire import AgentConfig, AgentRequest, TaskRecord
-
-T = TypeVar("T")
 
 _FIRST_LOOK = 0.1
 _SLOWEST_LOOK = 1.0
 
 
-class TaskView:
-    """Answers one task's questions, and reads nothing until it is asked."""
+class Record:
+    """Answers one task's questions, and reads nothing until it is asked.
+
+    It outlasts outages, since a worker's exception would fail its run.
+    """
 
     def __init__(
         self, client: AgentClient, engine: EngineApi, job: Job, lineage: Lineage, deps: object
@@ -67,6 +67,7 @@ class TaskView:
         )
 
     async def prompt(self) -> str:
+        """What the task's execution was asked."""
         return str((await self._tree(self._id)).input.get("prompt") or "")
 
     async def progress(self) -> Progress:
@@ -77,6 +78,7 @@ class TaskView:
         return Progress(spoken, answers.usage_of(own))
 
     async def model_turn(self) -> Turn:
+        """The last reply of the execution's own model, with the calls that it asked for."""
         own = await self._tree(self._id)
         turn = answers.model_turns(own)[-1]
         # Within the loop, the tasks of one turn share the suffix of their references.
@@ -85,13 +87,16 @@ class TaskView:
         return replace(turn, tool_calls=[made.get(n, c) for n, c in enumerate(turn.tool_calls)])
 
     async def own_turn(self, output: dict[str, Any]) -> Turn:
+        """The turn of the task's whole execution, if that ended now with `output`."""
         own = await self._tree(self._id)
         return answers.turn_of(msgspec.structs.replace(own, status=Status.COMPLETED, output=output))
 
     async def last_turn(self) -> Turn | None:
+        """The turn of the execution's latest child."""
         return _last_turn_in(await self._tree(self._id))
 
     async def previous_turn(self) -> Turn | None:
+        """The turn of whoever ran just before this execution, in an enclosing team."""
         for ancestor in self._lineage[1:]:
             parent = await self._tree(ancestor.id)
             if (turn := _last_turn_in(parent)) or not parent.is_added:
@@ -99,6 +104,7 @@ class TaskView:
         return None
 
     async def rulings(self) -> list[Ruling]:
+        """All within the task's execution, oldest first."""
         own = await self._tree(self._id)
         ours = (task for each, task in own.steps() if each.is_part_of(own))
         return [ruling for task in ours for ruling in rulings_of(task)]
@@ -110,7 +116,7 @@ class TaskView:
         return rulings[invocation.place] if rulings and invocation else None
 
     async def other_calls(self, tool: str) -> int:
-        """Within an execution, those listed earlier. Another's all count, as it may be ahead."""
+        """Those of the run that may come before this one. Another execution may be ahead."""
         root = await self._tree(self._lineage[-1].id)
         unmade = {call.id for each in root.walk() for _, call in settled_calls(each) if call.error}
         ids = [c.id for c in answers.calls_of(root) if c.name == tool and c.id not in unmade]
@@ -118,13 +124,14 @@ class TaskView:
         return len(ids) - sum(each.startswith(self._id) for each in from_here_on)
 
     async def approval_of_turn(self) -> Mapping[str, Any] | None:
-        """A rejection ends the execution, so no call follows it."""
+        """The answer that let this turn's calls run. After a rejection, no call follows."""
         wanted = f"_approval_human__{self._reference.rpartition('__')[2]}"
         tasks = reversed((await self._tree(self._id)).tasks)
         pauses = (task for task in tasks if task.reference_task_name.endswith(wanted))
         return next((task.output_data for task in pauses if task.status == "COMPLETED"), None)
 
     async def approved_calls(self) -> Sequence[ToolCall]:
+        """What a person allowed at a plan's last pause."""
         pause = await self._last_pause("tool_calls")
         if pause is None or pause.output_data.get("approved") is not True:
             return []
@@ -132,21 +139,24 @@ class TaskView:
         return [ToolCall(call["name"], user_arguments(call["inputParameters"])) for call in asked]
 
     async def choices(self) -> Sequence[str]:
+        """What a person could select at the execution's last pause."""
         pause = await self._last_pause("agent_options")
         indexes = (pause.input_data or {})["agent_options"] if pause else {}
         return sorted(indexes, key=lambda name: int(indexes[name]))
 
     async def plan_decisions(self) -> Sequence[Decision]:
+        """Those on the calls of the plan that this execution falls back from."""
         team = await self._tree(self._lineage[2].id)  # past the pipeline around the fallback
         plans = [each for each in team.children.values() if each.is_plan]
         return [decision for plan in plans for decision in decisions_of(plan)]
 
     async def ask(self, agent: AgentConfig, prompt: str) -> AgentResult[Any]:
+        """Run an agent that needs no worker, once however often the task is tried."""
         key = f"{self._call_id}:{names.digest(f'{agent.model} {agent.instructions} {prompt}')}"
         request = AgentRequest(agent_config=agent, prompt=prompt, idempotency_key=key)
-        started = await _outlasting_outages(partial(self._client.start_agent, request))
+        started = await retry.persisting(partial(self._client.start_agent, request))
         reader, delay = TreeReader(self._client, started.execution_id or ""), _FIRST_LOOK
-        while not (run := await _outlasting_outages(reader.read)).status.ended:
+        while not (run := await retry.persisting(reader.read)).status.ended:
             await anyio.sleep(delay)
             delay = min(delay * 1.5, _SLOWEST_LOOK)
         return build_result(run)
@@ -154,12 +164,12 @@ class TaskView:
     async def _tree(self, execution_id: str) -> Execution:
         if execution_id not in self._trees:
             reader = TreeReader(self._client, execution_id)
-            self._trees[execution_id] = await _outlasting_outages(reader.read)
+            self._trees[execution_id] = await retry.persisting(reader.read)
         return self._trees[execution_id]
 
     async def _last_pause(self, key: str) -> TaskRecord | None:
         """The last with `key` in its input, which only the whole workflow shows."""
-        workflow = await _outlasting_outages(partial(self._engine.workflow, self._id, tasks=True))
+        workflow = await retry.persisting(partial(self._engine.workflow, self._id, tasks=True))
         pauses = (task for task in reversed(workflow.tasks) if task.task_type == HUMAN)
         return next((task for task in pauses if key in (task.input_data or {})), None)
 
@@ -167,16 +177,3 @@ class TaskView:
 def _last_turn_in(team: Execution) -> Turn | None:
     ended = [child for child in team.children.values() if child.status.ended]
     return answers.turn_of(ended[-1]) if ended else None
-
-
-async def _outlasting_outages(attempt: Callable[[], Awaitable[T]]) -> T:
-    """A worker's exception fails its run, which a server's restart must not."""
-    failures = 0
-    while True:
-        try:
-            return await attempt()
-        except AgentError as error:
-            if not retry.if_transient(error):
-                raise
-            failures += 1
-            await anyio.sleep(retry.backoff(failures, error))

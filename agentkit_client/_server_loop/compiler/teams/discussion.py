@@ -5,13 +5,13 @@ from typing import Any
 import msgspec
 
 from agentkit_client._definition.agent import Agent
+from agentkit_client._definition.choices import DONE, members_named
 from agentkit_client._definition.strategy import Strategy
 from agentkit_client._definition.structure import has_typed_answer
 from agentkit_client._server_loop.compiler.builder import Builder
 from agentkit_client._server_loop.compiler.rule_worker import SHARED, RuleWorker
 from agentkit_client._server_loop.compiler.stopping import StopRule, should_stop, turn_limit
 from agentkit_client._server_loop.compiler.teams.pipelines import then_synthesis
-from agentkit_client._server_loop.compiler.teams.router import DONE, members_named
 from agentkit_client._server_loop.compiler.worker import Job, Record
 from agentkit_client.wire import AgentConfig
 

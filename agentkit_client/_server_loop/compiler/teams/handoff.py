@@ -5,18 +5,16 @@ from typing import Any
 import msgspec
 
 from agentkit_client._definition.agent import Agent
+from agentkit_client._definition.choices import DONE, members_named
 from agentkit_client._definition.escaping import literal
+from agentkit_client._definition.placement import DEFAULT_MAX_TURNS
 from agentkit_client._definition.strategy import Strategy
 from agentkit_client._definition.structure import (
     summary_of,
     tools_of,
 )
 from agentkit_client._server_loop.compiler.blueprint import Json
-from agentkit_client._server_loop.compiler.builder import (
-    DEFAULT_MAX_TURNS,
-    Builder,
-    answering_for,
-)
+from agentkit_client._server_loop.compiler.builder import Builder
 from agentkit_client._server_loop.compiler.callbacks import (
     Instructor,
     model_callbacks,
@@ -27,7 +25,7 @@ from agentkit_client._server_loop.compiler.rule_worker import RuleWorker
 from agentkit_client._server_loop.compiler.stopping import StopRule, should_stop, turn_limit
 from agentkit_client._server_loop.compiler.teams.discussion import TeamStopper
 from agentkit_client._server_loop.compiler.teams.pipelines import then_synthesis
-from agentkit_client._server_loop.compiler.teams.router import DONE, member_names, members_named
+from agentkit_client._server_loop.compiler.teams.router import member_names
 from agentkit_client._server_loop.compiler.tools import guarded_tool_configs
 from agentkit_client._server_loop.compiler.worker import Job, Record
 from agentkit_client.wire import AgentConfig
@@ -45,7 +43,7 @@ def handoff(builder: Builder, team: Agent[Any]) -> AgentConfig:
     config.max_turns, termination = turn_limit(team)
     if tools_of(team):  # the members become transfer tools, and the one that is called answers
         config.tools = guarded_tool_configs(builder, team)
-        config.agents = [builder.config(answering_for(member, team)) for member in team.agents]
+        config.agents = [builder.config(member) for member in team.agents]
         return config
     config.agents = [builder.passed_on(member) for member in team.agents]
     # The server's own synthesis is never told the output type, and calls no callback.

@@ -7,7 +7,7 @@ import msgspec
 from agentkit_client._definition import names
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.strategy import Strategy
-from agentkit_client._server_loop.compiler.builder import Builder, answering_for, pipeline
+from agentkit_client._server_loop.compiler.builder import Builder, pipeline
 from agentkit_client._server_loop.compiler.callbacks import model_callbacks
 from agentkit_client._server_loop.compiler.lone_agent import lone_agent, model_settings
 from agentkit_client._server_loop.compiler.stopping import PipelineGate
@@ -22,7 +22,7 @@ _SYNTHESIS = (
 def sequential(builder: Builder, team: Agent[Any]) -> AgentConfig:
     *earlier, last = team.agents
     steps = [_step(builder, member) for member in earlier]
-    return pipeline(team.name, *steps, builder.config(answering_for(last, team)))
+    return pipeline(team.name, *steps, builder.config(last))
 
 
 def _step(builder: Builder, member: Agent[Any]) -> AgentConfig:

@@ -1,27 +1,20 @@
 """Router teams, and the server's router loop, in which a worker of ours names each speaker."""
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from agentkit_client._definition.agent import Agent
+from agentkit_client._definition.choices import members_named
 from agentkit_client._definition.strategy import Strategy
-from agentkit_client._server_loop.compiler.builder import (
-    Builder,
-    answering_for,
-    model_name,
-    pipeline,
-)
+from agentkit_client._server_loop.compiler.builder import Builder, model_name, pipeline
 from agentkit_client._server_loop.compiler.rule_worker import RuleWorker, own_prompt
 from agentkit_client._server_loop.compiler.worker import Job, Record, call_with_text
 from agentkit_client.wire import AgentConfig
 
-DONE = "DONE"
-
 
 def router(builder: Builder, team: Agent[Any]) -> AgentConfig:
     """The server's router takes `math` for DONE, and would ask again after each answer."""
-    members = [builder.config(answering_for(member, team)) for member in team.agents]
+    members = [builder.config(member) for member in team.agents]
     if not isinstance(team.router, Agent):
         return routed_loop(
             builder, team, Router(team.name, member_names(team), team.router), members, 1
@@ -74,21 +67,3 @@ class Router(RuleWorker, frozen=True):
                 f"exactly one of {', '.join(self.members)}"
             )
         return {"result": named[0]}
-
-
-def members_named(answer: str, members: Sequence[str]) -> list[str]:
-    """Those that `answer` points to: by a whole name, or else by words that one name alone has."""
-    if answer.strip() in members:
-        return [answer.strip()]
-    said = _words(answer)
-    spelled = {name: f" {' '.join(_words(name))} " for name in members}
-    whole = [name for name in members if spelled[name] in f" {' '.join(said)} "]
-    if whole:  # `math_tutor` also spells `math`
-        others = {name: [spelled[each] for each in whole if each != name] for name in whole}
-        return [name for name in whole if not any(spelled[name] in each for each in others[name])]
-    holders = ([name for name in members if word in _words(name)] for word in said)
-    return list(dict.fromkeys(found[0] for found in holders if len(found) == 1))
-
-
-def _words(text: str) -> list[str]:
-    return re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower())

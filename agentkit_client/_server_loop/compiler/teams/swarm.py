@@ -7,26 +7,20 @@ from typing import Any
 from agentkit_client import _codec
 from agentkit_client._definition import names
 from agentkit_client._definition.agent import Agent
+from agentkit_client._definition.choices import DONE
 from agentkit_client._definition.handoffs import Handoff, OnCondition, OnTextMention, Turn
 from agentkit_client._definition.strategy import Strategy
 from agentkit_client._definition.structure import (
     is_team,
-    refusal,
     summary_of,
-    tools_of,
 )
 from agentkit_client._definition.tool import Tool
-from agentkit_client._server_loop.compiler.builder import (
-    Builder,
-    answering_for,
-)
+from agentkit_client._server_loop.compiler.builder import Builder
 from agentkit_client._server_loop.compiler.rule_worker import RuleWorker
 from agentkit_client._server_loop.compiler.stopping import StopRule, should_stop, turn_limit
-from agentkit_client._server_loop.compiler.teams.router import DONE, member_names, routed_loop
+from agentkit_client._server_loop.compiler.teams.router import member_names, routed_loop
 from agentkit_client._server_loop.compiler.worker import Job, Record
 from agentkit_client.wire import AgentConfig
-
-_LONGEST_TOOL_NAME = 64
 
 
 def swarm(builder: Builder, team: Agent[Any]) -> AgentConfig:
@@ -55,11 +49,8 @@ _TRANSFER = Tool(transfer)
 
 
 def _with_transfers(team: Agent[Any], member: Agent[Any]) -> Agent[Any]:
-    member = answering_for(member, team)
     if is_team(member):  # it has no model to call them
         return member
-    if any(tool.name.startswith(names.transfer_tool(member.name, "")) for tool in tools_of(member)):
-        raise refusal(member, "one of its tools is named like a transfer tool: rename it")
     allowed = team.allowed_transitions
     targets = set(
         member_names(team) if allowed is None else names.many(allowed.get(member.name, ()))
@@ -70,10 +61,6 @@ def _with_transfers(team: Agent[Any], member: Agent[Any]) -> Agent[Any]:
 
 def _transfer_tool(member: Agent[Any], peer: Agent[Any]) -> Tool[..., Any]:
     name = names.transfer_tool(member.name, peer.name)
-    if len(name) > _LONGEST_TOOL_NAME:
-        raise refusal(
-            member, f"the tool name {name!r} is too long for a model: shorten either name"
-        )
     purpose = f"Pass the conversation to {peer.name}, with a message on what is left to do."
     tool = copy.copy(_TRANSFER)  # there is one for each pair, and reading a signature is slow
     tool.name, tool.description = name, f"{purpose} About that agent: {summary_of(peer)}"

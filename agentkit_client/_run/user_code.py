@@ -6,16 +6,31 @@ import math
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any
+from contextlib import AbstractContextManager
+from typing import Any, NoReturn, Protocol
 
 import anyio
 
-from agentkit_client._engine.run import Run
 from agentkit_client._run.supervisor import BackgroundCall, as_exception
 from agentkit_client._run.threads import Threads
 from agentkit_client.errors import RuntimeClosedError
 
 logger = logging.getLogger("agentkit_client.workers")
+
+
+class Caller(Protocol):
+    """A run of the engine, or a task of the server's loop."""
+
+    @property
+    def threads(self) -> Threads: ...
+
+    @property
+    def is_closing(self) -> bool:
+        """Then no function may begin, and what was cut short is no failure."""
+
+    async def leave_to_another(self) -> NoReturn: ...
+
+    def calling_user(self) -> AbstractContextManager[None]: ...
 
 
 class UserCall:
@@ -26,11 +41,11 @@ class UserCall:
         on_abandoned: Is told when nobody waits for a thread any more.
     """
 
-    def __init__(self, run: Run, threads: Threads | None = None) -> None:
+    def __init__(self, run: Caller, threads: Threads | None = None) -> None:
         self.clock = anyio.CancelScope()
         self.on_abandoned: Callable[[], None] = lambda: None
         self._run = run
-        self._threads = threads or run.services.threads
+        self._threads = threads or run.threads
         self._thread: BackgroundCall[Future[Any]] | None = None
         self._is_over = False
         self._was_told_to_stop = False
@@ -61,7 +76,7 @@ class UserCall:
                 return await returned if inspect.isawaitable(returned) else returned
         except BaseException as error:
             failure = await as_exception(error)
-            if run.is_closing and _is_from_closing(error):
+            if run.is_closing and is_from_closing(error):
                 await run.leave_to_another()
             raise failure from failure.__cause__
         why = "" if is_async or self._thread else ": no thread was free"
@@ -85,24 +100,26 @@ class UserCall:
         return outcome.result()
 
 
-async def call(run: Run, function: Callable[[], Any]) -> Any:
+async def call(run: Caller, function: Callable[[], Any]) -> Any:
     return await UserCall(run).attempt(function)
 
 
-def log_failure(name: str, call_id: str, error: BaseException) -> None:
-    """The traceback without the messages, which may quote content. The journal has those."""
-    if logger.isEnabledFor(logging.WARNING):
+def log_failure(
+    name: str, call_id: str, error: BaseException, level: int = logging.WARNING
+) -> None:
+    """The traceback without the messages, which may quote content. The run's record has those."""
+    if logger.isEnabledFor(level):
         stacks = (
             "Traceback (most recent call last):\n"
             + "".join(traceback.format_tb(each.__traceback__))
             + type(each).__name__
-            for each in reversed(causes(error))
+            for each in reversed(_causes(error))
         )
         kind, text = type(error).__name__, "\nwhich led to:\n".join(stacks)
-        logger.warning("%s raised %s in call %s\n%s", name, kind, call_id, text)
+        logger.log(level, "%s raised %s in call %s\n%s", name, kind, call_id, text)
 
 
-def causes(error: BaseException) -> list[BaseException]:
+def _causes(error: BaseException) -> list[BaseException]:
     """`error`, then what it was raised from or while handling, and so on."""
     chain = [error]
     while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
@@ -110,8 +127,8 @@ def causes(error: BaseException) -> list[BaseException]:
     return chain
 
 
-def _is_from_closing(error: BaseException) -> bool:
+def is_from_closing(error: BaseException) -> bool:
     """A tool that waits for a run of its own gets `RuntimeClosedError`, and may wrap it."""
     if isinstance(error, BaseExceptionGroup):
-        return any(map(_is_from_closing, error.exceptions))
-    return any(isinstance(each, RuntimeClosedError) for each in causes(error))
+        return any(map(is_from_closing, error.exceptions))
+    return any(isinstance(each, RuntimeClosedError) for each in _causes(error))
