@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from agentkit_client import _codec
+from agentkit_client._codec.repairs import with_own_top
 
 _THOUGHT = "(?:think|thinking|reasoning)"
 _LANDMARK = re.compile(
@@ -24,9 +25,7 @@ _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 def answer_request(schema: dict[str, Any]) -> str:
     """It ends with the answer's outline: a small model that is shown only a schema repeats it."""
     request = f"Your final answer must fit this JSON Schema: {_codec.to_text(schema)}\n"
-    definitions = schema.get("$defs", {})
-    top = definitions.get(schema.get("$ref", "").rpartition("/")[2], schema)
-    outline = ", ".join(f'"{key}": ...' for key in top.get("properties", ()))
+    outline = ", ".join(f'"{key}": ...' for key in with_own_top(schema).get("properties", ()))
     form = f", in this form: {{{outline}}}" if outline else "."
     return f"{request}Write it as JSON alone{form}"
 

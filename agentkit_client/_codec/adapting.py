@@ -1,6 +1,7 @@
 """Rewrites the parts of an annotation that msgspec would refuse, or would not enforce."""
 
 import contextlib
+import dataclasses
 import os
 import typing
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -125,6 +126,7 @@ def _is_foreign(annotation: Any) -> bool:
     return (
         is_alias(annotation)  # it may hold itself, which msgspec does not survive
         or _is_made_from_text(annotation)
+        or isinstance(annotation, dataclasses.InitVar)
         or pydantic_types.is_type(get_origin(annotation) or annotation)
         or any(notes_of(item) or pydantic_types.rules_of(item) for item in metadata_of(annotation))
     )

@@ -18,9 +18,14 @@ def is_field(value: object) -> bool:
 
 
 def is_type(kind: object) -> bool:
-    """A plain dataclass is one too, if it has a `Field()` for a default."""
+    """A plain dataclass is one too, if it has a `Field()` for a default or with an alias."""
     fields = getattr(kind, "__dataclass_fields__", {}).values()
-    return any(hasattr(kind, mark) for mark in _MARKS) or any(is_field(f.default) for f in fields)
+    notes = (item for f in fields for item in getattr(f.type, "__metadata__", ()))
+    return (
+        any(hasattr(kind, mark) for mark in _MARKS)
+        or any(is_field(f.default) for f in fields)
+        or any(is_field(item) and item.validation_alias for item in notes)
+    )
 
 
 def notes_of(field: Any) -> Schema:

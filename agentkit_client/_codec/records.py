@@ -75,7 +75,11 @@ def _fields_of(kind: Any, hints: Mapping[str, Any]) -> Iterator[tuple[str, str, 
         padded = (_REQUIRED,) * (len(names) - len(defaults)) + defaults
         yield from zip(names, kind.__struct_encode_fields__, names, padded, strict=True)
     elif dataclasses.is_dataclass(kind):
-        for f in dataclasses.fields(kind):
+        passed = {name for name, hint in hints.items() if isinstance(hint, dataclasses.InitVar)}
+        for f in (
+            *dataclasses.fields(kind),
+            *(kind.__dataclass_fields__[n] for n in sorted(passed)),
+        ):
             is_required = f.default is f.default_factory is dataclasses.MISSING
             if f.init:
                 yield f.name, f.name, f.name, _REQUIRED if is_required else f.default
@@ -96,6 +100,7 @@ def _fields_of(kind: Any, hints: Mapping[str, Any]) -> Iterator[tuple[str, str, 
 
 def _unmarked(hint: Any) -> tuple[Any, Any]:
     """A typed dict's field without its `Required` or `NotRequired`, and that mark."""
+    hint = hint.type if isinstance(hint, dataclasses.InitVar) else hint
     origin, arguments = get_origin(hint), get_args(hint)
     if origin in (Required, NotRequired):
         return arguments[0], origin

@@ -1,16 +1,26 @@
 """JSON data as its writer meant it, going by its schema."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
+import msgspec
+
 Schema = dict[str, Any]
+
+_NOT_FINITE = re.compile(r"\s*[-+]?(s?nan\d*|inf(inity)?)\s*", re.IGNORECASE)
 
 
 def with_exact_decimals(data: Any, schema: Schema) -> Any:
-    """A long number that is meant for a `Decimal` becomes text, which no parser rounds."""
+    """A long number that is meant for a `Decimal` becomes text, which no parser rounds.
+
+    Text such as "NaN" is refused for a number, since it would pass every comparison with a limit.
+    """
 
     def change(value: Any, options: list[Schema]) -> Any:
+        if isinstance(value, str) and _NOT_FINITE.fullmatch(value) and _wants_number(options):
+            raise msgspec.ValidationError(f"{value!r} is not a finite number")
         is_meant = isinstance(value, Decimal) and any(o.get("format") == "decimal" for o in options)
         return str(value) if is_meant else value
 
@@ -28,7 +38,7 @@ def without_forbidden_nulls(data: Any, schema: Schema) -> Any:
             for option in options
             for key, own in option.get("properties", {}).items()
             if key not in option.get("required", ())
-            and not any(map(_allows_null, _options([own], schema)))
+            and not any(map(_allows_null, options_of([own], schema)))
         }
         return {key: item for key, item in value.items() if item is not None or key not in optional}
 
@@ -39,7 +49,7 @@ def rewritten(data: Any, root: Schema, change: Callable[[Any, list[Schema]], Any
     """With `change` applied at every depth, given each value and the schemas that it may fit."""
 
     def walk(value: Any, schemas: list[Any]) -> Any:
-        options = list(_options(schemas, root))
+        options = list(options_of(schemas, root))
         value = change(value, options)
         if isinstance(value, dict):
             return {k: walk(v, [of_key(o, k) for o in options]) for k, v in value.items()}
@@ -50,17 +60,23 @@ def rewritten(data: Any, root: Schema, change: Callable[[Any, list[Schema]], Any
     return walk(data, [root])
 
 
+def with_own_top(schema: Schema) -> Schema:
+    """A recursive type's schema begins with a reference, in place of the object itself."""
+    top = schema.get("$defs", {}).get(schema.get("$ref", "").rpartition("/")[2])
+    return top | {key: value for key, value in schema.items() if key != "$ref"} if top else schema
+
+
 def types_of(schema: Mapping[str, Any]) -> list[str]:
     return [kind] if isinstance(kind := schema.get("type", []), str) else kind
 
 
-def _options(schemas: list[Any], root: Schema) -> Iterator[Schema]:
+def options_of(schemas: list[Any], root: Schema) -> Iterator[Schema]:
     for given in schemas:
         if isinstance(given, dict):
             schema = root.get("$defs", {}).get(str(given.get("$ref")).split("/")[-1], given)
             alternatives = schema.get("anyOf") or schema.get("oneOf")
             yield schema
-            yield from _options(alternatives or [], root)
+            yield from options_of(alternatives or [], root)
 
 
 def of_key(schema: Mapping[str, Any], key: str) -> Any:
@@ -70,6 +86,12 @@ def of_key(schema: Mapping[str, Any], key: str) -> Any:
 def of_item(schema: Mapping[str, Any], index: int) -> Any:
     leading = schema.get("prefixItems", ())
     return leading[index] if index < len(leading) else schema.get("items")
+
+
+def _wants_number(options: list[Schema]) -> bool:
+    kinds = {kind for option in options for kind in types_of(option)}
+    is_decimal = any(option.get("format") == "decimal" for option in options)
+    return is_decimal or ("number" in kinds and "string" not in kinds)
 
 
 def _allows_null(schema: Schema) -> bool:

@@ -62,13 +62,13 @@ def sendable(value: object) -> Any:
 
 def unsent(why: str) -> str:
     """What a model is told in place of a result, so that it does not repeat the action."""
-    return _well_formed(f"The call succeeded, but its result could not be sent: {why}")
+    return str(well_formed(f"The call succeeded, but its result could not be sent: {why}"))
 
 
 def _sendable(value: Any) -> Any:
     """Part by part, so that one bad part costs no other."""
     if isinstance(value, str):
-        return _well_formed(value)
+        return well_formed(value)
     if type(value) is float:
         return value if math.isfinite(value) else None
     if value is None or type(value) in (bool, int):
@@ -132,9 +132,15 @@ def _simplified(value: Any) -> Any:
     raise TypeError(f"{type(value).__name__} has no JSON form")
 
 
-def _well_formed(text: str) -> str:
-    """With U+FFFD for each lone surrogate."""
-    return str.encode(text, "utf-16", "surrogatepass").decode("utf-16", "replace")
+def well_formed(value: Any) -> Any:
+    """JSON data with U+FFFD for each lone surrogate, which UTF-8 cannot hold."""
+    if type(value) is str and value.isascii():
+        return value
+    if isinstance(value, str):
+        return str.encode(value, "utf-16", "surrogatepass").decode("utf-16", "replace")
+    if isinstance(value, dict):
+        return {well_formed(key): well_formed(item) for key, item in value.items()}
+    return [well_formed(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def _number(text: str) -> float | Decimal:

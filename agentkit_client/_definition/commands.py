@@ -1,20 +1,17 @@
 """Letting a model run code and commands on this machine. None of this is a sandbox."""
 
-import contextlib
 import os
 import shlex
-import signal
-import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import anyio
-from anyio.abc import ByteReceiveStream
 
 from agentkit_client._definition import names
 from agentkit_client._definition.context import ToolContext
+from agentkit_client._definition.processes import process_group, read_up_to
 from agentkit_client._definition.tool import Tool
 from agentkit_client.errors import DefinitionError
 
@@ -48,36 +45,17 @@ class _ProcessLimits:
 
     async def _run(self, command: Sequence[str], context: ToolContext) -> dict[str, Any]:
         inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        process = await anyio.open_process(
-            command,
-            stdin=subprocess.DEVNULL,
-            stderr=subprocess.STDOUT,
-            cwd=self.working_dir,
-            env={**inherited, **context.credentials},
-            start_new_session=True,
-        )
-        assert process.stdout is not None
-        output = bytearray()
-        try:
+        env, output = {**inherited, **context.credentials}, bytearray()
+        async with process_group(command, cwd=self.working_dir, env=env) as process:
             with anyio.move_on_after(self.timeout) as clock:
-                await self._read(process.stdout, output)
+                await read_up_to(self.max_output_bytes, process.stdout, output)
                 await process.wait()
-        finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)  # with all that it started
-            with anyio.CancelScope(shield=True):
-                await process.aclose()
         return {
             "exit_code": process.returncode,
             "output": output[: self.max_output_bytes].decode(errors="replace"),
             "truncated": len(output) > self.max_output_bytes,
             "timed_out": clock.cancelled_caught,
         }
-
-    async def _read(self, stream: ByteReceiveStream, output: bytearray) -> None:
-        async for chunk in stream:  # read to the end, or a full pipe would block the process
-            if len(output) <= self.max_output_bytes:
-                output += chunk
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,8 @@ from agentkit_client.results import Pause
 
 T = TypeVar("T")
 
+_TURNS_TO_SETTLE = 32  # of the event loop; each level of `asyncio.gather` takes about three
+
 _current: "ContextVar[Branch]" = ContextVar("agentkit_client.branch")
 
 
@@ -86,6 +88,20 @@ class Branch:
         finally:
             self._steps -= 1
             self.on_change()
+
+    def linger(self, seconds: float) -> None:
+        """Count as busy a little longer, while a tool's own tasks get to their next steps."""
+        loop = asyncio.get_running_loop()
+
+        def count_down(turns: int) -> None:
+            if turns:
+                loop.call_soon(count_down, turns - 1)
+            else:
+                self._steps -= 1
+                self.on_change()
+
+        self._steps += 1
+        loop.call_later(seconds, count_down, _TURNS_TO_SETTLE)
 
     async def fork(self, jobs: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:
         """Run the jobs at once. A failure cancels the others, but a halt lets them reach theirs."""

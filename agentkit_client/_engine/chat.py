@@ -10,7 +10,7 @@ import msgspec
 from agentkit_client import _codec
 from agentkit_client._engine import budgets, window
 from agentkit_client._engine.asking import ask_model, failure
-from agentkit_client._engine.endings import HaltedError
+from agentkit_client._engine.endings import STOPPED, HaltedError
 from agentkit_client._engine.journal import entries as e
 from agentkit_client._engine.journal.ledger import arguments_in
 from agentkit_client._engine.scope import Scope
@@ -29,7 +29,6 @@ from agentkit_client.results import Message, ToolCall
 
 _LONGEST_VALUE = 4096
 _LONGEST_CONTEXT = 32768
-_STOPPED = e.Halt(e.ROOT, "TOOL_CALLS", "the run was told to stop")
 
 
 class Chat:
@@ -54,7 +53,8 @@ class Chat:
             thread=scope.execution_id,
         )
         self._messages = list(as_model_messages(scope.task.history, with_calls=bool(tools)))
-        self._prompt: str | None = prompt
+        self._prompt = UserMessage(prompt, scope.task.media)
+        self._has_begun = False
         self._notes: list[str] = []
         self._heard: set[int] = set()
         self._context: dict[str, Any] = {}
@@ -91,8 +91,7 @@ class Chat:
         if briefed := run.journal.find(key, e.Briefed):
             return briefed
         await run.before_step()
-        is_stopped = any(letter.kind == "stop" for letter in run.mail)
-        if halt := _STOPPED if is_stopped else budgets.halt_before_call(self._scope):
+        if halt := STOPPED if run.is_stopped else budgets.halt_before_call(self._scope):
             return run.journal.add(e.Briefed(key, halt=halt))
         known, shown = self._context, _shown(run.stored_state) if self._sees_context else {}
         briefed = e.Briefed(
@@ -118,10 +117,10 @@ class Chat:
         self._context = {k: v for k, v in self._context.items() if k not in news.removed}
         self._context |= news.context
         context = _codec.to_text(news.context) if news.context else ""
-        if self._prompt is not None:
-            opening = f"Context:\n{context}\n\n{self._prompt}" if context else self._prompt
-            self._messages.append(UserMessage(opening, self._scope.task.media))
-            self._prompt = None
+        if not self._has_begun:
+            opening = f"Context:\n{context}\n\n" * bool(context) + self._prompt.text
+            self._prompt, self._has_begun = UserMessage(opening, self._prompt.media), True
+            self._messages.append(self._prompt)
         elif context:
             self.note(f"Context, updated:\n{context}")
         if news.removed:
@@ -145,10 +144,12 @@ class Chat:
                     )
                 except ModelError as error:
                     if error.is_context_full and times < window.MOST_SHORTENINGS:
-                        shortened = await window.make_room(scope, full_key, self._messages)
+                        shortened = await window.make_room(
+                            scope, full_key, self._messages, self._prompt
+                        )
                     if not shortened:
                         raise failure(error, f"model call {turn}") from error
-            self._messages = window.after(shortened, self._messages)
+            self._messages = window.after(shortened, self._messages, self._prompt)
         raise AssertionError
 
 

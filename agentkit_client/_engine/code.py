@@ -1,5 +1,6 @@
 """The part of an agent that is never stored: functions, model objects, types and addresses."""
 
+from collections.abc import Collection
 from typing import Any
 
 from agentkit_client._engine.spec import Named
@@ -31,16 +32,23 @@ class Code:
             self.needed[name] = None
         return name
 
-    def find(self, name: Named) -> Any | None:
-        """A release may have moved it to another member, where it counts if it is the only one."""
+    def find(self, name: Named, others: Collection[Named] = ()) -> Any | None:
+        """A release may have moved it to another member, where it counts if it is the only one.
+
+        `others` are the names that the run's definition has. Those did not move anywhere.
+        """
         if name in self._things:
             return self._things[name]
-        moved = [thing for each, thing in self._things.items() if _what(each) == _what(name)]
+        moved = [
+            thing
+            for each, thing in self._things.items()
+            if _what(each) == _what(name) and each not in others
+        ]
         functions = {id(getattr(thing, "function", thing)) for thing in moved}
         return moved[0] if len(functions) == 1 else None
 
     def lacks(self, needs: list[Named]) -> list[str]:
-        return sorted({shown(name) for name in needs if self.find(name) is None})
+        return sorted({shown(name) for name in needs if self.find(name, needs) is None})
 
 
 def shown(name: Named) -> str:

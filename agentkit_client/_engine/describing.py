@@ -38,8 +38,9 @@ from agentkit_client._engine import spec
 from agentkit_client._engine.code import Code
 from agentkit_client._engine.journal.entries import FORMAT
 from agentkit_client._engine.store import Definition
+from agentkit_client.errors import DefinitionError
 from agentkit_client.models import Settings
-from agentkit_client.models._calling import is_model
+from agentkit_client.models._calling import is_model, providers_of
 from agentkit_client.models._providers import PROVIDERS
 
 # All of them, since a start or a function may name any model.
@@ -168,6 +169,11 @@ class _Describer:
         model = msgspec.structs.replace(self._model("model", agent.model), settings=settings)
         if not agent.base_url:
             return model
+        if len(providers_of(agent.model)) > 1:
+            raise DefinitionError(
+                f"agent {agent.name!r}: its base_url would be sent the keys of several providers. "
+                "Give each model its own, as in OpenAI(name, base_url=...)"
+            )
         what = f"base_url {names.digest(agent.base_url)}"
         base_url = self.code.add(self.place, what, agent.base_url, is_portable=True)
         return msgspec.structs.replace(model, base_url=base_url)

@@ -1,6 +1,8 @@
 """What unwinds a run's steps before they have all been taken."""
 
-from agentkit_client._engine.journal.entries import Halt
+from agentkit_client._engine.journal.entries import ROOT, Halt
+
+STOPPED = Halt(ROOT, "TOOL_CALLS", "the run was told to stop")
 
 
 class RunFailedError(Exception):

@@ -12,9 +12,9 @@ from agentkit_client import _codec
 from agentkit_client._answer import find_answer
 from agentkit_client._definition import checks
 from agentkit_client._definition.guardrails import GuardrailResult
-from agentkit_client._engine import pauses
+from agentkit_client._engine import budgets, pauses
 from agentkit_client._engine.asking import ask_model, failure
-from agentkit_client._engine.endings import RejectedError, RunFailedError
+from agentkit_client._engine.endings import HaltedError, RejectedError, RunFailedError
 from agentkit_client._engine.journal import entries as e
 from agentkit_client._engine.journal.results import as_data
 from agentkit_client._engine.scope import Scope
@@ -144,10 +144,14 @@ async def _judged(
         return GuardrailResult(True)
     instructions = checks.judge_instructions(guardrail.policy, fixes=guardrail.on_fail == "fix")
     request = Request(instructions=instructions, messages=[UserMessage(text)])
+    allowed = e.Briefed(f"{key}.brief", halt=budgets.halt_before_call(scope))
+    if halt := scope.run.journal.add(allowed).halt:
+        raise HaltedError(halt)
     try:
         reply = await ask_model(scope, f"{key}.model", model, request, turn=0)
     except ModelError as error:
         raise failure(error, f"the model of guardrail {guardrail.name!r}") from error
+    budgets.charge(scope, f"{key}.charge", reply, 0)
     try:
         verdict = msgspec.convert(find_answer(reply.text, _Verdict), _Verdict)
     except msgspec.ValidationError:

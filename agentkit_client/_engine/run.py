@@ -36,7 +36,9 @@ class Run:
         is_closing: Whether the runtime is shutting down, so that no step may begin.
     """
 
-    def __init__(self, lease: Lease, services: Services, code: Code, deps: object) -> None:
+    def __init__(
+        self, lease: Lease, services: Services, code: Code, needs: Sequence[Named], deps: object
+    ) -> None:
         self.id = lease.run.id
         self.start = lease.run.start
         self.lease = lease
@@ -54,6 +56,7 @@ class Run:
         self.changed = anyio.Event()
         self.trunk = Branch(self.stir)
         self.todays_code = code
+        self._needs = needs
         self._is_suspended = False
         self._stored_state = _state_after(self.start.context, self.ledger.entries.values())
         self.state: dict[str, Any] = _codec.to_json(self._stored_state)
@@ -78,7 +81,8 @@ class Run:
 
     async def before_step(self) -> None:
         """Catch up with the mail, and hold back while the run is suspended."""
-        await self.look()
+        with Branch.current().busy():
+            await self.look()
         await self.until(
             lambda: not (self._is_suspended or self.is_closing) or None, Wait(requeue_after=0)
         )
@@ -89,12 +93,11 @@ class Run:
 
     async def code(self, name: Named, key: str) -> Any:
         """If this process lacks it, the step at `key` is left to one that has it."""
-        if (found := self.todays_code.find(name)) is not None:
+        if (found := self.todays_code.find(name, self._needs)) is not None:
             return found
         what = f"it needs {shown(name)!r}, which the code that took it up does not have"
         self.journal.add(e.Waiting(f"{key}.code", what=what, missing=shown(name)))
-        await self.leave_to_another(_ASK_ANOTHER_WORKER_AFTER)
-        return None
+        return await self.leave_to_another(_ASK_ANOTHER_WORKER_AFTER)
 
     async def step(self, key: str, kind: type[T], take: Callable[[], Awaitable[T]]) -> T:
         """What `take` gave when this step was first taken."""
@@ -108,17 +111,24 @@ class Run:
         noted = self.journal.add(e.Noted(key, value=msgspec.Raw(msgspec.json.encode(value))))
         return msgspec.json.decode(noted.value, type=type(value))
 
-    def store_state(self, key: str) -> None:
-        """Put on record what has changed in the context since that was last done."""
+    def copy_of_state(self) -> dict[str, Any]:
+        return dict(_codec.sendable(dict(self.state)))
+
+    def store_state(self, key: str, since: dict[str, Any] | None = None) -> None:
+        """Put on record what has changed in the context, by default since that was last done."""
         if not (self.state or self._stored_state):
             return
-        before, now = self._stored_state, _codec.sendable(dict(self.state))
+        before, now = self._stored_state if since is None else since, self.copy_of_state()
         values = {k: v for k, v in now.items() if k not in before or not _is_same(before[k], v)}
         removed = [each for each in before if each not in now]
         if values or removed:
             key = f"{key}.state{len(self.ledger.entries)}"
-            self.journal.add(e.Changed(key, values=values, removed=removed))
-            self._stored_state = now
+            changed = self.journal.add(e.Changed(key, values=values, removed=removed))
+            self._stored_state = _state_after(self._stored_state, [changed])
+
+    @property
+    def is_stopped(self) -> bool:
+        return any(letter.kind == "stop" for letter in self.mail)
 
     @property
     def stored_state(self) -> dict[str, Any]:

@@ -46,7 +46,7 @@ class Services:
     store: Store
     connections: Connections
     threads: Threads
-    tool_slots: anyio.Semaphore
+    tool_slots: anyio.CapacityLimiter
     web: Web
     audience: Audience
     earlier_turns: Callable[[RunRecord], Awaitable[list[Message]]]

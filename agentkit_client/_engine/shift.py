@@ -16,7 +16,7 @@ from agentkit_client._engine.spec import AgentSpec
 from agentkit_client._engine.store import Ending, LeaseLostError, Rest
 from agentkit_client._run.supervisor import describe
 from agentkit_client.errors import AgentError
-from agentkit_client.results import Status
+from agentkit_client.results import Pause, Status
 
 logger = logging.getLogger("agentkit_client.workers")
 
@@ -33,6 +33,7 @@ class Shift:
         self.run = run
         self._agent = agent
         self._ended: e.Ended | None = None
+        self._listed: set[str] = set()
         self._trouble: Exception | None = None
         self._working = anyio.CancelScope()
         self._storing = anyio.CancelScope()
@@ -122,6 +123,7 @@ class Shift:
                     )
                 )
             elif waits and anyio.current_time() - looked_at >= _LOOK_EVERY:
+                await self._list([wait.pause for wait in waits if wait.pause])
                 await run.look()
                 looked_at = anyio.current_time()
                 continue
@@ -129,6 +131,13 @@ class Shift:
             with anyio.move_on_after(max(min(left, _LOOK_EVERY), 0.001) if waits else None):
                 await run.changed.wait()
         return 0.0
+
+    async def _list(self, pauses: list[Pause]) -> None:
+        """A run that rests lists its pauses. This is for one in which other work goes on."""
+        if not self._listed.issuperset(each.id for each in pauses):
+            await self.run.journal.flush()
+            await self.run.lease.list_pauses(pauses)
+            self._listed = {each.id for each in pauses}
 
     async def _perform(self) -> None:
         run = self.run

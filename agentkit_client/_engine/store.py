@@ -109,6 +109,10 @@ class Letter(msgspec.Struct, frozen=True, kw_only=True):
     body: bytes = b"null"
     at: float = 0.0
 
+    @property
+    def wakes(self) -> bool:
+        return self.kind in ("answer", "message")
+
 
 class Progress(msgspec.Struct, frozen=True, kw_only=True):
     """A run at one moment.
@@ -159,8 +163,8 @@ class Lease(Protocol):
     """One worker's hold on a run, which the store renews until one of the last three methods.
 
     The engine awaits one write at a time, and cancels none. Each outlasts an outage or a full
-    disk, and raises `LeaseLostError` if the run is no longer this worker's. `look` and `preview`
-    may come beside a write. A run that is suspended keeps its lease, and takes its writes.
+    disk, and raises `LeaseLostError` if the run is no longer this worker's. `look`, `preview`
+    and `list_pauses` may come beside a write. A suspended run keeps its lease, and takes writes.
 
     Attributes:
         entries: The whole journal, as it was when the lease began.
@@ -191,6 +195,9 @@ class Lease(Protocol):
 
         The store calls `render` when it wants to pass that on, and need not keep it.
         """
+
+    async def list_pauses(self, pauses: Sequence[Pause]) -> None:
+        """Put in the inbox those that are open while other work goes on. They are all stored."""
 
     async def rest(self, entries: Sequence[bytes], rest: Rest) -> None:
         """Store the entries with a fence, and give the run up until something wakes it."""
@@ -320,7 +327,7 @@ class Store(Protocol):
         """Every match once, newest first."""
 
     def pauses(self, agent: str | None) -> AsyncGenerator[Pause, None]:
-        """Those of resting runs that are neither answered nor expired, oldest first.
+        """Those that a lease has listed or rested on, if still open, oldest first.
 
         With `agent`, those of its runs and those that it asks as a member.
         """
@@ -335,6 +342,9 @@ class Store(Protocol):
 
     async def next_turn(self, agent: str, conversation_id: str) -> int:
         """The number for a new turn: 1, or above that of every turn that is stored."""
+
+    async def turn_with_key(self, agent: str, conversation_id: str, key: str) -> str | None:
+        """The run of the turn that was started with that `ConversationTurn.key`, however old."""
 
     async def latest_beside(self, run_id: str) -> str:
         """The latest turn of the run's conversation, or the run itself if it is no turn."""

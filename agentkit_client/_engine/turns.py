@@ -81,8 +81,8 @@ async def take_turns(
         if outcome.text is None:
             return outcome
         is_final = is_finished(outcome.finish_reason) and not outcome.transfer_to
-        ends_run = is_final and may_go_on and scope.role == "root"
-        if ends_run and await scope.run.step(f"{key}.late", bool, chat.has_unheard_signals):
+        may_end_run = is_final and may_go_on and not scope.is_called
+        if may_end_run and await scope.run.step(f"{key}.late", bool, chat.has_unheard_signals):
             continue  # or a signal that came during the last reply would be lost
         ruling = await check.rule(key, outcome.text, is_final=is_final, may_retry=may_go_on)
         if not ruling.action:

@@ -1,6 +1,7 @@
 """Threads for users' plain functions."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import Any
 
@@ -14,8 +15,7 @@ class Threads:
     """The runtime's own threads, so that slow tools cannot use up the application's."""
 
     def __init__(self, count: int, supervisor: Supervisor) -> None:
-        self._free = anyio.Semaphore(count, fast_acquire=True)
-        self._limiter = anyio.CapacityLimiter(count)
+        self.slots = anyio.CapacityLimiter(count)
         self._supervisor = supervisor
 
     def spare(self) -> "Threads":
@@ -33,9 +33,19 @@ class Threads:
                 outcome.set_exception(error)
 
         async def host() -> Future[Any]:
-            await anyio.to_thread.run_sync(call, limiter=self._limiter)
-            self._free.release()
+            await anyio.to_thread.run_sync(call, limiter=anyio.CapacityLimiter(1))
+            self.slots.release_on_behalf_of(outcome)
             return outcome
 
-        await self._free.acquire()
+        await self.slots.acquire_on_behalf_of(outcome)
         return BackgroundCall(self._supervisor, host)
+
+
+@contextlib.contextmanager
+def lent(slots: anyio.CapacityLimiter) -> Iterator[None]:
+    """For the holder of a slot, while it only waits."""
+    slots.total_tokens += 1
+    try:
+        yield
+    finally:
+        slots.total_tokens -= 1

@@ -14,14 +14,11 @@ _FIRST_RETRY_DELAY = 0.1
 _LONGEST_RETRY_DELAY = 5.0
 
 
-async def with_retries(
-    attempt: Callable[[], Awaitable[Any]], retries: int, on_retry: Callable[[], None] = lambda: None
-) -> Any:
+async def with_retries(attempt: Callable[[], Awaitable[Any]], retries: int) -> Any:
     for failures in range(retries):
         with contextlib.suppress(Exception):
             return await attempt()
         await anyio.sleep(min(_FIRST_RETRY_DELAY * 2**failures, _LONGEST_RETRY_DELAY))
-        on_retry()
     return await attempt()
 
 

@@ -12,7 +12,7 @@ from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.own_loop import OwnLoop
 from agentkit_client._engine.describing import Program, describe
 from agentkit_client._engine.spec import Spec
-from agentkit_client._engine.store import Queue
+from agentkit_client._engine.store import Definition, Queue
 from agentkit_client._transport.http import Transport
 
 if TYPE_CHECKING:
@@ -104,6 +104,10 @@ def name_of(agent: Resolved | str) -> str:
     return agent if isinstance(agent, str) else agent.name
 
 
+def shared_queue(definition: Definition) -> Queue:
+    return Queue(definition.name, f"{_BY_DEFINITION}{definition.digest[:16]}")
+
+
 def own_queue(agent: str) -> Queue:
     return Queue(agent, f"{_OWN}{uuid.uuid4().hex}")
 
@@ -117,5 +121,5 @@ def _prepared(source: object) -> Resolved:
     if not isinstance(source, Agent | OwnLoop) or getattr(source, "on_server", False):
         return OnServer(source)
     program = describe(source)
-    shared = Queue(source.name, f"{_BY_DEFINITION}{program.definition.digest[:16]}")
+    shared = shared_queue(program.definition)
     return InWorker(source, program, shared if program.code.is_portable else own_queue(source.name))

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import AsyncGenerator
 from functools import partial
-from typing import Any, Generic, Literal, NamedTuple, TypeAlias, Unpack, cast
+from typing import Any, Generic, Literal, NamedTuple, TypeAlias, Unpack
 
 import anyio
 
@@ -19,7 +19,6 @@ from agentkit_client.errors import AgentNotFoundError, DefinitionError, Unsuppor
 from agentkit_client.events import Event
 from agentkit_client.results import AgentResult, Message, OutputT
 
-_KEYS_KEPT = 10  # turns; a message is sent again soon, if at all
 _PAGE = 100
 
 _IfOpen: TypeAlias = Literal["wait", "start", "refuse"]
@@ -63,7 +62,7 @@ class Conversation(Generic[OutputT]):
     async def start(self, prompt: str, **options: Unpack[StartOptions]) -> AgentHandle[OutputT]:
         """Wait for the turns before, and start the next. It takes the options of a start.
 
-        With the `idempotency_key` of one of the last ten turns, it joins that turn instead.
+        With the `idempotency_key` of an earlier turn, it joins that turn instead.
         """
         check_options(prompt, options)
         if options.get("history") is not None:
@@ -127,7 +126,7 @@ class Conversation(Generic[OutputT]):
         return [run_id for _, run_id in turns]
 
     async def _open_turns(self) -> list[str]:
-        """An old one is open again if it was retried."""
+        """The AgentKit host lets the turns of a session overlap."""
         handles = [await self._session.attach(each, None) for each in await self._all_turns()]
         return [each.execution_id for each in handles if not (await each.status()).is_complete]
 
@@ -140,7 +139,11 @@ class Conversation(Generic[OutputT]):
     ) -> AgentHandle[Any]:
         agent, name = await self._agent()
         # Turns of one process queue here, so that they keep the order in which they were sent.
-        async with self._session.turn_locks.setdefault((name, self.id), anyio.Lock()):
+        lock = self._session.turn_locks.setdefault((name, self.id), anyio.Lock())
+        key = options.get("idempotency_key")
+        if lock.locked() and (earlier := await self._with_key(agent, name, key)):
+            return earlier
+        async with lock:
             start = self._start_next(agent, name, prompt, options, if_open)
             return await traced(start, "conductor", name, prompt, self.id)
 
@@ -151,7 +154,7 @@ class Conversation(Generic[OutputT]):
         key = None if given is None else str(given)
         while True:
             number = await self._session.store.next_turn(name, self.id)
-            if key and (earlier := await self._with_key(agent, name, number, key)):
+            if earlier := await self._with_key(agent, name, key):
                 return earlier
             minds_last = if_open != "start" and number > 1
             if minds_last and (last := await self._open_before(agent, name, number)):
@@ -163,22 +166,17 @@ class Conversation(Generic[OutputT]):
                 return await self._session.start(agent, prompt, options, turn)
 
     async def _with_key(
-        self, agent: Resolved | str, name: str, before: int, key: str
+        self, agent: Resolved | str, name: str, key: object
     ) -> AgentHandle[Any] | None:
-        store = self._session.store
-        for _, run_id in await store.turns(name, self.id, before=before, limit=_KEYS_KEPT):
-            record = await store.record(run_id)
-            if record and record.start.turn and record.start.turn.key == key:
-                handle = await self._served(agent, run_id)
-                handle.joined = True
-                return handle
+        if key and (run_id := await self._session.store.turn_with_key(name, self.id, str(key))):
+            handle = await self._served(agent, run_id)
+            handle.joined = True
+            return handle
         return None
 
     async def _served(self, agent: Resolved | str, run_id: str) -> AgentHandle[Any]:
         """The process that started it may be gone."""
-        record = await self._session.store.record(run_id)
-        is_anothers = isinstance(agent, str) or (record and record.start.has_deps)
-        return await self._session.attach(run_id, None if is_anothers else cast(Resolved, agent))
+        return await self._session.attach(run_id, None if isinstance(agent, str) else agent)
 
     async def _open_before(
         self, agent: Resolved | str, name: str, number: int | None

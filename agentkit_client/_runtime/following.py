@@ -44,6 +44,7 @@ class Following:
 
     Attributes:
         equipment: Set if this process serves the run until it ends.
+        earlier: The turns before it, if this process's worker has read them.
         missing_worker: What the run has been waiting for, if nobody takes it up.
     """
 
@@ -58,7 +59,7 @@ class Following:
         self._phase = "queued"
         self._is_timed = False
         self._followers = self._streams = self._worker_is_at = 0
-        self._earlier: list[Message] | None = None
+        self.earlier: list[Message] | None = None
         self._watching: tuple[bool, Stop] | None = None
         self._release: Stop | None = None
         self._lock = asyncio.Lock()
@@ -96,11 +97,6 @@ class Following:
         """Whether it has all that this process's worker has stored, which a delta must follow."""
         return self.reading.position >= max(self._worker_is_at, 1)
 
-    async def earlier_turns(self) -> list[Message]:
-        if self._earlier is None:
-            self._earlier = await self._around.earlier_turns(self.record)
-        return self._earlier
-
     async def read(self) -> Progress:
         async with self._lock:  # so that an older state never follows a newer one
             since = self.reading.position
@@ -127,7 +123,8 @@ class Following:
             and self._queued_at
             and not any(each.missing for each in self.reading.waiting)
         ):
-            return f"no worker has taken it up: serve agent {self.record.definition.name!r}"
+            how = " by attaching to it with its deps" * self.record.start.has_deps
+            return f"no worker has taken it up: serve agent {self.record.definition.name!r}{how}"
         if not waiting and not self.open_pauses and (tools := self.reading.running_tools):
             return f"the tool {tools[0]!r} is running"
         return "; ".join(waiting) or None
@@ -139,7 +136,9 @@ class Following:
     async def _finish(self, progress: Progress) -> None:
         if self.feed.result:
             return
-        ledger, record, earlier = self.reading.ledger, self.record, await self.earlier_turns()
+        ledger, record, earlier = self.reading.ledger, self.record, self.earlier
+        if earlier is None:
+            earlier = await self._around.earlier_turns(record)
         result = result_of(ledger, progress.status, progress.reason, earlier, record.start.prompt)
         if result.text:
             name = record.definition.name
@@ -171,7 +170,7 @@ class Following:
     def _forget(self) -> None:
         if not (self._lock.locked() or self.reading.waiting):
             self.reading.forget()
-            self._earlier = None
+            self.earlier = None
 
     def _after(self, seconds: float | None, callback: Callable[[], Any]) -> None:
         if self._timer:

@@ -65,11 +65,9 @@ class Reading:
             self._answered = self._answered.union(answers)
 
     def open_pauses(self, now: float) -> list[Pause]:
-        waits = self.ledger.waits.values()
-        paused = (self.ledger.pause_in(each) for each in waits if isinstance(each, e.Paused))
         return [
             pause
-            for pause in paused
+            for pause in self.ledger.pauses()
             if pause.id not in self._answered
             and not (pause.expires_at and pause.expires_at.timestamp() <= now)
         ]

@@ -13,7 +13,15 @@ from agentkit_client._definition import names
 from agentkit_client._engine.code import shown
 from agentkit_client._engine.store import Deployed, Queue, Stop
 from agentkit_client._run.listings import AgentVersion
-from agentkit_client._runtime.catalog import InWorker, OnServer, Resolved, is_own, name_of, spec_in
+from agentkit_client._runtime.catalog import (
+    InWorker,
+    OnServer,
+    Resolved,
+    is_own,
+    name_of,
+    shared_queue,
+    spec_in,
+)
 from agentkit_client._runtime.session import Session
 from agentkit_client._runtime.worker import Claim, Equipment
 from agentkit_client.errors import AgentAPIError, AgentError, AgentNotFoundError, DefinitionError
@@ -109,14 +117,21 @@ def needs_of(data: bytes) -> list[str]:
 async def _take_up_neglected(
     session: Session, agent: str, claim: Claim, scope: anyio.CancelScope
 ) -> None:
-    """Serve the runs that earlier code started as an object, once nobody else does."""
+    """Serve the runs that an earlier release started as an object, once nobody else does.
+
+    A definition that was never deployed is somebody's trial, and must not get our tools.
+    """
     patience, held = session.limits.stall_after / 2, dict[Queue, Stop]()
+    released: dict[int, Queue | None] = {}
     try:
         with scope:
             while True:
                 with contextlib.suppress(AgentError):
                     found = await session.store.neglected(agent, patience)
                     wanted = {each for each in found if each.label and not is_own(each)}
+                    if wanted:
+                        await _learn_queues(session, agent, released)
+                        wanted &= set(released.values())
                     for queue in held.keys() - wanted:
                         held.pop(queue)()
                     for queue in wanted - held.keys():
@@ -125,6 +140,15 @@ async def _take_up_neglected(
     finally:
         for release in held.values():
             release()
+
+
+async def _learn_queues(session: Session, agent: str, by_version: dict[int, Queue | None]) -> None:
+    for version in range(1, (await session.store.deployed(agent)).version + 1):
+        if version not in by_version:
+            definition = None
+            with contextlib.suppress(AgentNotFoundError):
+                definition = (await session.store.deployed(agent, version)).definition
+            by_version[version] = shared_queue(definition) if definition else None
 
 
 async def _warn_of_stranded_runs(session: Session, agent: InWorker, latest: int) -> None:

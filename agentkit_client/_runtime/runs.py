@@ -43,7 +43,7 @@ class Runs:
             store=store,
             connections=self.connections,
             threads=Threads(limits.max_threads, supervisor),
-            tool_slots=anyio.Semaphore(limits.max_tool_calls, fast_acquire=True),
+            tool_slots=anyio.CapacityLimiter(limits.max_tool_calls),
             web=web,
             audience=self,
             earlier_turns=self._earlier_turns,
@@ -129,6 +129,8 @@ class Runs:
         if following is None or following.feed.result:  # one that ended may have been retried
             following = Following(self._around, record, is_new=is_new)
             self._followings[record.id] = following
+        if equipment and record.start.has_deps and equipment.deps is None:
+            equipment = None  # the runtime's deps may be another tenant's
         if self._closed:  # its start or attach was under way
             following.feed.fail(self._closed, for_good=True)
         elif equipment and (equipment.program or not following.equipment):
@@ -150,6 +152,10 @@ class Runs:
     async def _retry(self, record: RunRecord, equipment: Equipment | None, _: bool) -> StoredRun:
         ended = Following(self._around, record, is_new=False)
         check_may_retry(ended, (await ended.read()).status)
+        if record.start.turn and await self._around.store.latest_beside(record.id) != record.id:
+            raise UnsupportedError(
+                f"later turns have followed run {record.id} in its conversation: take a new turn"
+            )
         await self._around.store.retry(record.id)
         return StoredRun(self._around.store, self._follow(record, equipment, is_new=False))
 
@@ -158,10 +164,11 @@ class Runs:
         return following.equipment_now if following else None
 
     async def _earlier_turns(self, record: RunRecord) -> list[Message]:
-        """The run's result has them too, so they are read once."""
+        """Read at each lease, since one may have been deleted. The run's result has them too."""
+        earlier = await self._around.earlier_turns(record)
         if following := self._followings.get(record.id):
-            return await following.earlier_turns()
-        return await self._around.earlier_turns(record)
+            following.earlier = earlier
+        return earlier
 
 
 async def _private_of(record: RunRecord) -> dict[str, Any]:

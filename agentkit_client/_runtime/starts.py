@@ -24,6 +24,7 @@ from agentkit_client._run.start_options import Media, StartOptions
 from agentkit_client._runtime.catalog import spec_in
 from agentkit_client.errors import DefinitionError, UnsupportedError
 from agentkit_client.models import File
+from agentkit_client.models._calling import providers_of
 from agentkit_client.results import Message
 
 _SIGNATURES = {
@@ -85,6 +86,12 @@ def _check_against(agent: AgentSpec, options: StartOptions) -> None:
     for option in ("media", "budget", "context", "model") if agent.own_loop else ():
         if options.get(option):
             raise UnsupportedError(f"{subject} calls its model itself, and would ignore {option}")
+    for each in agent.walk() if (model := options.get("model")) else ():
+        if each.model.base_url and providers_of(model) != providers_of(each.model.name):
+            raise UnsupportedError(
+                f"the base_url of agent {each.name!r} may be another provider's, and would be sent "
+                f"the key of {model!r}: start it with its own model"
+            )
     declared = {name for each in agent.walk() for name in each.credentials}
     declared |= {name for each in agent.walk() for tool in each.tools for name in tool.credentials}
     if undeclared := set(names.many(options.get("credentials") or ())) - declared:

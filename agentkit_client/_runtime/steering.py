@@ -103,13 +103,14 @@ class StoredRun:
         equipment = self._following.equipment
         if pause.kind != "approval" or not (equipment and equipment.program):
             return
-        agents = spec_in(self._following.record.definition.data).agent.walk()
+        spec = spec_in(self._following.record.definition.data)
+        agents = spec.agent.walk()
         tools = {t.name: t for each in agents if each.name == pause.agent_name for t in each.tools}
         for call in pause.tool_calls:
             edited = answer.get("verdicts", {}).get(call.id, {}).get("args")
             if edited is not None and (tool := tools.get(call.name)) and tool.kind == "function":
                 try:
-                    if function := equipment.program.code.find(tool.code or ""):
+                    if function := equipment.program.code.find(tool.code or "", spec.needs):
                         function.validate(edited)
                 except ValueError as error:
                     raise unfit_edit(call, error) from error

@@ -1,25 +1,27 @@
 """Reading a conversation back from its runs. No turn holds a copy of another."""
 
 import asyncio
+from collections import Counter
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
-from agentkit_client._engine.journal import entries, results
+from agentkit_client import _codec
+from agentkit_client._engine.journal import results
 from agentkit_client._engine.journal.ledger import Ledger
 from agentkit_client._engine.start import ConversationTurn
 from agentkit_client._engine.store import RunRecord, Store
 from agentkit_client._runtime.catalog import spec_in
 from agentkit_client.errors import AgentNotFoundError
-from agentkit_client.results import Message, Status
+from agentkit_client.results import Message, Status, ToolCall
 
 _BYTES_PER_TOKEN = 4
 _AT_ONCE = 16
 _SHORT = 200
 _LEFT_OUT = "This result is too long to show again."
-_REFUSED = "[A message that did not pass the checks is left out here.]"
 _OPEN = "[This turn is still under way, so its work is not to be done again.]"
 _ENDINGS = {
     Status.FAILED: "[This turn failed before it was answered.]",
@@ -52,8 +54,8 @@ class Turns:
             self._newest_first(agent, turn.conversation_id, turn.number)
         ) as earlier:
             async for messages in earlier:
-                for shorten in (_without_results, _with_short_text):
-                    messages = list(map(shorten, messages)) if _size(messages) > whole else messages
+                for shorten in (_without_results, _with_short_text, _with_calls_counted):
+                    messages = shorten(messages) if _size(messages) > whole else messages
                 if (room := room - _size(messages)) < 0:
                     break
                 kept[:0] = messages
@@ -93,36 +95,45 @@ class Turns:
         return [*messages, Message(role, _ENDINGS[status])] if status in _ENDINGS else messages
 
     async def _in_journal(self, record: RunRecord, for_model: bool) -> tuple[Status, list[Message]]:
-        progress, ledger, prompt = (
-            await self._store.read(record.id),
-            Ledger(record.id),
-            record.start.prompt,
-        )
-        for stored in progress.entries:
-            ledger.add(entries.decode(stored))
+        progress, prompt = await self._store.read(record.id), record.start.prompt
+        ledger = Ledger.of(record.id, progress.entries)
         is_guarded = any(
             each.guardrails_at("input") for each in spec_in(record.definition.data).agent.walk()
         )
-        if (
-            is_guarded
-            and (for_model or progress.status.ended)
-            and not results.is_prompt_cleared(ledger, progress.status)
-        ):
-            prompt = _REFUSED
-        return progress.status, results.messages_of(ledger, progress.status, prompt)
+        is_withheld = is_guarded and (for_model or progress.status.ended)
+        is_refused = is_withheld and not results.is_prompt_cleared(ledger, progress.status)
+        messages = results.messages_of(ledger, progress.status, None if is_refused else prompt)
+        return progress.status, messages
 
 
 def _size(messages: list[Message]) -> int:
     return len(msgspec.json.encode(messages))
 
 
-def _without_results(message: Message) -> Message:
-    calls = [msgspec.structs.replace(call, result=_LEFT_OUT) for call in message.tool_calls]
-    return msgspec.structs.replace(message, tool_calls=calls)
+def _without_results(turn: list[Message]) -> list[Message]:
+    return [
+        replace(each, tool_calls=[replace(call, result=_LEFT_OUT) for call in each.tool_calls])
+        for each in turn
+    ]
 
 
-def _with_short_text(message: Message) -> Message:
-    if len(message.content) <= _SHORT:
-        return message
-    content = f"{message.content[:_SHORT]} [The rest is too long to show again.]"
-    return msgspec.structs.replace(message, content=content)
+def _with_short_text(turn: list[Message]) -> list[Message]:
+    def shortened(call: ToolCall) -> ToolCall:
+        args = {name: _short(value) for name, value in call.args.items()}
+        return replace(call, args=args, error=_short(call.error))
+
+    return [Message(m.role, _short(m.content), list(map(shortened, m.tool_calls))) for m in turn]
+
+
+def _with_calls_counted(turn: list[Message]) -> list[Message]:
+    counts = Counter(call.name for each in turn for call in each.tool_calls)
+    listed = ", ".join(f"{name} ({count})" for name, count in counts.items())
+    note = Message("user", f"[This turn's calls are too many to show again. They were: {listed}]")
+    talk = [each for each in turn if not each.tool_calls]
+    return talk[:1] + [note] * bool(counts) + talk[1:][-1:]
+
+
+def _short(value: Any) -> Any:
+    text = _codec.to_text(value)
+    is_long = len(text) > _SHORT
+    return f"{text[:_SHORT]} [The rest is too long to show again.]" if is_long else value

@@ -135,7 +135,7 @@ class Worker:
                 for agent in spec.agent.walk():
                     if name := lease.run.start.model or agent.model.name:
                         model_named(name, lease.secrets)
-            run = Run(lease, self._services, program.code if program else Code(), deps)
+            run = Run(lease, self._services, program.code if program else Code(), spec.needs, deps)
         except (ModelError, UnsupportedError) as error:
             logger.info("run %s is left to another process: %s", lease.run.id, error)
             return None

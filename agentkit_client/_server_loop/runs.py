@@ -113,7 +113,10 @@ class Runs:
         run = self._run(execution_id)
         if blueprint is None or workflow.status.ended:
             return run
-        if deps is not None and not start_data_in(workflow.input).has_deps:
+        has_deps = start_data_in(workflow.input).has_deps
+        if has_deps and deps is None:  # the runtime's may be another tenant's
+            return run
+        if deps is not None and not has_deps:
             raise UnsupportedError(
                 f"run {execution_id} was started without deps, so it shares its queues with other "
                 "runs: give deps to the runtime instead"

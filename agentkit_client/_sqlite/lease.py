@@ -89,10 +89,17 @@ class FileLease:
         if not self._is_leaving:
             self.lost.set()
 
+    async def list_pauses(self, pauses: Sequence[Pause]) -> None:
+        def write(db: Connection) -> None:
+            if self._is_held(db):
+                self._list_pauses(db, pauses)
+
+        await self._outlasting(lambda: self._database.write(write))
+
     async def rest(self, entries: Sequence[bytes], rest: Rest) -> None:
         def lie_down(db: Connection) -> None:
             self._list_pauses(db, rest.pauses)
-            if any(each.kind in runs.WAKING for each in runs.mail(db, self._n)[rest.mail_seen :]):
+            if any(each.wakes for each in runs.mail(db, self._n)[rest.mail_seen :]):
                 phases.queue(db, self._n)
             else:
                 phases.set_aside(db, self._n, "resting", rest.until)

@@ -77,6 +77,11 @@ class Listings:
             limit=limit,
         )
 
+    async def with_key(self, agent: str, key: str) -> str | None:
+        sql = "SELECT id FROM runs WHERE namespace = :namespace AND agent = :agent AND key = :key"
+        rows = await self._rows(sql, agent=agent, key=key)
+        return rows[0][0] if rows else None
+
     async def latest_beside(self, run_id: str) -> str:
         rows = await self._rows(
             """SELECT turns.id FROM runs JOIN runs turns USING (namespace, conversation, agent)

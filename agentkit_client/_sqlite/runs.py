@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from agentkit_client._definition import names
 from agentkit_client._engine.start import Start
 from agentkit_client._engine.store import Letter, NewRun, Progress, Queue, RunRecord
 from agentkit_client._sqlite import agents, phases
@@ -13,7 +14,6 @@ from agentkit_client._sqlite.erasable import padded, unpadded
 from agentkit_client.errors import AgentNotFoundError, DefinitionError, UnsupportedError
 from agentkit_client.results import Status
 
-WAKING = ("answer", "message")
 BETWEEN = b"\x1e"  # entries, as JSON never holds it
 
 
@@ -46,7 +46,7 @@ def start(
         "agent": new.queue.agent,
         "label": new.queue.label,
         "version": new.version,
-        "key": new.key,
+        "key": turn_key(turn.conversation_id, turn.key) if turn and turn.key else new.key,
         "conversation": turn and turn.conversation_id,
         "turn": turn and turn.number,
         "schedule": schedule,
@@ -67,6 +67,10 @@ def start(
     )
     db.execute("INSERT INTO starts VALUES (?, ?)", (added.lastrowid, encoded(new.start)))
     return str(values["id"]), False
+
+
+def turn_key(conversation_id: str, key: str) -> str:
+    return names.conversation_prefix(conversation_id) + key
 
 
 def encoded(start: Start) -> bytes:
@@ -141,7 +145,7 @@ def post(db: Connection, run: Run, letter: Letter) -> Letter | None:
         (run.n, letter.id, letter.kind, letter.key, letter.at, padded(letter.body)),
     )
     db.execute("INSERT INTO changes (run_id) VALUES (?)", (run.id,))
-    if run.phase == "resting" and letter.kind in WAKING:
+    if run.phase == "resting" and letter.wakes:
         phases.queue(db, run.n)
     return letter
 

@@ -155,6 +155,9 @@ class SqliteStore:
         latest = await self.turns(agent, conversation_id, before=None, limit=1)
         return latest[0][0] + 1 if latest else 1
 
+    async def turn_with_key(self, agent: str, conversation_id: str, key: str) -> str | None:
+        return await self._listings.with_key(agent, runs.turn_key(conversation_id, key))
+
     async def latest_beside(self, run_id: str) -> str:
         return await self._listings.latest_beside(run_id)
 

@@ -131,7 +131,9 @@ class Anthropic(WireModel):
     def _messages(self, request: Request) -> list[Json]:
         """Neighbours with one role are one message, as the results of parallel calls must be."""
         messages: list[Json] = []
-        for message in as_sent_to(self._provider_name, self._provider.call_id, request.messages):
+        for message in as_sent_to(
+            f"{self._provider_name}/", self._provider.call_id, request.messages
+        ):
             match message:
                 case UserMessage(text, media):
                     role, blocks = "user", self._content(text, media) or [_part("(empty)")]

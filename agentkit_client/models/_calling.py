@@ -9,12 +9,13 @@ import anyio
 import msgspec
 
 from agentkit_client import _tracing
+from agentkit_client._codec.writing import well_formed
 from agentkit_client.errors import AgentError, DefinitionError, ModelError
 from agentkit_client.models import _prices, _providers
 from agentkit_client.models._anthropic import Anthropic
 from agentkit_client.models._chat import OpenAIChat
 from agentkit_client.models._connections import Connections
-from agentkit_client.models._messages import Reply, Request, well_formed
+from agentkit_client.models._messages import Reply, Request
 from agentkit_client.models._model import Listener, Model, ModelContext, Retries
 from agentkit_client.models._responses import OpenAI
 from agentkit_client.models._transcript import ended
@@ -28,7 +29,7 @@ __all__ = [
     "ask",
     "is_model",
     "model_named",
-    "secret_names",
+    "providers_of",
 ]
 
 logger = logging.getLogger("agentkit_client.models")
@@ -118,15 +119,12 @@ def as_model(given: Any) -> Model:
     return model
 
 
-def secret_names(model: Model | str | None = None) -> list[str]:
-    """The store's secrets that the model may use; without one, those that any model may."""
-    if model is None:
-        return [name for row in _providers.PROVIDERS.values() for name in (row.key, row.address)]
+def providers_of(model: object) -> set[str]:
+    """Those that it may ask. It is empty for a function, which has yet to choose."""
     if isinstance(model, Fallback):
-        return list(dict.fromkeys(name for each in model.models for name in secret_names(each)))
-    name = model if isinstance(model, str) else as_model(model).name
-    row = _providers.PROVIDERS.get(_providers.split(name)[0])
-    return [row.key, row.address] if row else []
+        return set().union(*map(providers_of, model.models))
+    name = as_model(model).name if is_model(model) else model
+    return {_providers.split(name)[0]} if isinstance(name, str) else set()
 
 
 def model_named(name: str, secrets: Mapping[str, str], base_url: str | None = None) -> Model:

@@ -70,7 +70,9 @@ class OpenAIChat(WireModel):
         return {"reasoning_effort": settings.reasoning_effort, **nested}
 
     def _messages(self, request: Request) -> Iterator[Json]:
-        messages = as_sent_to(self._provider_name, self._provider.call_id, request.messages)
+        # Every compatible server goes by OpenAI's name, and they take different things.
+        own = self.name if self._provider_name == "openai" else f"{self._provider_name}/"
+        messages = as_sent_to(own, self._provider.call_id, request.messages)
         opening = [SystemMessage(request.instructions)] if request.instructions else []
         everything: list[Any] = [*opening, *messages]
         for kind, group in itertools.groupby(everything, type):

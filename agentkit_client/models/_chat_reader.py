@@ -9,7 +9,7 @@ from agentkit_client.models import _failures
 from agentkit_client.models._messages import Call, Json, Reply
 from agentkit_client.models._model import ModelContext
 from agentkit_client.models._transcript import is_object
-from agentkit_client.models._wire import Reader
+from agentkit_client.models._wire import Reader, token_detail
 from agentkit_client.results import TokenUsage
 
 FORMAT = "chat"
@@ -68,13 +68,15 @@ class ChatReader(Reader):
             each | {"delta": _numbered(each["message"])} for each in body.get("choices") or ()
         ]
         self.on_event(body | {"choices": choices})
-        self.has_ended = True
+        self.has_ended, self._reason = True, self._reason or "stop"
 
     def on_done(self) -> None:
         self.has_ended = True
 
     def reply(self) -> Reply:
-        if not (self.has_ended or self._reason):
+        # With no arguments, a call that was cut off would run with its defaults.
+        has_arguments = all(any(call.arguments) for call in self._calls)
+        if not (self._reason or (self.has_ended and has_arguments)):
             raise _failures.cut_short()
         reason = "content_filter" if self._is_refusal else self._reason.lower()
         thinking, native = "".join(self._thinking), dict(self._native)
@@ -92,7 +94,7 @@ class ChatReader(Reader):
             calls=[Call(call.id, call.name, "".join(call.arguments)) for call in self._calls],
             finish_reason="STOP" if reason in _FINISHED else _REASONS.get(reason, reason.upper()),
             usage=_usage(self._usage),
-            cache_write_tokens=_detail(self._usage, "prompt", "cache_write"),
+            cache_write_tokens=token_detail(self._usage, "prompt", "cache_write"),
             cost=Decimal(str(cost)) if cost and isinstance(cost, int | float) else None,
             native={FORMAT: native} if native else None,
         )
@@ -145,6 +147,8 @@ class ChatReader(Reader):
             and is_object(arguments)
         ):
             return  # the whole call once more, which must not run twice
+        if not (candidates or call_id or name):  # it can begin no call, whatever its index
+            candidates = self._calls
         call = call or (candidates[-1] if candidates else None)
         if call is None or call.ends_before(call_id, name, arguments):
             self._calls.append(call := _OpenCall(index, call_id))
@@ -179,10 +183,6 @@ def _usage(usage: Json) -> TokenUsage:
     """Some providers leave reasoning out of `completion_tokens`, and count it in the total."""
     read, shown = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
     written = max(shown, (usage.get("total_tokens") or 0) - read)
-    cached = _detail(usage, "prompt", "cached") or usage.get("prompt_cache_hit_tokens") or 0
-    reasoning = _detail(usage, "completion", "reasoning") or written - shown
+    cached = token_detail(usage, "prompt", "cached") or usage.get("prompt_cache_hit_tokens") or 0
+    reasoning = token_detail(usage, "completion", "reasoning") or written - shown
     return TokenUsage(read, written, read + written, cached, reasoning)
-
-
-def _detail(usage: Json, side: str, kind: str) -> int:
-    return (usage.get(f"{side}_tokens_details") or {}).get(f"{kind}_tokens") or 0

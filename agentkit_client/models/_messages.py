@@ -124,12 +124,3 @@ class Request:
     output_schema: dict[str, Any] | None = None
     settings: Settings = Settings()  # noqa: RUF009
     thread: str = ""
-
-
-def well_formed(value: Any) -> Any:
-    """JSON data with U+FFFD for each lone surrogate, which UTF-8 cannot hold."""
-    if isinstance(value, str) and not value.isascii():
-        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    if isinstance(value, dict):
-        return {well_formed(key): well_formed(item) for key, item in value.items()}
-    return [well_formed(item) for item in value] if isinstance(value, list | tuple) else value

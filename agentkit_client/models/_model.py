@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
+from agentkit_client._codec.writing import well_formed
 from agentkit_client.errors import DefinitionError, ModelError
 from agentkit_client.models._connections import Connections
-from agentkit_client.models._messages import Reply, Request, well_formed
+from agentkit_client.models._messages import Reply, Request
 
 
 class Listener(Protocol):

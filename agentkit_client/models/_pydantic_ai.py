@@ -1,7 +1,7 @@
 """Any pydantic-ai model as one of ours, which is how Bedrock and Vertex are reached."""
 
 import base64
-import re
+import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,6 +12,7 @@ from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.tools import ToolDefinition
 
+from agentkit_client._codec.writing import well_formed
 from agentkit_client._transport.headers import redact
 from agentkit_client.errors import ModelError
 from agentkit_client.models import _failures, _providers, _schemas
@@ -25,14 +26,12 @@ from agentkit_client.models._messages import (
     SystemMessage,
     ToolResult,
     UserMessage,
-    well_formed,
 )
 from agentkit_client.models._model import Listener, ModelContext
 from agentkit_client.models._transcript import Parts, as_sent_to, native_of, object_text
 from agentkit_client.results import TokenUsage
 
 _FORMAT = "pydantic_ai"
-_CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _REASONS = {None: "stop", "tool_call": "tool_calls", "length": "max_tokens"}
 _ORIGIN = ("kind", "model_name", "provider_name", "provider_url", "canonical_system")
 
@@ -52,13 +51,12 @@ class PydanticAIModel:
             ) as stream:
                 async for event in stream:
                     show_piece(event, context)
-            return reply_of(stream.get())
+            return reply_of(stream.get(), self._model)
         except exceptions.ModelHTTPError as error:
             failure = _failures.refusal(str(error), error.status_code, error.retry_after)
         except exceptions.ModelAPIError as error:
             failure = _failures.refusal(str(error), None)
-        key = getattr(getattr(self._model, "client", None), "api_key", None)
-        failure.args = (redact(str(failure), [key] if isinstance(key, str) else []),)
+        failure.args = (without_keys(self._model, str(failure)),)
         raise failure
 
     def _parameters(self, request: Request) -> Any:
@@ -80,7 +78,7 @@ class PydanticAIModel:
 
 def messages_of(request: Request, provider: str) -> list[Any]:
     messages: list[Any] = []
-    for message in as_sent_to(provider, _CALL_ID, request.messages):
+    for message in as_sent_to(f"{provider}/", _providers.COMPATIBLE.call_id, request.messages):
         if isinstance(message, Reply):
             messages.append(_response(message))
             continue
@@ -162,7 +160,31 @@ def show_piece(event: Any, context: ModelContext | Listener) -> None:
             context.on_thinking(text)
 
 
-def reply_of(response: Any) -> Reply:
+def without_keys(model: Any, text: str) -> str:
+    """A provider's error may quote its key, which the library reads from the environment."""
+    clients = [getattr(each, "client", None) for each in _models_in(model)]
+    keys = [getattr(each, name, None) for each in clients for name in ("api_key", "auth_token")]
+    keys += [value for name, value in os.environ.items() if name.endswith("API_KEY")]
+    return redact(text, [key for key in keys if isinstance(key, str)])
+
+
+def _models_in(model: Any) -> Iterator[Any]:
+    yield model
+    for each in filter(None, [getattr(model, "wrapped", None), *getattr(model, "models", ())]):
+        yield from _models_in(each)
+
+
+def _is_cut(response: Any, model: Any) -> bool:
+    """The library takes a stream that just stops for a whole one. A test's model has no URL."""
+    kinds = {kind.__name__ for each in _models_in(model) for kind in type(each).__mro__}
+    was_told = (response.provider_details or {}).keys() & {"finish_reason", "refusal"}
+    is_made_up = "OpenAIChatModel" in kinds and not was_told
+    return bool(response.provider_url) and (response.finish_reason is None or is_made_up)
+
+
+def reply_of(response: Any, model: Any) -> Reply:
+    if _is_cut(response, model):
+        raise _failures.cut_short()
     if response.finish_reason == "error":
         raise ModelError("the provider reported a failure", is_transient=True)
     [dumped] = theirs.ModelMessagesTypeAdapter.dump_python(

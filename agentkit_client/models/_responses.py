@@ -16,7 +16,7 @@ from agentkit_client.models._messages import (
 )
 from agentkit_client.models._model import ModelContext
 from agentkit_client.models._transcript import PARAGRAPH, Parts, as_sent_to, native_of
-from agentkit_client.models._wire import Reader, WireModel
+from agentkit_client.models._wire import Reader, WireModel, token_detail
 from agentkit_client.results import TokenUsage
 
 _FORMAT = "responses"
@@ -95,7 +95,7 @@ class _Reader(Reader):
             calls=calls,
             finish_reason=_REASONS.get(reason, reason.upper()),
             usage=_usage(self._response.get("usage") or {}),
-            cache_write_tokens=_detail(self._response.get("usage"), "input", "cache_write"),
+            cache_write_tokens=token_detail(self._response.get("usage"), "input", "cache_write"),
             native=None if is_plain else {_FORMAT: native},
         )
 
@@ -125,7 +125,7 @@ class OpenAI(WireModel):
         return {
             "model": self._id,
             "instructions": request.instructions or None,
-            "input": list(self._input(request)),
+            "input": list(self._input(request, reasons=bool(reasons))),
             "tools": tools or None,
             "text": {"format": answer} if schema else None,
             "max_output_tokens": settings.max_tokens,
@@ -136,8 +136,10 @@ class OpenAI(WireModel):
             "stream": True,
         }
 
-    def _input(self, request: Request) -> Iterator[Json]:
-        for message in as_sent_to(self._provider_name, self._provider.call_id, request.messages):
+    def _input(self, request: Request, *, reasons: bool) -> Iterator[Json]:
+        """A model that does not reason refuses another's reasoning."""
+        own = f"{self._provider_name}/" if reasons else self.name
+        for message in as_sent_to(own, self._provider.call_id, request.messages):
             match message:
                 case UserMessage(text, media):
                     yield {"role": "user", "content": self._content(text, media)}
@@ -211,9 +213,8 @@ def _part(part: str | Attachment) -> Json:
 
 def _usage(usage: Json) -> TokenUsage:
     read, written = usage.get("input_tokens") or 0, usage.get("output_tokens") or 0
-    cached, reasoning = _detail(usage, "input", "cached"), _detail(usage, "output", "reasoning")
+    cached, reasoning = (
+        token_detail(usage, "input", "cached"),
+        token_detail(usage, "output", "reasoning"),
+    )
     return TokenUsage(read, written, read + written, cached, reasoning)
-
-
-def _detail(usage: Json | None, side: str, kind: str) -> int:
-    return ((usage or {}).get(f"{side}_tokens_details") or {}).get(f"{kind}_tokens") or 0

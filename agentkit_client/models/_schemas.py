@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from agentkit_client import _codec
+from agentkit_client._codec.repairs import with_own_top
 from agentkit_client.models._messages import Json
 
 _ONE_SCHEMA = ("items", "additionalProperties", "not")
@@ -12,6 +13,8 @@ _SCHEMAS_BY_NAME = ("properties", "$defs", "definitions")
 _SAYS_WHAT_IT_IS = {"type", "anyOf", "enum", "const"}
 _ENFORCED = {*_SAYS_WHAT_IT_IS, "description", "properties", "items"}
 _NOT_ENFORCEABLE = {"$ref", "allOf", "oneOf", "not", "prefixItems", "patternProperties"}
+_TYPE_NAMES = {str: "string", int: "integer", bool: "boolean", type(None): "null"}
+_COMBINED = ("allOf", "anyOf", "oneOf")
 
 
 class _NotEnforceableError(Exception):
@@ -35,7 +38,7 @@ def for_tool(schema: Json, unknown_keywords: Collection[str] = ()) -> Json:
             node["items"] = {}
         return {key: value for key, value in node.items() if key not in unknown_keywords}
 
-    return {"type": "object", "properties": {}, **_rewritten(_with_own_top(schema), adapt)}
+    return {"type": "object", "properties": {}, **_rewritten(_as_one_object(schema), adapt)}
 
 
 def for_answer(schema: Json) -> Json | None:
@@ -57,8 +60,9 @@ def for_answer(schema: Json) -> Json | None:
         ):
             raise _NotEnforceableError
         kept = {key: value for key, value in node.items() if key in _ENFORCED}
-        if all(isinstance(each, str) for each in node.get("enum", [None])):
-            kept.setdefault("type", "string")
+        if values := node.get("enum") or ([node["const"]] if "const" in node else ()):
+            types = sorted({_TYPE_NAMES.get(type(each), "number") for each in values})
+            kept.setdefault("type", types if types[1:] else types[0])
         if "object" in kinds:
             kept |= {"required": list(node["properties"]), "additionalProperties": False}
         return kept
@@ -69,10 +73,16 @@ def for_answer(schema: Json) -> Json | None:
         return None
 
 
-def _with_own_top(schema: Json) -> Json:
-    """A recursive type's schema begins with a reference, where providers want the object."""
-    top = schema.get("$defs", {}).get(schema.get("$ref", "").rpartition("/")[2])
-    return top | {key: value for key, value in schema.items() if key != "$ref"} if top else schema
+def _as_one_object(schema: Json) -> Json:
+    """Providers refuse a choice of schemas at the top, so it moves into the description."""
+    schema, definitions = with_own_top(schema), {"$defs": schema.get("$defs", {})}
+    if not (rules := {key: schema[key] for key in _COMBINED if key in schema}):
+        return schema
+    parts = [with_own_top(definitions | part) for each in rules.values() for part in each]
+    properties = {k: v for each in (*parts, schema) for k, v in each.get("properties", {}).items()}
+    rule = f"The arguments must also fit: {_codec.to_text(rules)}"
+    merged = {"properties": properties, "description": f"{schema.get('description', '')} {rule}"}
+    return {key: value for key, value in schema.items() if key not in rules} | merged
 
 
 def _rewritten(schema: Any, change: Callable[[Json], Json]) -> Any:

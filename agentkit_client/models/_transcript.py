@@ -9,7 +9,8 @@ from typing import Any
 
 import msgspec
 
-from agentkit_client.models._messages import Call, ModelMessage, Reply, ToolResult, well_formed
+from agentkit_client._codec.writing import well_formed
+from agentkit_client.models._messages import Call, ModelMessage, Reply, ToolResult
 
 PARAGRAPH = "\n\n"  # between the parts of a model's thinking
 
@@ -17,10 +18,11 @@ _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 def as_sent_to(
-    provider: str, call_id: re.Pattern[str], messages: Sequence[ModelMessage]
+    own: str, call_id: re.Pattern[str], messages: Sequence[ModelMessage]
 ) -> Iterator[ModelMessage]:
-    """The messages without what is native to another provider, and with usable call ids.
+    """The messages without what is native to other models, and with usable call ids.
 
+    `own` is how the names of the models begin whose replies go back as they came.
     A model may repeat an id or give none. Its replacement is the same in every request, so that
     the provider's cache still holds.
     """
@@ -36,7 +38,7 @@ def as_sent_to(
 
     for message in messages:
         if isinstance(message, Reply):
-            is_own = message.model.startswith(f"{provider}/")
+            is_own = message.model.startswith(own)
             calls = [usable(call, is_own) for call in message.calls]
             unanswered = deque(calls)
             native = message.native if is_own else None

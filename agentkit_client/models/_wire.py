@@ -11,6 +11,7 @@ import anyio
 import msgspec
 from yarl import URL
 
+from agentkit_client._codec.writing import well_formed
 from agentkit_client._transport import http
 from agentkit_client._transport.headers import redact, secrets_in
 from agentkit_client._transport.options import HttpOptions
@@ -22,7 +23,7 @@ from agentkit_client.errors import (
     ModelError,
 )
 from agentkit_client.models import _failures, _providers
-from agentkit_client.models._messages import Json, Reply, Request, well_formed
+from agentkit_client.models._messages import Json, Reply, Request
 from agentkit_client.models._model import ModelContext, Retries
 
 THREAD_HEADER = "X-Agentkit-Thread"
@@ -166,6 +167,11 @@ class WireModel(ABC):
         """The answer's schema, if the provider can hold the model to it in this request."""
         when, schema = self._provider.schemas, request.output_schema
         return schema if when == "always" or (when != "never" and not request.tools) else None
+
+
+def token_detail(usage: Json | None, side: str, kind: str) -> int:
+    """From the usage in one of OpenAI's formats."""
+    return ((usage or {}).get(f"{side}_tokens_details") or {}).get(f"{kind}_tokens") or 0
 
 
 def merged(body: Json, extra: Mapping[str, Any]) -> Json:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Unpack
 import msgspec
 
 from agentkit_client import _codec
+from agentkit_client._codec.writing import well_formed
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.start_options import StartOptions
 from agentkit_client._runtime.conversation import (
@@ -18,7 +19,7 @@ from agentkit_client._runtime.conversation import (
     stored_turns,
 )
 from agentkit_client.errors import AgentError, DefinitionError, NotWaitingError, UnsupportedError
-from agentkit_client.results import Pause, Status
+from agentkit_client.results import Approve, Pause, Status
 from agentkit_client.ui._dialect import Dialect, Json, Prompt, Wish
 from agentkit_client.ui._parts import TurnView
 from agentkit_client.ui._response import RefusedError, Response, event_stream, plain
@@ -70,7 +71,7 @@ class FrontEnd:
     async def _post(self, body: object) -> Response:
         dialect = self._dialect()
         try:
-            wish = dialect.read(body)
+            wish = dialect.read(well_formed(body))
         except msgspec.ValidationError as error:
             raise RefusedError(400, f"The request is not of this protocol: {error}") from error
         turn = await self._latest()
@@ -114,6 +115,9 @@ class FrontEnd:
             with contextlib.suppress(NotWaitingError):
                 if pause.kind == "approval":
                     await handle.decide(verdicts, pause=pause, by=self._by)
+                elif pause.id not in wish.answers:  # a review, which the page shows on its call
+                    is_approved = all(isinstance(each, Approve) for each in verdicts.values())
+                    await handle.respond({"approved": is_approved, "by": self._by}, pause=pause)
                 elif (answer := wish.answers[pause.id]) is None:
                     await handle.cancel("the person gave no answer")
                 else:

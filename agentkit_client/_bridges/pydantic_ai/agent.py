@@ -1,10 +1,12 @@
 """Running a pydantic-ai agent in a run's scope."""
 
+import contextlib
 import functools
 import inspect
 import operator
 from typing import Any
 
+import msgspec
 from pydantic_ai import DeferredToolRequests
 from pydantic_ai.messages import ModelRequest
 
@@ -17,12 +19,14 @@ from agentkit_client._definition.own_loop import OwnLoop
 from agentkit_client._engine.chat import as_model_messages
 from agentkit_client._engine.endings import RunFailedError
 from agentkit_client._engine.journal import entries as e
+from agentkit_client._engine.journal.results import as_data
 from agentkit_client._engine.scope import Scope
 from agentkit_client._engine.store import LeaseLostError
+from agentkit_client._engine.turns import unfinished
 from agentkit_client._run import user_code
 from agentkit_client._run.supervisor import describe
 from agentkit_client.errors import AgentAPIError, DefinitionError
-from agentkit_client.models import Request
+from agentkit_client.models import Reply, Request
 from agentkit_client.models._pydantic_ai import messages_of
 
 
@@ -38,12 +42,12 @@ def own_loop(agent: Any) -> OwnLoop:
 
 
 async def _perform(agent: Any, scope: Scope) -> e.Outcome:
-    run = scope.run
+    run, units = scope.run, Units(scope, agent.model)
     # A model that a test wrote as a plain function cannot stream.
     streams = getattr(agent.model, "stream_function", True) is not None
     added = [] if Durability.from_agent(agent) else [Durability(streams=streams)]
     try:
-        with moved_to(Position(Units(scope), scope.path)):
+        with moved_to(Position(units, scope.path)):
             result = await agent.run(
                 scope.task.prompt,
                 deps=run.deps,
@@ -57,11 +61,34 @@ async def _perform(agent: Any, scope: Scope) -> e.Outcome:
         raise
     except Exception as error:
         user_code.log_failure(f"agent {scope.agent.name!r}", run.id, error)
-        raise RunFailedError(describe(error)) from error
+        raise RunFailedError(units.hide(describe(error))) from None
     if isinstance(output := result.output, DeferredToolRequests):
         raise RunFailedError("it deferred a call to an external tool", may_retry=False)
-    text = _codec.to_text(_codec.sendable(output))
-    return e.Outcome(text=text, is_data=not isinstance(output, str), finish_reason="STOP")
+    reply, is_data = units.last_reply, not isinstance(output, str)
+    text = _codec.to_text(_as_data(output, _type_of(agent.output_type), reply))
+    if reply and reply.finish_reason != "TOOL_CALLS" and (reason := unfinished(scope, reply)):
+        outcome = e.Outcome(finish_reason=reply.finish_reason, reason=reason)
+    else:
+        outcome = e.Outcome(finish_reason="STOP")
+    return msgspec.structs.replace(outcome, text=text, is_data=is_data)
+
+
+def _as_data(output: Any, kind: Any, reply: Reply | None) -> Any:
+    """Data that gives this very output. Its dump may not, if a validator would change it again."""
+    if kind is None or isinstance(output, str):
+        return _codec.sendable(output)
+    forms = [_codec.sendable(output)]
+    for text in [*(call.arguments for call in reply.calls), reply.text] if reply else ():
+        written = as_data(text)
+        forms += [written, written.get("response")] if isinstance(written, dict) else [written]
+    for data in forms:
+        with contextlib.suppress(msgspec.ValidationError):
+            if _codec.from_json(data, kind) == output:
+                return data
+    raise RunFailedError(
+        f"its output cannot be stored, as no JSON gives the same {type(output).__name__} again",
+        may_retry=False,
+    )
 
 
 async def _history(agent: Any, scope: Scope) -> list[Any] | None:

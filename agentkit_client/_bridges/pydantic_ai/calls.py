@@ -9,7 +9,7 @@ from pydantic_ai.exceptions import ToolFailed, ToolFailedError, ToolRetryError
 from agentkit_client import _codec
 from agentkit_client._bridges.pydantic_ai.units import Units
 from agentkit_client._engine.calls import approvals
-from agentkit_client._engine.calls.call import PendingCall
+from agentkit_client._engine.calls.call import NOT_MADE, PendingCall
 from agentkit_client._engine.calls.making import as_entry
 from agentkit_client._engine.journal import entries as e
 from agentkit_client._engine.spec import ToolSpec
@@ -39,6 +39,13 @@ async def shown(units: Units, call: Any, execute: Callable[[], Awaitable[Any]]) 
     return result
 
 
+def refused(units: Units, call: Any, error: Exception) -> None:
+    """Put on record a call whose arguments do not fit."""
+    if key := units.call_keys.get(call.tool_call_id):
+        _announce(units, key, call, needs_approval=False)
+        units.scope.run.journal.add(e.Returned(key, error=_codec.sendable(f"{NOT_MADE}: {error}")))
+
+
 async def approved(units: Units, context: Any, asked: list[Any]) -> Any:
     """The `DeferredToolResults` of what a person decides."""
     journal, calls = units.scope.run.journal, []
@@ -58,6 +65,8 @@ async def approved(units: Units, context: Any, asked: list[Any]) -> Any:
             journal.add(e.Started(f"{call.key}.start", edited=call.arguments))
     if verdicts.is_rejected:
         raise TurnRejectedError(verdicts.reason)
+    for note in verdicts.notes:
+        context.enqueue(note)
     return DeferredToolResults(approvals={call.asked.id: _verdict(call) for call in calls})
 
 

@@ -42,6 +42,13 @@ class Durability(durable_exec.BaseDurabilityCapability):  # type: ignore[misc]
             position.set(dataclasses.replace(here, prefix=key))
         return args
 
+    async def on_tool_validate_error(
+        self, ctx: Any, *, call: Any, error: Exception, **_: Any
+    ) -> Any:
+        if here := _here():
+            calls.refused(here.units, call, error)
+        raise error
+
     async def wrap_tool_execute(self, ctx: Any, *, call: Any, **rest: Any) -> Any:
         execute = partial(super().wrap_tool_execute, ctx, call=call, **rest)
         here = _here()

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -15,12 +16,14 @@ from agentkit_client._definition import names
 from agentkit_client._engine.asking import ModelCall
 from agentkit_client._engine.branches import Branch
 from agentkit_client._engine.calls import step_outcomes
+from agentkit_client._engine.calls.making import as_entry
 from agentkit_client._engine.journal import entries as e
 from agentkit_client._engine.scope import Scope
+from agentkit_client._engine.store import MAX_ENTRY_BYTES
 from agentkit_client._run.supervisor import describe
 from agentkit_client.errors import ModelError
 from agentkit_client.models import Reply, _prices
-from agentkit_client.models._pydantic_ai import reply_of
+from agentkit_client.models._pydantic_ai import reply_of, without_keys
 
 Body = Callable[[], Awaitable[Any]]
 
@@ -60,8 +63,11 @@ class Units:
         call_keys: The journal's key for each tool call, by the model's id for it.
     """
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, model: Any) -> None:
         self.scope = scope
+        self.last_reply: Reply | None = None
+        self.hide = partial(without_keys, model)
+        self._model = model
         self.call_keys: dict[str, str] = {}
         self._journal = scope.run.journal
         self._seen: Counter[tuple[str, str]] = Counter()
@@ -77,7 +83,7 @@ class Units:
             await self._begin(key)
             await self._journal.flush(fence=True)
             with self.scope.run.calling_user(), self._within(here, key):
-                value = msgspec.Raw(_codec.to_text([await body()]).encode())
+                value = _storable(await body())
             noted = self._journal.add(e.Noted(key, value=value))
         return msgspec.json.decode(noted.value)[0]
 
@@ -90,14 +96,15 @@ class Units:
             try:
                 await call.begin_attempt()
                 with self._within(dataclasses.replace(here, model_call=call), key):
-                    reply = await _as_reply(await body())
+                    reply = await _as_reply(await body(), self._model)
             except Exception as error:
-                call.note(ModelError(describe(error)))
+                call.note(ModelError(self.hide(describe(error))))
                 raise
             finally:
                 call.drop_drafts()
             replied = self._journal.add(e.Replied(key, reply=reply))
         self.call_keys |= {each.id: f"{turn}.c{n}" for n, each in enumerate(replied.reply.calls)}
+        self.last_reply = replied.reply
         return replied.reply.native
 
     def keep_failures(self) -> None:
@@ -117,12 +124,21 @@ class Units:
             with Branch.current().busy(), moved_to(dataclasses.replace(here, is_in_unit=True)):
                 yield
         except Exception as error:
-            self._failures.append(step_outcomes.failure_entry(f"{key}.failure", error))
+            self._failures.append(step_outcomes.failure_entry(f"{key}.failure", error, self.hide))
             raise
 
 
-async def _as_reply(payload: Any) -> Reply:
+def _storable(payload: Any) -> msgspec.Raw:
+    """A tool has acted, so a result that is too large is cut, as ours are."""
+    stored = _codec.to_text([payload]).encode()
+    if len(stored) > MAX_ENTRY_BYTES - 10_000 and isinstance(payload, dict) and "result" in payload:
+        kept = _codec.parse_json(bytes(as_entry("", payload["result"]).result))
+        stored = _codec.to_text([payload | {"result": kept}]).encode()
+    return msgspec.Raw(stored)
+
+
+async def _as_reply(payload: Any, asked: Any) -> Reply:
     (response,) = ModelMessagesTypeAdapter.validate_python([payload.get("response", payload)])
     model = f"{response.provider_name or 'unknown'}/{response.model_name}"
-    reply = msgspec.structs.replace(reply_of(response), model=model, native=payload)
+    reply = msgspec.structs.replace(reply_of(response, asked), model=model, native=payload)
     return msgspec.structs.replace(reply, cost=reply.cost or await _prices.cost_of(reply))

@@ -12,7 +12,9 @@ import anyio
 
 from agentkit_client._bridges.naming import tool_name
 from agentkit_client._bridges.skills.files import Files
+from agentkit_client._definition.processes import process_group, read_up_to
 from agentkit_client._definition.tool import Tool
+from agentkit_client._engine.store import MAX_ENTRY_BYTES
 
 _READER = "read_skill_file"
 _SCRIPT_TIMEOUT = 300.0
@@ -70,11 +72,16 @@ class _Script:
         self._command = [*interpreter, str(path)]
 
     async def run(self, arguments: Sequence[str] = ()) -> str:
-        async with self._files.on_disk() as folder:
-            done = await anyio.run_process(
-                [*self._command, *arguments], cwd=folder, stdin=subprocess.DEVNULL, check=False
-            )
-        if done.returncode:
-            said = (done.stdout + done.stderr).decode(errors="replace")
-            raise ChildProcessError(f"exit code {done.returncode}: {said}")
-        return done.stdout.decode(errors="replace")
+        command, said, complaints = [*self._command, *arguments], bytearray(), bytearray()
+        async with (
+            self._files.on_disk() as folder,
+            process_group(command, cwd=folder, stderr=subprocess.PIPE) as process,
+        ):
+            async with anyio.create_task_group() as reading:
+                reading.start_soon(read_up_to, MAX_ENTRY_BYTES, process.stdout, said)
+                reading.start_soon(read_up_to, MAX_ENTRY_BYTES, process.stderr, complaints)
+            code = await process.wait()
+        if code:
+            text = (said + complaints).decode(errors="replace")
+            raise ChildProcessError(f"exit code {code}: {text}")
+        return said.decode(errors="replace")

@@ -13,8 +13,9 @@ from agentkit_client._bridges.web.offers import ServiceError
 from agentkit_client._transport.urls import proxy_for, without_secrets
 from agentkit_client.errors import AgentConnectionError
 from agentkit_client.models import File
+from agentkit_client.models._providers import IMAGES, PDF
 
-_SHOWN_TO_MODELS = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
+_SHOWN_TO_MODELS = (*IMAGES, PDF)
 _LONGEST_ERROR = 10_000
 _LONGEST_SECRET = 16_384
 
@@ -73,7 +74,7 @@ def as_file(data: bytes, media_type: str | None) -> File | str:
     )
 
 
-class _OtherHostError(Exception):
+class _NotFollowedError(Exception):
     """Stops a redirect before anything is sent to its target."""
 
 
@@ -99,8 +100,18 @@ class Endpoint:
             if _is_same_service(request.url, hop.url):
                 hop.headers.update(self.credentials.headers | request.headers)
             elif not may_leave:
-                raise _OtherHostError(without_secrets(str(hop.url)))
-            return await send(hop)
+                target = without_secrets(str(hop.url))
+                raise _NotFollowedError(
+                    f"A redirect to {target} was not followed, because it leads to another host."
+                )
+            response = await send(hop)
+            if response.status == 301 and hop.method == "POST":  # it would go on as a GET
+                response.release()
+                target = without_secrets(response.headers.get("Location", ""))
+                raise ServiceError(
+                    self.credentials.hide(f"HTTP 301: nothing was done, as it moved to {target}")
+                )
+            return response
 
         try:
             async with self.session.request(
@@ -111,9 +122,8 @@ class Endpoint:
                 middlewares=[each_hop],
             ) as response:
                 return await self._read(response)
-        except _OtherHostError as target:
-            status = f"A redirect to {target} was not followed, because it leads to another host."
-            status = self.credentials.hide(status)
+        except _NotFollowedError as refusal:
+            status = self.credentials.hide(str(refusal))
             return Reply(code=302, status=status, media_type="", data=b"", text="", is_cut=False)
         except aiohttp.ClientError as error:
             why = error.message if isinstance(error, aiohttp.ClientResponseError) else error

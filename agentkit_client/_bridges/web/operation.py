@@ -12,6 +12,7 @@ from yarl import URL
 from agentkit_client._bridges.web.endpoint import Request
 from agentkit_client._bridges.web.parameters import Parameter, as_json
 from agentkit_client._codec import to_text
+from agentkit_client._codec.repairs import options_of
 from agentkit_client._definition.web_tools import PLACEHOLDER, WITHOUT_BODY, Service
 
 JSON = "application/json"
@@ -102,7 +103,10 @@ class Operation:
             if (value := arguments.get(name, parameter.default)) is None:
                 if parameter.place == "path":
                     raise ValueError(f"{name!r} is part of the URL, and cannot be null")
-            elif parameter.place == "path":
+                continue
+            if parameter.takes_object and isinstance(value, dict):
+                self._refuse_other_names(name, value)
+            if parameter.place == "path":
                 gaps[parameter.name] = parameter.in_path(value)
             elif parameter.place == "header":
                 headers[parameter.name] = parameter.in_header(value)
@@ -122,6 +126,16 @@ class Operation:
         is_open = self.body and self.schema.get("additionalProperties", lists_no_field)
         if not is_open and (unknown := rest.keys() - known.keys()):
             raise ValueError(f"there is no argument {min(unknown)!r}, only: {', '.join(known)}")
+
+    def _refuse_other_names(self, name: str, value: Mapping[str, Any]) -> None:
+        """An object's keys become names in the request, where one could stand for any other."""
+        forms = list(options_of([self.schema["properties"][name]], self.schema))
+        declared = {key for each in forms for key in each.get("properties", ())}
+        is_open = not declared or any(each.get("additionalProperties") for each in forms)
+        taken = {each.name for each in self.parameters.values()} | set(URL(self.url).query)
+        for key in value.keys() - declared:
+            if not is_open or key in taken:
+                raise ValueError(f"{name!r} cannot have the key {key!r}")
 
     def _url(self, gaps: Mapping[str, str], query: list[str], *, allow_slashes: bool) -> URL:
         parts = urlsplit(self.url)

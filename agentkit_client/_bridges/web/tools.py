@@ -25,6 +25,7 @@ from agentkit_client._definition.plan import PlannerDocument
 from agentkit_client._definition.server_tools import ServerTool
 from agentkit_client._definition.tool import Tool, ToolRules
 from agentkit_client._definition.web_tools import Service
+from agentkit_client._run.schema_check import mismatches
 from agentkit_client._run.supervisor import Supervisor
 from agentkit_client.errors import (
     AgentAPIError,
@@ -79,7 +80,13 @@ class _HttpOffer:
     endpoint: Endpoint
 
     async def call(self, arguments: dict[str, Any]) -> Any:
-        request = Operation.of_http_tool(self.service, self.schema).request(arguments, self.service)
+        """The schema is the user's own, so the service knows neither its limits nor defaults."""
+        if problems := mismatches(arguments, {"additionalProperties": True} | self.schema):
+            raise ValueError("; ".join(problems))
+        properties = self.schema.get("properties", {}).items()
+        defaults = {k: v["default"] for k, v in properties if v.get("default") is not None}
+        operation = Operation.of_http_tool(self.service, self.schema)
+        request = operation.request(defaults | arguments, self.service)
         return (await self.endpoint.send(request)).for_model()
 
 

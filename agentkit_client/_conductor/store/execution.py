@@ -171,4 +171,4 @@ class Execution(Glance, kw_only=True):
 
 def is_woken(new_mail: Sequence[Letter], until: float | None, now: float) -> bool:
     is_time = until is not None and now >= until
-    return is_time or any(letter.kind in ("answer", "message") for letter in new_mail)
+    return is_time or any(letter.wakes for letter in new_mail)

@@ -98,6 +98,8 @@ class ConductorStore:
         return await self._catalog.deployed(name, version)
 
     async def start(self, new: NewRun) -> tuple[str, bool]:
+        if new.start.turn:
+            await self._turns.note_key(new.definition.name, new.start.turn)
         started = await starts.start(self._server, self._catalog, self._namespace, new)
         self._serving.polls.prompt(queue_name(*self._place_of(new.queue)))
         return started
@@ -217,6 +219,8 @@ class ConductorStore:
         if not execution.status.ended:
             raise UnsupportedError(f"run {run_id} is still open: cancel it before you delete it")
         await self._turns.keep_place_of(execution)
+        if execution.workflow_definition.packed is not None:
+            await server_tasks.remove(self._server, self._namespace, self._runs, execution)
         await self._runs.remove(execution)
         self._watches.tell(run_id)
 
@@ -234,6 +238,9 @@ class ConductorStore:
 
     async def next_turn(self, agent: str, conversation_id: str) -> int:
         return await self._turns.next_number(agent, names.conversation_prefix(conversation_id))
+
+    async def turn_with_key(self, agent: str, conversation_id: str, key: str) -> str | None:
+        return await self._turns.with_key(agent, conversation_id, key)
 
     async def latest_beside(self, run_id: str) -> str:
         return await self._turns.latest_beside(await self._execution(run_id, tasks=False))

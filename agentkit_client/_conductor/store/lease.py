@@ -14,6 +14,7 @@ from typing import Protocol, TypeVar
 
 import anyio
 
+from agentkit_client._conductor.store import shape, summaries
 from agentkit_client._conductor.store.execution import Execution, Note, Task
 from agentkit_client._conductor.store.packing import pack, shown
 from agentkit_client._conductor.store.run import Outcome, Page, Run
@@ -21,7 +22,7 @@ from agentkit_client._conductor.store.server import Server
 from agentkit_client._conductor.store.shape import LEASE_SECONDS
 from agentkit_client._engine.store import Ending, LeaseLostError, Letter, Rest, RunRecord
 from agentkit_client.errors import AgentError, AgentNotFoundError
-from agentkit_client.results import Status
+from agentkit_client.results import Pause, Status
 
 logger = logging.getLogger("agentkit_client.workers")
 
@@ -68,6 +69,7 @@ class TaskLease:
         self._updating = anyio.Lock(fast_acquire=True)  # two updates that cross can reopen a task
         self._keeping = anyio.CancelScope()
         self._is_over = False
+        self._notices: list[str] = []
 
     async def append(self, entries: Sequence[bytes], *, fence: bool) -> None:
         if entries or fence:
@@ -83,6 +85,11 @@ class TaskLease:
 
     def shown_preview(self) -> bytes | None:
         return self._render() if self._render else None
+
+    async def list_pauses(self, pauses: Sequence[Pause]) -> None:
+        packed = summaries.packed(pauses, self._execution.workflow_definition.name)
+        start = partial(self._server.start_inline, shape.notice({"pauses": packed}))
+        self._notices.append(await self._persist(start))
 
     async def rest(self, entries: Sequence[bytes], rest: Rest) -> None:
         await self._close(await self._write(entries, rest=rest))
@@ -102,6 +109,7 @@ class TaskLease:
                 await self._server.postpone(self.task, note, delay)
                 execution = await self._server.execution(self.run.id)
             self._owner.on_moved(execution, self._run)
+            await self._take_down_notices()
 
     async def confirm(self) -> bool:
         """Find out whether the run is still ours, and if so renew the lease."""
@@ -191,6 +199,7 @@ class TaskLease:
         close = partial(self._run.close_step, self._execution, self.task, page, self.pages)
         await self._persist(close)
         self._owner.on_moved(await self._persist(partial(self._settle, page)), self._run)
+        await self._take_down_notices()
 
     async def _settle(self, page: Page) -> Execution:
         """Mail may have come before the wait began, and a suspended workflow takes no step."""
@@ -205,6 +214,12 @@ class TaskLease:
         self._owner.on_given_up(self)
         async with self._updating:  # the server would go on with a renewal that was cancelled
             self._keeping.cancel()
+
+    async def _take_down_notices(self) -> None:
+        """One that stays does no harm, as the inbox believes only the run."""
+        while self._notices:
+            with contextlib.suppress(AgentError):
+                await self._server.client.cancel_agent(self._notices.pop(), "the lease has ended")
 
     async def _persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
         try:

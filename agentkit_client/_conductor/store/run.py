@@ -134,7 +134,9 @@ class Run:
             until=rest.until,
             alarm=alarm,
         )
-        await self.go_round(step, note, summaries.of_pauses(rest.pauses, self._server.clock.now()))
+        await self.go_round(
+            step, note, summaries.of_pauses(rest.pauses, execution.workflow_definition.name)
+        )
 
 
 class Runs:

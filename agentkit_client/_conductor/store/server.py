@@ -114,7 +114,10 @@ class Server:
         """The id of its workflow. If a reply is lost, two ring."""
         workflow = shape.alarm(task_type, at - self.clock.now(), message)
         domains = {task_type: domain} if domain else {}
-        body = {"name": workflow["name"], "workflowDef": workflow, "taskToDomain": domains}
+        return await self.start_inline(workflow, taskToDomain=domains)
+
+    async def start_inline(self, workflow: shape.Json, **fields: object) -> str:
+        body = {"name": workflow["name"], "workflowDef": workflow, **fields}
 
         async def attempt() -> str:
             call = Request("POST", "/workflow", body=body)

@@ -8,10 +8,16 @@ from typing import Any
 
 import anyio
 
+from agentkit_client._conductor.namespace import Namespace
 from agentkit_client._conductor.store import shape
 from agentkit_client._conductor.store.catalog import Catalog
+from agentkit_client._conductor.store.execution import Execution
 from agentkit_client._conductor.store.packing import harmless
-from agentkit_client._conductor.store.server import Server
+from agentkit_client._conductor.store.run import Runs
+from agentkit_client._conductor.store.server import Server, keyed_id
+from agentkit_client._conductor.store.starts import record_of
+from agentkit_client._engine.journal.ledger import Ledger
+from agentkit_client._engine.spec import Spec
 from agentkit_client._transport import retry
 from agentkit_client.errors import AgentError, UnsupportedError
 from agentkit_client.results import Status
@@ -46,3 +52,17 @@ async def run_task(
     if execution.status is not Status.COMPLETED:
         raise AgentError(f"{kind} failed on the server: {execution.reason_for_incompletion}")
     return execution.output
+
+
+async def remove(server: Server, namespace: Namespace, runs: Runs, execution: Execution) -> None:
+    """The workflows of a run's calls hold their arguments and results."""
+    try:
+        agents = Spec.read(record_of(execution).definition.data).agent.walk()
+    except Exception:  # a run whose input cannot be read has made no call
+        return
+    if names := {tool.name for each in agents for tool in each.tools if tool.kind in _TASK_TYPES}:
+        run = runs.of(execution)
+        await run.journal.catch_up(execution.pages, beyond=True)
+        for call in Ledger.of(run.id, run.entries()).calls.values():
+            if call.started and call.called.name in names:
+                await server.remove(keyed_id(shape.SERVER_TASK, namespace.qualify(call.id)))

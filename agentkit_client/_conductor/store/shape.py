@@ -12,6 +12,7 @@ Json: TypeAlias = dict[str, Any]
 LEASE_SECONDS = 10
 STEP, ASK, LISTEN, ALARM = "step", "ask", "listen", "alarm"
 ASK_NAME = "agentkit_ask"
+NOTICE, SERVER_TASK = "agentkit_notice", "agentkit_task"
 OURS = "_agentkit_engine"  # the key of our data in a definition's metadata and a run's context
 
 _KEPT_LAPS = 10  # the server loads all of a workflow's tasks for each of its steps
@@ -72,7 +73,7 @@ def record() -> Json:
 
 def server_task(kind: str, parameters: list[str]) -> Json:
     inputs = {name: f"${{workflow.input.context.{name}}}" for name in parameters}
-    return _keyed("agentkit_task", _task(kind, "task", inputs))
+    return _keyed(SERVER_TASK, _task(kind, "task", inputs))
 
 
 def alarm(queue_type: str, delay: float, message: str) -> Json:
@@ -81,6 +82,11 @@ def alarm(queue_type: str, delay: float, message: str) -> Json:
     task |= {"inputParameters": {"message": message}, "startDelay": seconds(delay)}
     # Without a timeout, the server would look at it twice a minute.
     return _workflow("agentkit_alarm", task) | {"version": 1, "timeoutSeconds": _FOR_EVER}
+
+
+def notice(inputs: Json) -> Json:
+    """Stands in the search index for the pauses of a run that does not rest."""
+    return _workflow(NOTICE, _task("HUMAN", ASK, inputs)) | {"version": 1}
 
 
 def placeholder(name: str) -> Json:

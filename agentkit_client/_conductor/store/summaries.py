@@ -16,9 +16,11 @@ class PauseSummary(NamedTuple):
     created_at: float
     id: str
     agent_name: str
+    workflow_name: str
+    run_id: str
 
 
-def of_pauses(pauses: Sequence[Pause], now: float) -> Json:
+def of_pauses(pauses: Sequence[Pause], workflow_name: str) -> Json:
     """The input of the task at which a run waits. Other clients see the first pause."""
     if not pauses:
         return {}
@@ -32,10 +34,14 @@ def of_pauses(pauses: Sequence[Pause], now: float) -> Json:
     }
     if len(msgspec.json.encode(asked)) > _MOST_BYTES:
         asked = {"tool_calls": [{"name": call.name} for call in first.tool_calls]}
-    summaries = [
-        PauseSummary(
-            each.created_at.timestamp() if each.created_at else now, each.id, each.agent_name
-        )
-        for each in pauses
-    ]
-    return {**harmless(asked), "pauses": pack(summaries)}
+    return {**harmless(asked), "pauses": packed(pauses, workflow_name)}
+
+
+def packed(pauses: Sequence[Pause], workflow_name: str) -> str:
+    times = [each.created_at.timestamp() if each.created_at else 0.0 for each in pauses]
+    return pack(
+        [
+            PauseSummary(time, each.id, each.agent_name, workflow_name, each.root_id)
+            for time, each in zip(times, pauses, strict=True)
+        ]
+    )

@@ -4,6 +4,7 @@ So a turn's id follows from its number, and no search is needed to find it. A tu
 leaves a record behind, since a gap would look like the end of the conversation.
 """
 
+import hashlib
 import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -12,8 +13,10 @@ from agentkit_client._conductor import runs
 from agentkit_client._conductor.namespace import Namespace
 from agentkit_client._conductor.store import starts
 from agentkit_client._conductor.store.execution import Execution
-from agentkit_client._conductor.store.records import Records, together
+from agentkit_client._conductor.store.records import Records, Series, together
 from agentkit_client._conductor.store.server import Server, found, keyed_id
+from agentkit_client._definition import names
+from agentkit_client._engine.start import ConversationTurn
 
 _TURN_KEY = re.compile(r"(conv[0-9a-f]{32}t)\d+")
 _AT_ONCE = 20
@@ -55,6 +58,23 @@ class Turns:
                 free = middle
         return free
 
+    async def note_key(self, agent: str, turn: ConversationTurn) -> None:
+        """Before the start, which may yet lose that number to another turn."""
+        if turn.key:
+            numbers = self._numbers_of(agent, turn.conversation_id, turn.key)
+            while not await numbers.claim(len(numbers), turn.number):
+                pass
+
+    async def with_key(self, agent: str, conversation_id: str, key: str) -> str | None:
+        numbers = self._numbers_of(agent, conversation_id, key)
+        await numbers.catch_up(0, beyond=True)
+        for number, _ in numbers.items:
+            run_id = self._id(agent, names.conversation_prefix(conversation_id), number)
+            execution = await found(self._server.execution(run_id, tasks=False))
+            if execution and (turn := starts.start_in(execution.input).turn) and turn.key == key:
+                return run_id
+        return None
+
     async def conversations(self, agent: str, prefix: str) -> AsyncGenerator[str, None]:
         """Only a turn that a worker runs holds its conversation's id."""
         seen: set[str] = set()
@@ -81,6 +101,11 @@ class Turns:
         """Before a run is deleted."""
         if _TURN_KEY.fullmatch(execution.correlation_id or ""):
             await self._records.claim(f"{execution.workflow_id}:deleted", "deleted")
+
+    def _numbers_of(self, agent: str, conversation_id: str, key: str) -> Series[int]:
+        """The turns that a start with that key has tried to take. They hold nothing of the key."""
+        whose = ascii([self._namespace.qualify(agent), conversation_id, key]).encode()
+        return Series(self._server, self._records, hashlib.sha256(whose).hexdigest(), int)
 
     async def _was_taken(self, agent: str, keys: str, number: int) -> bool:
         run_id = self._id(agent, keys, number)

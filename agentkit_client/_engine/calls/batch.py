@@ -41,6 +41,11 @@ async def make_calls(
     if gated := [call for call in calls if call.needs_approval]:
         verdicts = await approvals.approve(scope, f"{key}.approval", gated)
     for call in calls:
+        if not verdicts.is_rejected and await checking.needs_approval_now(scope, toolbox, call):
+            late = await approvals.approve(scope, f"{call.key}.approval", [call])
+            late.notes[:0] = verdicts.notes
+            verdicts = late
+    for call in calls:
         if verdicts.is_rejected:
             call.refuse("a person rejected another call of the same turn.")
         elif call.is_edited and call.tool.guardrails:

@@ -8,6 +8,7 @@ from agentkit_client._engine.spec import ToolSpec
 from agentkit_client.models import Call
 
 NOT_MADE = "The call was not made"
+_CUT_SHORT = "The call had begun, so part of it may have taken effect. It was stopped"
 
 
 @dataclass(kw_only=True)
@@ -17,6 +18,8 @@ class PendingCall:
     Attributes:
         asked: As the model wrote it.
         arguments: The JSON text that it is to run with.
+        is_vetted: Whether today's code, or an approval rule, has said if it needs approval.
+        has_begun: Whether a worker had started it before this one took the run.
     """
 
     key: str
@@ -25,6 +28,8 @@ class PendingCall:
     arguments: str
     error: str | None = None
     needs_approval: bool = False
+    is_vetted: bool = False
+    has_begun: bool = False
     is_approved: bool = False
     approved_by: str | None = None
     is_edited: bool = False
@@ -35,4 +40,7 @@ class PendingCall:
         return found
 
     def refuse(self, why: str) -> None:
-        self.error = self.error or f"{NOT_MADE}: {why}"
+        self.error = self.error or self.refusal(why)
+
+    def refusal(self, why: str) -> str:
+        return f"{_CUT_SHORT if self.has_begun else NOT_MADE}: {why}"

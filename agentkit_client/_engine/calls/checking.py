@@ -2,8 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import msgspec
 
 from agentkit_client import _codec
+from agentkit_client._definition.tool import Tool
 from agentkit_client._engine import guardrails
 from agentkit_client._engine.calls.call import NOT_MADE, PendingCall
 from agentkit_client._engine.calls.toolbox import Toolbox
@@ -35,10 +40,27 @@ async def checked(
         called = scope.run.journal.find(f"{call.key}.call", e.Called)
         called = called or await _put_on_record(scope, toolbox, call)
         call.error, call.needs_approval = called.error, called.needs_approval
+        call.is_vetted |= called.is_ruled
+        call.has_begun = bool(scope.run.journal.find(f"{call.key}.start", e.Started))
     for call, ruling in doubts:
         if not call.error:
             await guardrails.review(scope, call.key, ruling, [call.key])
     return calls
+
+
+async def needs_approval_now(scope: Scope, toolbox: Toolbox, call: PendingCall) -> bool:
+    """For a call that earlier code let through, and that has yet to end."""
+    run, key = scope.run, f"{call.key}.vetted_again"
+    if call.error or call.is_approved or call.is_vetted:
+        return False
+    if noted := run.journal.find(key, e.Noted):
+        return msgspec.json.decode(noted.value, type=bool)
+    if run.journal.find(call.key, e.Returned):
+        return False
+    function = await toolbox.function(call.tool, call.key)
+    if not (function and function.approval_required):
+        return False
+    return await run.step(key, bool, partial(_demands_approval, scope, call, function))
 
 
 async def check_edit(scope: Scope, call: PendingCall) -> None:
@@ -75,40 +97,43 @@ async def _screen(
 
 
 async def _put_on_record(scope: Scope, toolbox: Toolbox, call: PendingCall) -> e.Called:
-    needs_approval = not call.error and await _vet(scope, toolbox, call)
+    function = None if call.error else await _validated(scope, toolbox, call)
+    is_ruled = bool(function and function.approval_rule)
+    # A person is asked if today's code says so, whatever the run's definition says.
+    needs_approval = bool(function and await _demands_approval(scope, call, function))
+    needs_approval |= call.tool.approval_required and not (is_ruled or call.error)
+    call.is_vetted = True
     called = e.Called(
         f"{call.key}.call",
         name=call.asked.name,
         arguments=call.arguments,
         model_id=call.asked.id,
         needs_approval=needs_approval,
+        is_ruled=is_ruled,
         error=call.error,
     )
     return scope.run.journal.add(called)
 
 
-async def _vet(scope: Scope, toolbox: Toolbox, call: PendingCall) -> bool:
-    """Refuse arguments that do not fit, and say whether a person must be asked.
-
-    That is so if today's code says so, whatever the run's definition says.
-    """
+async def _validated(scope: Scope, toolbox: Toolbox, call: PendingCall) -> Tool[..., Any] | None:
+    """Refuse arguments that do not fit. Gives what knows whether the call needs approval."""
     function = await toolbox.function(call.tool, f"{call.key}.call")
-    if function is None:
-        if problems := mismatches(call.args, call.tool.schema):
-            call.refuse("; ".join(problems))
-            return False
-        if (function := scope.run.todays_code.find(call.tool.approval or "")) is None:
-            return call.tool.approval_required
+    if function is None and (problems := mismatches(call.args, call.tool.schema)):
+        call.refuse("; ".join(problems))
+    elif function := function or scope.run.todays_code.find(call.tool.approval or ""):
+        try:
+            function.validate(call.args)
+        except Exception as error:  # a validator of the user's may raise anything
+            call.refuse(str(_codec.sendable(str(error))))
+    return None if call.error else function
+
+
+async def _demands_approval(scope: Scope, call: PendingCall, function: Tool[..., Any]) -> bool:
+    if not function.approval_rule:
+        return function.approval_required
     context = scope.context(call_id=e.public_id(scope.run.id, call.key))
     try:
-        function.validate(call.args)
         rule = function.prepare_approval_check(call.args, context)
-    except Exception as error:  # a validator of the user's may raise anything
-        call.refuse(str(_codec.sendable(str(error))))
-        return False
-    if not function.approval_rule:
-        return function.approval_required or call.tool.approval_required
-    try:
         return bool(await user_code.call(scope.run, rule))
     except Exception as error:
         user_code.log_failure(f"the approval rule of {function.name!r}", context.call_id, error)

@@ -6,7 +6,7 @@ from typing import Any
 
 from agentkit_client import _codec
 from agentkit_client._definition.tool import Tool
-from agentkit_client._engine.calls.call import NOT_MADE, PendingCall
+from agentkit_client._engine.calls.call import PendingCall
 from agentkit_client._engine.calls.durable import Steps
 from agentkit_client._engine.journal import entries as e
 from agentkit_client._engine.scope import Scope
@@ -21,11 +21,8 @@ class CallFailedError(Exception):
 
 async def call_function(scope: Scope, call: PendingCall, tool: Tool[..., Any]) -> Any:
     run, call_id = scope.run, e.public_id(scope.run.id, call.key)
-    if tool.approval_required and not (tool.approval_rule or call.is_approved):
-        # The call was let through under code that did not ask for approval.
-        raise CallFailedError(f"{NOT_MADE}: it now needs approval. Send it again.")
     if missing := [name for name in call.tool.credentials if name not in run.lease.secrets]:
-        raise CallFailedError(f"{NOT_MADE}: there is no secret named {', '.join(missing)}")
+        raise CallFailedError(call.refusal(f"there is no secret named {', '.join(missing)}"))
     user_call = UserCall(run)
     steps = Steps(run, call.key, user_call)
     context = scope.context(
@@ -38,20 +35,16 @@ async def call_function(scope: Scope, call: PendingCall, tool: Tool[..., Any]) -
     try:
         function = tool.prepare(call.args, context)
     except Exception as error:  # a person's edit is first validated here
-        raise CallFailedError(f"{NOT_MADE}: {_codec.sendable(str(error))}") from error
+        raise CallFailedError(call.refusal(_codec.sendable(str(error)))) from error
 
-    def begin_again() -> None:
-        if not user_call.is_on_thread:  # else the next attempt waits for the same one
-            steps.begin_again()
-
-    attempt, due = partial(user_call.attempt, function, tool.timeout), time.monotonic()
+    attempt, due = partial(steps.attempt, function, tool.timeout), time.monotonic()
     try:
         async with run.services.tool_slots:
             waited = round((time.monotonic() - due) * 1000)
             with observed(
                 call.tool.name, call.args, run_id=run.id, call_id=call_id, waited_ms=waited
             ) as output:
-                output["result"] = await with_retries(attempt, tool.retries, begin_again)
+                output["result"] = await with_retries(attempt, tool.retries)
                 return output["result"]
     except Exception as error:
         log_failure(repr(tool.name), call_id, error)

@@ -1,5 +1,7 @@
 """Making one call, and putting what came of it on record."""
 
+import contextlib
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -7,8 +9,8 @@ import msgspec
 from agentkit_client import _codec
 from agentkit_client._engine import pauses
 from agentkit_client._engine.calls.call import PendingCall
-from agentkit_client._engine.calls.durable import next_message
 from agentkit_client._engine.calls.functions import CallFailedError, call_function
+from agentkit_client._engine.calls.messages import next_message
 from agentkit_client._engine.calls.toolbox import Toolbox
 from agentkit_client._engine.endings import RunFailedError
 from agentkit_client._engine.journal import entries as e
@@ -92,20 +94,24 @@ async def _pull_messages(scope: Scope, call: PendingCall, most: int) -> Any:
 
 def as_entry(key: str, value: Any) -> e.Returned:
     """The tool has acted, so a result that is too large is cut, and never taken for a failure."""
+    files, room = list[File](), _ROOM - _KEPT_OF_TOO_MUCH * 6
+
+    def without_files(part: Any) -> Any:
+        nonlocal room
+        if not isinstance(part, File):
+            return _with_parts_changed(part, without_files)
+        if (size := len(msgspec.json.encode(part))) > room:
+            return f"[{_described(part)} was too large to keep, and is left out]"
+        files.append(part)
+        room -= size
+        return f"[{_described(part)}]"
+
     parts = value if isinstance(value, list | tuple) else [value]
-    files, room = [], _ROOM - _KEPT_OF_TOO_MUCH * 6
+    with contextlib.suppress(RecursionError):  # `sendable` tells the model of that
+        value = without_files(value)
     if any(isinstance(each, File) for each in parts):
-        lines = []
-        for each in parts:
-            if not isinstance(each, File):
-                lines.append(_codec.to_text(_codec.sendable(each)))
-            elif (size := len(msgspec.json.encode(each))) <= room:
-                files.append(each)
-                lines.append(f"[{_described(each)}]")
-                room -= size
-            else:
-                lines.append(f"[{_described(each)} was too large to keep, and is left out]")
-        value = "\n".join(lines)
+        lines = value if isinstance(value, list) else [value]
+        value = "\n".join(_codec.to_text(_codec.sendable(each)) for each in lines)
     data = _codec.sendable(value)
     result = msgspec.json.encode(data) if isinstance(data, str) else _codec.to_text(data).encode()
     if len(result) > (room + _KEPT_OF_TOO_MUCH * 6):
@@ -115,6 +121,16 @@ def as_entry(key: str, value: Any) -> e.Returned:
         )
         result = msgspec.json.encode(f"{_codec.to_text(data)[:_KEPT_OF_TOO_MUCH]}\n{note}")
     return e.Returned(key, result=msgspec.Raw(result), files=files)
+
+
+def _with_parts_changed(value: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(value, dict):
+        return {key: change(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [change(item) for item in value]
+    names = getattr(value, "__struct_fields__", None) or getattr(value, "__dataclass_fields__", ())
+    fields = {name: getattr(value, name, None) for name in names}
+    return change(fields) if any(isinstance(each, File) for each in fields.values()) else value
 
 
 def _described(file: File) -> str:

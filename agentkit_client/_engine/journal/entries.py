@@ -124,12 +124,18 @@ class Checked(_Entry, frozen=True, kw_only=True):
 
 
 class Called(_Entry, frozen=True, kw_only=True):
-    """A tool was asked for. `arguments` are JSON text, with any fixes."""
+    """A tool was asked for.
+
+    Attributes:
+        arguments: JSON text, with any fixes.
+        is_ruled: Whether an approval rule decided `needs_approval`.
+    """
 
     name: str
     arguments: str
     model_id: str = ""
     needs_approval: bool = False
+    is_ruled: bool = False
     error: str | None = None
 
 

@@ -1,10 +1,10 @@
 """What a journal's entries add up to. The worker and every reader keep one for a run."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 
@@ -90,6 +90,13 @@ class Ledger:
         self.taken_letters: set[str] = set()
         self.endings: list[e.Ended] = []
 
+    @classmethod
+    def of(cls, run_id: str, stored: Iterable[bytes]) -> Self:
+        ledger = cls(run_id)
+        for each in stored:
+            ledger.add(e.decode(each))
+        return ledger
+
     def add(self, entry: Entry) -> None:
         key = entry.key
         self.entries[key] = entry
@@ -146,6 +153,10 @@ class Ledger:
             if is_within(key, path)
             and (not call.returned.is_rejected if call.returned else call.started)
         ]
+
+    def pauses(self) -> list[Pause]:
+        """Those that the run has yet to close, though the mail may have their answers."""
+        return [self.pause_in(each) for each in self.waits.values() if isinstance(each, e.Paused)]
 
     def pause_in(self, entry: e.Paused) -> Pause:
         calls = [self._asked(each) for each in entry.pause.tool_calls]

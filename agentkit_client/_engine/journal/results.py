@@ -23,6 +23,7 @@ from agentkit_client.results import (
     is_finished,
 )
 
+_REFUSED = "[A message that did not pass the checks is left out here.]"
 _JSON_ALONE = re.compile(
     r"\s*(?:```(?:json)?\s*([\[{].*)```|([\[{].*))\s*", re.DOTALL | re.IGNORECASE
 )
@@ -58,12 +59,12 @@ def result_of(
     )
 
 
-def messages_of(ledger: Ledger, status: Status, prompt: str) -> list[Message]:
-    """The prompt, the signals, the calls and the answer.
+def messages_of(ledger: Ledger, status: Status, prompt: str | None) -> list[Message]:
+    """The prompt, the signals, the calls and the answer. A `prompt` of `None` was refused.
 
     The calls of members are among them, but what an agent used as a tool did is its own affair.
     """
-    prompt = _as_fixed(ledger, prompt)
+    prompt = _REFUSED if prompt is None else _as_fixed(ledger, prompt)
     messages = [Message("user", prompt)] if prompt else []
     heard: set[int] = set()
     turns: dict[str, list[ToolCall]] = {}
@@ -98,26 +99,34 @@ def as_data(text: str, is_data: bool = False) -> Any:
 
 def is_prompt_cleared(ledger: Ledger, status: Status) -> bool:
     """Whether an agent's input guardrails let it through, or else refused it or never saw it."""
-    if status is Status.COMPLETED:
+    if status is Status.COMPLETED and _outcome(ledger, status).finish_reason != "BUDGET":
         return True
     doubted = [
         e.parent(key)
         for key, each in ledger.entries.items()
         if isinstance(each, e.Checked) and ".input." in key and not (each.passed or each.fixed)
     ]
+    asked = [key for key, each in ledger.entries.items() if isinstance(each, e.Asked) and each.turn]
     paths = [e.ROOT, *map(e.parent, doubted)]
-    return all(ledger.spent_within(path).model_calls for path in paths)
+    return all(any(e.is_within(key, path) for key in asked) for path in paths)
 
 
 def _as_fixed(ledger: Ledger, prompt: str) -> str:
-    """What a guardrail or a reviewer took out must not reach the model in a later turn."""
+    """What a guardrail or a reviewer took out must not reach that model in a later turn."""
+    fixes: dict[str, str] = {}
     for key, entry in ledger.entries.items():
-        if key.startswith(f"{e.ROOT}.input."):
-            if isinstance(entry, e.Checked) and entry.fixed is not None:
-                prompt = entry.fixed
-            elif isinstance(entry, e.Answered):
-                prompt = entry.decisions[0].edited_output or prompt
-    return prompt
+        path, is_input, _ = key.rpartition(".input.")
+        if is_input and isinstance(entry, e.Checked) and entry.fixed is not None:
+            fixes[path] = entry.fixed
+        elif is_input and isinstance(entry, e.Answered) and entry.decisions[0].edited_output:
+            fixes[path] = entry.decisions[0].edited_output
+    prompt = fixes.pop(e.ROOT, prompt)
+    seen_by: dict[str, str] = {}  # a member's text begins with the prompt
+    for path, fixed in fixes.items():
+        if not ((member := ledger.executions[path]).is_called or fixed.startswith(prompt)):
+            seen_by.setdefault(member.agent_name, fixed)
+    first, *others = set(seen_by.values()) or [prompt]
+    return _REFUSED if others else first
 
 
 def _is_talk(message: Message) -> bool:

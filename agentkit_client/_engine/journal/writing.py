@@ -32,9 +32,7 @@ class Journal:
         now: Callable[[], float],
         on_stored: Callable[[int, Sequence[Entry]], None],
     ) -> None:
-        self.ledger = Ledger(lease.run.id)
-        for stored in lease.entries:
-            self.ledger.add(entries.decode(stored))
+        self.ledger = Ledger.of(lease.run.id, lease.entries)
         self.size = sum(map(len, lease.entries))
         self._lease = lease
         self._now = now

@@ -21,6 +21,7 @@ _FORMAT = """Write a plan that meets the request, as one JSON object in this for
 {"$ref": "a"} stands for the result of step a, which must be in depends_on. An operation whose \
 arguments must be written later has "generate": {"instructions": "...", "context": {"$ref": "a"}} \
 in place of "args". The result of the last step is the answer."""
+_LONGEST_RESULT = 4000  # characters that the fallback is shown
 
 
 class _Attempt(msgspec.Struct):
@@ -43,12 +44,22 @@ async def plan_execute(scope: Scope) -> e.Outcome:
         except RejectedError:  # a fallback would only find a way around the person
             raise
         except RunFailedError as failure:
-            return _Attempt(trouble=f"Plan:\n{written}\n\nIt stopped, because {failure}")
+            stopped = f"It stopped, because {failure}"
+            parts = [f"Plan:\n{written}", _calls_made(scope), stopped]
+            return _Attempt(trouble="\n\n".join(filter(None, parts)))
 
     attempted = await scope.run.step(scope.key("plan"), _Attempt, attempt)
     if attempted.outcome:
         return attempted.outcome
     return await scope.member("fallback", fallback, f"{scope.task.prompt}\n\n{attempted.trouble}")
+
+
+def _calls_made(scope: Scope) -> str:
+    calls = scope.run.ledger.calls_within(scope.key("plan"))
+    outcomes = (each.error or _codec.to_text(each.result)[:_LONGEST_RESULT] for each in calls)
+    lines = [f"- {call}: {outcome}" for call, outcome in zip(calls, outcomes, strict=True)]
+    heading = "Its calls so far, with their outcomes. Do not repeat one that succeeded:"
+    return "\n".join([heading, *lines]) if lines else ""
 
 
 async def _carry_out(scope: Scope, toolbox: Toolbox, written: str) -> e.Outcome:

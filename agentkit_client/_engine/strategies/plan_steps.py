@@ -16,7 +16,7 @@ from agentkit_client._engine.branches import together
 from agentkit_client._engine.calls.batch import make_calls
 from agentkit_client._engine.calls.toolbox import Toolbox
 from agentkit_client._engine.chat import Chat
-from agentkit_client._engine.endings import RejectedError, RunFailedError
+from agentkit_client._engine.endings import STOPPED, HaltedError, RejectedError, RunFailedError
 from agentkit_client._engine.scope import Scope, Task
 from agentkit_client._engine.spec import ModelSpec
 from agentkit_client._engine.strategies import conditions
@@ -61,6 +61,8 @@ class PlanRun:
     async def _call(self, name: str, tool: str, args: Any) -> Any:
         scope, call = self._scope, Call("", tool, _codec.to_text(args))
         key = scope.key(f"plan.{name}")
+        if await scope.run.step(f"{key}.stop", bool, self._is_stopped):
+            raise HaltedError(STOPPED)
         budgets.charge(scope, f"{key}.charge", None, 1)
         batch = await make_calls(scope, self._toolbox, key, [call], may_retry=False)
         if batch.is_rejected:
@@ -69,6 +71,10 @@ class PlanRun:
         if made.error is not None:
             raise RunFailedError(f"the plan's call {made} failed. {made.error}", may_retry=False)
         return made.result
+
+    async def _is_stopped(self) -> bool:
+        await self._scope.run.look()
+        return self._scope.run.is_stopped
 
     async def _generated(self, name: str, number: int, op: Op, generate: Generate) -> Any:
         tool = self._toolbox.tools[op.tool]
