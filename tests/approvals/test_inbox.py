@@ -54,3 +54,17 @@ async def test_pages_skip_nothing_while_they_are_answered(runtime, make_agent, p
 async def test_a_blank_name_is_no_filter(runtime):
     with pytest.raises(DefinitionError, match="not an agent's name"):
         await collect(runtime.pauses(agent=" "))
+
+
+@pytest.mark.every_store
+async def test_a_pause_is_listed_while_another_member_works(
+    runtime, make_agent, make_team, payments, gate
+):
+    payer = make_agent(call("pay", amount=1), say("Paid"), tools=[payments.tool()])
+    team = make_team("parallel", payer, make_agent(gate.step(say("Slow"))), synthesize=False)
+    handle, pause = await paused(runtime, team)
+    assert await collect(runtime.pauses(agent=payer.name)) == [pause]
+    await handle.approve()
+    assert await collect(runtime.pauses(agent=payer.name)) == []
+    gate.open()
+    assert (await handle.wait_for_result()).ok

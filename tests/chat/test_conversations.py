@@ -3,7 +3,7 @@ import asyncio
 import anyio
 import pytest
 
-from agentkit_client import AgentRuntime, DefinitionError
+from agentkit_client import AgentRuntime, DefinitionError, RegexGuardrail, UnsupportedError
 from agentkit_client.testing import call, fail, say
 from tests.support.tools import Gate, approve, recorder
 
@@ -193,3 +193,68 @@ async def test_a_message_that_is_sent_again_joins_its_turn(server, runtime, make
         late = await chats[1].start("one", idempotency_key="m1")
     assert first.execution_id == again.execution_id == late.execution_id
     assert (late.joined, said(await chats[0].history())[::2]) == (True, ["one", "two"])
+
+
+CARDS = RegexGuardrail(r"\d{16}", position="input", on_fail="fix", replacement="[card]")
+
+
+async def test_a_prompt_that_was_fixed_and_then_refused_stays_out(runtime, make_agent, sent):
+    refusing = RegexGuardrail("forbidden", position="input", on_fail="raise", name="topics")
+    chat = runtime.conversation(agent := make_agent(echo, guardrails=[CARDS, refusing]), THREAD)
+    await chat.run(f"forbidden {'4' * 16}", check=False)
+    await chat.run("Go on")
+    assert "forbidden" not in sent(agent)[-1].text
+
+
+async def test_a_members_fix_holds_in_later_turns(runtime, make_agent, make_team, sent):
+    member = make_agent(echo, guardrails=[CARDS])
+    chat = runtime.conversation(make_team("sequential", member), THREAD)
+    await chat.run(f"Use {'4' * 16}")
+    await chat.run("Go on")
+    assert sent(member)[-1].messages[0] == ("user", "Use [card]")
+
+
+@pytest.mark.parametrize(("calls", "length"), [(1, 9000), (40, 1)], ids=["large", "many"])
+async def test_a_turns_calls_do_not_wipe_the_history(runtime, make_agent, sent, calls, length):
+    saving = [call("refund", order_id="x" * length)] * calls
+    agent = make_agent(say("Hi"), saving, say("Saved"), say("Ada"), tools=recorder()[0])
+    chat = runtime.conversation(agent, THREAD, max_history_tokens=500)
+    for prompt in ("I am Ada", "Save it", "Who am I?"):
+        await chat.run(prompt)
+    assert all(words in sent(agent)[-1].text for words in ("I am Ada", "Save it", "Saved"))
+
+
+async def test_it_goes_on_after_a_message_that_was_too_long_for_the_model(runtime, make_agent):
+    def small(request):
+        return fail("maximum context length exceeded") if len(request.text) > 3500 else say("ok")
+
+    chat = runtime.conversation(make_agent(small), THREAD)
+    results = [await chat.run(each, check=False) for each in (*"abc", "x" * 9000, "d", "e")]
+    assert [each.ok for each in results] == [True, True, True, False, True, True]
+
+
+async def test_a_key_finds_its_turn_however_old_and_whatever_waits(runtime, make_agent):
+    def model(request):
+        is_due = request.messages[-1][1] == "pay" and not request.tool_results
+        return call("refund", order_id="1") if is_due else say("ok")
+
+    chat = runtime.conversation(make_agent(model, tools=recorder(approval_required=True)[0]), "a")
+    first = await chat.run("Hello", idempotency_key="first")
+    for number in range(11):
+        await chat.run("More", idempotency_key=str(number))
+    await (paused := await chat.start("pay")).wait_until_waiting()
+    queued = asyncio.create_task(chat.run("Well?"))
+    await chat.open_turn()
+
+    again = await chat.start("Hello", idempotency_key="first")
+    assert (again.joined, again.execution_id) == (True, first.execution_id)
+    await paused.approve()
+    await queued
+
+
+async def test_only_the_latest_turn_can_be_retried(runtime, make_agent):
+    chat = runtime.conversation(make_agent(echo), THREAD)
+    await (failed := await chat.start("break")).wait_for_result(check=False)
+    await chat.run("Go on")
+    with pytest.raises(UnsupportedError, match="later turns have followed"):
+        await failed.retry()

@@ -132,3 +132,16 @@ async def test_an_object_that_holds_its_own_agent_is_freed(runtime, make_agent):
     del tenant
     gc.collect()
     assert watch() is None
+
+
+async def test_an_attach_without_deps_does_not_swap_a_runs_own(server, make_agent):
+    @tool(approval_required=True)
+    def pay(context: ToolContext) -> str:
+        return context.deps
+
+    agent = make_agent(call("pay"), say("Paid"), tools=pay)
+    async with AgentRuntime(server.url, deps="the runtime's account") as runtime:
+        handle = await runtime.start(agent, "go", deps="Ada's account")
+        pause = await handle.wait_until_waiting()
+        await (await runtime.attach(pause.root_id, agent=agent)).approve()
+        assert (await handle.wait_for_result()).tool_calls[0].result == "Ada's account"

@@ -274,3 +274,14 @@ async def test_a_written_plan_may_validate_its_outcome(runtime, make_planner, pa
     }
     result = await runtime.run(make_planner(echo, refund), "go", plan=plan, check=False)
     assert (result.ok, calls) == (passes, ["passed" if passes else "failed"])
+
+
+async def test_the_fallback_is_told_what_the_plan_has_done(runtime, make_agent, sent):
+    def mail() -> None:
+        raise OSError("down")
+
+    plan = Plan([Step("both", [Op("refund", {"order_id": "7"}), Op("mail", {})])])
+    fallback, tools = make_agent(say("Sorry")), [recorder()[0], mail]
+    agent = make_agent(strategy="plan_execute", tools=tools, fallback=fallback)
+    await runtime.run(agent, "go", plan=plan)
+    assert "done 7" in sent(fallback)[0].prompt

@@ -2,19 +2,22 @@
 
 import asyncio
 import dataclasses
+import enum
 from datetime import date, timedelta
+from decimal import Decimal
 
 import pytest
 
 from agentkit_client import (
     AgentRuntime,
     DefinitionError,
+    Limits,
     ToolContext,
     UnsupportedError,
     tool,
 )
 from agentkit_client.testing import call, say, skip_time
-from tests.support.tools import collect
+from tests.support.tools import collect, until_waiting
 
 DAY = timedelta(days=1)
 
@@ -29,22 +32,6 @@ class SoldOutError(Exception):
     def __init__(self, item):
         super().__init__(f"no more {item}")
         self.item = item
-
-
-@pytest.fixture
-def doing(make_agent):
-    """An agent that calls its one tool once, and answers with what it was told."""
-
-    def make(function, **options):
-        steps = call("work"), lambda request: say(request.tool_results[0])
-        return make_agent(*steps, tools=tool(function, name="work", **options))
-
-    return make
-
-
-async def until_waiting(handle, what):
-    while what not in ((await handle.status()).holdup or ""):
-        pass
 
 
 async def test_a_step_gives_the_same_value_or_failure_after_a_restart(server, doing):
@@ -185,3 +172,118 @@ async def test_what_cannot_be_stored_is_named(runtime, doing, value, cause):
         True,
         True,
     )
+
+
+@pytest.mark.file_only
+@pytest.mark.parametrize("is_loose", [False, True])
+async def test_a_step_whose_value_cannot_be_stored_is_not_retried(runtime, doing, is_loose):
+    charges = []
+
+    def charge() -> dict:
+        charges.append(1)
+        return {"paid": Decimal("2.50") if is_loose else object()}
+
+    async def pay(context: ToolContext) -> None:
+        await context.step("charge", charge)
+
+    told = (await runtime.run(doing(pay, retries=2), "go")).text
+    assert ("its value cannot be stored" in told, charges) == (True, [1])
+
+
+class Code(enum.Enum):
+    DECLINED = "declined"
+
+
+class PaymentError(Exception):
+    def __init__(self):
+        self.code, self.connection = Code.DECLINED, asyncio.Lock()
+
+    def __str__(self):
+        return f"declined, and locked: {self.connection.locked()}"
+
+
+@pytest.mark.file_only
+async def test_a_failure_is_the_same_before_and_after_a_sleep(runtime, doing):
+    seen = []
+
+    def charge():
+        raise PaymentError
+
+    async def pay(context: ToolContext) -> None:
+        try:
+            await context.step("charge", charge)
+        except PaymentError as error:
+            seen.append((error.code, str(error), hasattr(error, "connection")))
+        await context.sleep(DAY)
+
+    await skip_time(await runtime.start(doing(pay), "go"), 2 * DAY)
+    assert seen == [(Code.DECLINED, "declined, and locked: False", False)] * 2
+
+
+@pytest.mark.file_only
+async def test_a_step_within_a_step_is_not_taken_for_a_later_one(runtime, doing):
+    charges = []
+
+    async def buy(context: ToolContext) -> None:
+        async def deposit() -> None:
+            await context.step("charge", charges.append, 10)
+
+        await context.step("deposit", deposit)
+        await context.sleep(DAY)
+        await context.step("charge", charges.append, 90)
+
+    await skip_time(await runtime.start(doing(buy), "go"), 2 * DAY)
+    assert charges == [10, 90]
+
+
+@pytest.mark.file_only
+async def test_each_change_to_the_state_counts_once_across_a_sleep(runtime, doing):
+    async def count(context: ToolContext) -> dict:
+        context.state["outside"] += 1
+        await context.step("note", context.state.update, inside=1)
+        await context.sleep(DAY)
+        return context.state
+
+    handle = await runtime.start(doing(count), "go", context={"outside": 0})
+    await skip_time(handle, 2 * DAY)
+    assert (await handle.wait_for_result()).tool_calls[0].result == {"outside": 1, "inside": 1}
+
+
+@pytest.mark.file_only
+@pytest.mark.parametrize("how", ["suspended", "closed"])
+async def test_no_step_begins_once_the_run_is_held_back(server, doing, gate, how):
+    ran = []
+
+    async def work(context: ToolContext) -> None:
+        await context.step("gate", gate.tool.function)
+        await context.step("next", ran.append, 1)
+
+    async with AgentRuntime(server.url, shutdown_grace=3600) as runtime:
+        handle = await runtime.start(doing(work), "go")
+        await gate.reached.wait()
+        if how == "suspended":
+            await handle.suspend()
+            gate.open()
+            while (await runtime.health()).running_tools:
+                pass
+        else:
+            waiter = asyncio.create_task(handle.wait_for_result())
+            waiter.add_done_callback(lambda done: (done.exception(), gate.open()))
+    assert ran == []
+
+
+@pytest.mark.file_only
+@pytest.mark.parametrize("kind", ["async", "def"])
+async def test_tools_that_sleep_leave_their_slots_and_threads_to_others(server, make_agent, kind):
+    async def on_the_loop(context: ToolContext) -> None:
+        await context.sleep(DAY)
+
+    def on_a_thread(context: ToolContext) -> None:
+        context.blocking.sleep(DAY)
+
+    rest = tool(on_the_loop if kind == "async" else on_a_thread, name="rest")
+    agent = make_agent([call("rest")] * 3, say("Rested"), tools=rest)
+    async with AgentRuntime(server.url, limits=Limits(max_tool_calls=2, max_threads=1)) as runtime:
+        handle = await runtime.start(agent, "go")
+        await skip_time(handle, 1.5 * DAY)
+        assert (await handle.wait_for_result()).text == "Rested"

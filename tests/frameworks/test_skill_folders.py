@@ -1,3 +1,4 @@
+import asyncio
 import json
 
 import pytest
@@ -182,3 +183,19 @@ async def test_an_agent_file_is_a_tool(server, runtime, folder, name):
 async def test_a_map_over_a_bad_skill_fails_once(runtime, folder):
     with pytest.raises(DefinitionError, match="needs a model"):
         await anext(runtime.map(folder, ["a", "b"]))
+
+
+async def test_what_a_script_has_started_ends_with_its_call(tmp_path):
+    connections = asyncio.Queue()
+    async with await asyncio.start_server(
+        lambda *ends: connections.put_nowait(ends), "127.0.0.1"
+    ) as listener:
+        port = listener.sockets[0].getsockname()[1]
+        script = f"(exec 3<>/dev/tcp/127.0.0.1/{port}; read -u 3) & wait"
+        folder = write(tmp_path, {"SKILL.md": CLEAN, "scripts/hold.sh": script})
+        running = asyncio.create_task(load_skill(folder, model=MODEL).tools[0]())
+        reader, writer = await connections.get()
+        running.cancel()
+        await asyncio.wait([running])
+        assert await reader.read() == b""
+        writer.close()

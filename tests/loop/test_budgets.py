@@ -1,6 +1,6 @@
 import pytest
 
-from agentkit_client import AgentRuntime, Budget, DefinitionError, Op, Plan, Step
+from agentkit_client import AgentRuntime, Budget, DefinitionError, LLMGuardrail, Op, Plan, Step
 from agentkit_client.testing import call, fail, say
 from tests.support.tools import recorder
 
@@ -92,3 +92,11 @@ async def test_a_callees_own_budget_ends_only_the_callee(runtime, make_agent, se
     caller = make_agent(call(callee.name, request="go"), say("Done"), tools=callee)
     assert (await runtime.run(caller, "go")).ok
     assert "used up its budget" in sent(caller)[-1].tool_results[0]
+
+
+async def test_a_guardrails_model_counts(server, runtime, make_agent, sent):
+    judge = LLMGuardrail(server.model.add([say({"passed": True})]), "Be kind")
+    agent = make_agent(say("Hi"), guardrails=judge)
+    assert_over(await runtime.run(agent, "go", budget=Budget(model_calls=1)))
+    assert sent(judge) == []
+    assert (await runtime.run(agent, "go", budget=Budget(model_calls=2))).ok

@@ -3,12 +3,13 @@
 import base64
 import logging
 from decimal import Decimal
+from typing import Literal
 
 import msgspec
 import pytest
 from aiohttp import web
 
-from agentkit_client import Budget, File
+from agentkit_client import Budget, DefinitionError, File, Tool, UnsupportedError
 from agentkit_client.models import Fallback, OpenAIChat, Retries, UserMessage
 from agentkit_client.testing import ScriptedModel, call, fail, reply, say
 from tests.support.database import holds_text
@@ -144,3 +145,47 @@ async def test_a_full_context_is_visible_and_loses_no_text(runtime, make_agent, 
     assert done.result.tool_calls[0].result == fetch()
     told = sent(agent)[-1].tool_results
     assert told == [] if own_way else "because the context was full" in told[0]
+
+
+@pytest.mark.file_only
+async def test_a_photo_does_not_keep_results_from_being_shortened(runtime, make_agent):
+    def fetch() -> str:
+        return "x" * 5000
+
+    agent = make_agent(call("fetch"), fail("maximum context length"), say("Done"), tools=fetch)
+    assert (await runtime.run(agent, "go", media=PNG + bytes(600_000))).text == "Done"
+
+
+@pytest.mark.file_only
+async def test_a_file_within_a_result_is_no_text(runtime, make_agent, sent):
+    def scan() -> dict:
+        return {"pages": [File(PNG, "image/png")]}
+
+    await runtime.run(agent := make_agent(call("scan"), say("Done"), tools=scan), "go")
+    assert f"data:image/png;base64,{base64.b64encode(PNG).decode()}" in str(sent(agent)[-1].body)
+    assert '{"pages":["[A file of type image/png' in sent(agent)[-1].tool_results[0]
+
+
+@pytest.mark.file_only
+async def test_a_base_url_is_sent_no_other_providers_key(server, runtime, make_agent):
+    agent = make_agent(base_url=server.model.url)
+    with pytest.raises(DefinitionError, match="keys of several providers"):
+        await runtime.start(agent.replace(model=Fallback(agent.model, "anthropic/claude")), "go")
+    with pytest.raises(UnsupportedError, match="may be another provider's"):
+        await runtime.start(agent, "go", model="anthropic/claude")
+
+
+@pytest.mark.file_only
+async def test_a_choice_of_schemas_and_a_list_of_numbers_are_adapted(runtime, make_agent, sent):
+    class Rating(msgspec.Struct):
+        stars: Literal[1, 2]
+
+    ways = [
+        {"properties": {name: {"type": "string"}}, "required": [name]} for name in ("id", "url")
+    ]
+    find = Tool.from_schema(lambda arguments: "", {"anyOf": ways}, name="find")
+    await runtime.run(agent := make_agent(say({"stars": 1}), tools=find, output_type=Rating), "go")
+    (request,) = sent(agent)
+    offered, answer = request.tools["find"]["parameters"], request.body["text"]["format"]["schema"]
+    assert ("anyOf" in offered, list(offered["properties"])) == (False, ["id", "url"])
+    assert answer["properties"]["stars"] == {"type": "integer", "enum": [1, 2]}

@@ -4,7 +4,7 @@ import pytest
 from aiohttp import web
 
 from agentkit_client import TokenUsage
-from agentkit_client.models import Anthropic, OpenAI, OpenAIChat, Retries
+from agentkit_client.models import Anthropic, Fallback, OpenAI, OpenAIChat, Retries
 from tests.support.tools import recorder
 
 pytestmark = pytest.mark.file_only
@@ -31,8 +31,9 @@ ONE, TWO = '{"order_id": "1"}', '{"order_id": "2"}'
         ([calling(ONE, index=0), calling(TWO, index=0)], ["1", "2"]),
         ([calling(ONE, id="a", index=0), calling(ONE, id="a", index=0)], ["1"]),
         ([calling({"order_id": "1"}, id="a", index=0)], ["1"]),
+        ([calling("", id="a", index=0), calling(ONE, name=None, index=1)], ["1"]),
     ],
-    ids=["no index", "one index", "no ids", "sent twice", "an object"],
+    ids=["no index", "one index", "no ids", "sent twice", "an object", "a stray index"],
 )
 async def test_calls_are_read_as_they_were_meant(provider, run, pieces, orders):
     refund, calls = recorder()
@@ -144,3 +145,35 @@ async def test_openai_gets_its_reasoning_back_and_no_tool_is_strict(provider, ru
     assert (result.text, first["tools"][0]["strict"]) == ("Done", False)
     assert "reasoning.encrypted_content" in first["include"]
     assert second["input"][1]["encrypted_content"] == "opaque"
+
+
+async def test_a_call_with_no_arguments_and_no_finish_reason_never_runs(provider, run):
+    def purge(folder: str = "ALL") -> None: ...
+
+    served = await provider([calling("", name="purge", id="a"), "[DONE]"])
+    result = await run(OpenAIChat("m", base_url=served.url, retries=ONCE), tools=purge)
+    assert ("cut off" in result.reason, result.tool_calls) == (True, [])
+
+
+def down(request):
+    return web.json_response({"error": {"message": "Down"}}, status=400)
+
+
+async def test_one_compatible_server_is_not_sent_anothers_thinking(provider, run):
+    thought = delta(reasoning_content="Is it due?")
+    first = await provider([thought, calling(ONE, id="a" * 46), delta("tool_calls")], down)
+    second = await provider(down, DONE)
+    own, other = (OpenAIChat(f"m{n}", base_url=each.url) for n, each in enumerate((first, second)))
+    assert (await run(Fallback(other, own, other), tools=recorder()[0])).text == "Done"
+    assert not [word for word in ("Is it due?", "a" * 41) if word in str(second.bodies[-1])]
+
+
+async def test_a_model_that_does_not_reason_is_sent_no_reasoning(provider, run):
+    thought = {"type": "reasoning", "id": "r", "summary": [], "encrypted_content": "sealed"}
+    asked = {"type": "function_call", "call_id": "a", "name": "refund", "arguments": ONE}
+    served = await provider(
+        [{"type": "response.completed", "response": {"output": [thought, asked]}}], down
+    )
+    models = (OpenAI(name, base_url=served.url) for name in ("gpt-5", "gpt-4.1"))
+    await run(Fallback(*models), tools=recorder()[0])
+    assert ["sealed" in str(each) for each in served.bodies] == [False, True, False]

@@ -6,10 +6,17 @@ from functools import partial
 
 import pytest
 
-from agentkit_client import AgentNotFoundError, DefinitionError, File, UnsupportedError, tool
-from agentkit_client.testing import call, say
+from agentkit_client import (
+    AgentNotFoundError,
+    DefinitionError,
+    File,
+    UnsupportedError,
+    pdf_tool,
+    tool,
+)
+from agentkit_client.testing import call, fail, say
 from tests.support.database import holds_text
-from tests.support.search_index import listed
+from tests.support.search_index import listed, listed_pause
 from tests.support.tools import approve, collect, recorder
 
 NOW = timedelta()
@@ -93,3 +100,38 @@ async def test_pruning_spares_open_runs_and_live_conversations(runtime, make_age
         await handle.cancel()
     with pytest.raises(DefinitionError, match="timedelta"):
         await runtime.prune(30)
+
+
+async def test_a_paused_turn_is_not_shown_what_was_deleted_meanwhile(runtime, make_agent, sent):
+    refund, _ = recorder(approval_required=True)
+    agent = make_agent(say("Hi"), call("refund", order_id="1"), say("Paid"), tools=refund)
+    chat = runtime.conversation(agent, "ada")
+    await (first := await chat.start("A secret")).wait_for_result()
+    await (second := await chat.start("Refund")).wait_until_waiting()
+    await listed_pause(runtime, second, agent)
+    await first.delete()
+    await second.approve()
+    await second.wait_for_result()
+    assert "A secret" not in sent(agent)[-1].text
+
+
+@pytest.mark.file_only
+async def test_what_on_full_context_kept_of_a_turn_is_no_copy(server, runtime, make_agent):
+    secret, full = uuid.uuid4().hex, fail("maximum context length exceeded")
+    steps = say("Hi"), say("Noted"), full, say("Bye")
+    chat = runtime.conversation(make_agent(*steps, on_full_context=lambda all_: all_[-3:]), "ada")
+    await chat.run("Hello")
+    await (told := await chat.start(secret)).wait_for_result()
+    await chat.run("Goodbye")
+    await told.delete()
+    assert not await holds_text(server, secret)
+
+
+@pytest.mark.live_only
+async def test_the_servers_own_tasks_are_deleted_with_their_run(server, runtime, make_agent):
+    secret = uuid.uuid4().hex
+    agent = make_agent(call("generate_pdf", markdown=secret), say("Done"), tools=pdf_tool())
+    await (handle := await runtime.start(agent, "go")).wait_for_result()
+    assert await holds_text(server, secret)
+    await handle.delete()
+    assert not await holds_text(server, secret)

@@ -5,7 +5,10 @@ from agentkit_client import (
     AgentRunError,
     AgentTimeoutError,
     NotWaitingError,
+    Op,
+    Plan,
     Status,
+    Step,
     UnsupportedError,
 )
 from agentkit_client.testing import call, say
@@ -125,3 +128,23 @@ async def test_a_signal_during_the_last_reply_is_not_lost(runtime, make_agent, g
     await handle.signal("One more thing")
     gate.open()
     assert (await handle.wait_for_result()).text == "One more thing"
+
+
+async def test_a_plan_makes_no_call_after_a_stop(runtime, make_agent, gate):
+    plan = Plan([Step("both", [Op("gate", {}), Op("gate", {})])])
+    agent = make_agent(strategy="plan_execute", tools=gate.tool)
+    handle = await runtime.start(agent, "go", plan=plan)
+    await gate.reached.wait()
+    await handle.stop()
+    gate.open()
+    result = await handle.wait_for_result(check=False)
+    assert (result.ok, result.finish_reason, gate.entries) == (False, "TOOL_CALLS", 1)
+
+
+async def test_a_signal_during_a_members_last_reply_arrives(runtime, make_agent, make_team, gate):
+    speaker = make_agent(gate.step(say("Hello")), lambda request: say(request.messages[-1][1]))
+    handle = await runtime.start(make_team("swarm", speaker, make_agent()), "go")
+    await gate.reached.wait()
+    await handle.signal("In French")
+    gate.open()
+    assert (await handle.wait_for_result()).text == "In French"

@@ -52,6 +52,11 @@ async def collect(events):
     return [event async for event in events]
 
 
+async def until_waiting(handle, what):
+    while what not in ((await handle.status()).holdup or ""):
+        pass
+
+
 async def approve(handle, pause):
     await handle.approve(pause=pause)
 

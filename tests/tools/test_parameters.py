@@ -6,6 +6,7 @@ import ipaddress
 import threading
 from collections.abc import Iterable
 from datetime import date, datetime
+from decimal import Decimal
 from pathlib import Path
 from typing import (
     Annotated,
@@ -247,3 +248,30 @@ def test_a_ready_schema_drops_only_the_nulls_that_it_forbids():
 def test_a_parameter_that_cannot_be_described_is_named(annotation):
     with pytest.raises(DefinitionError, match="tool 'take': 'x' has a type that"):
         taking(annotation)
+
+
+@pytest.mark.parametrize(
+    "annotation", [float, Decimal, float | None, Annotated[float, Field(gt=0)]]
+)
+@pytest.mark.parametrize("text", ["NaN", "-inf", "Infinity"])
+def test_text_that_is_no_finite_number_is_refused(annotation, text):
+    with pytest.raises(ValueError, match="not a finite number"):
+        taking(annotation).validate({"x": text})
+    assert result(taking(str), x=text) == text
+
+
+def test_a_dataclass_gets_a_field_by_its_alias_and_a_value_that_it_only_passes_on():
+    @dataclasses.dataclass
+    class Aliased:
+        count: Annotated[int, Field(alias="N")] = 0
+
+    @dataclasses.dataclass
+    class Scaled:
+        count: int
+        times: dataclasses.InitVar[int] = 1
+
+        def __post_init__(self, times):
+            self.count *= times
+
+    assert result(taking(Aliased), x={"N": 4}).count == 4
+    assert result(taking(Scaled), x={"count": 2, "times": 2}).count == 4

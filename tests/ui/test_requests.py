@@ -6,7 +6,7 @@ import json
 import aiohttp
 import pytest
 
-from agentkit_client import ToolContext, tool
+from agentkit_client import RegexGuardrail, ToolContext, tool
 from agentkit_client.testing import call, fail, faults, say
 from tests.support.tools import recorder
 
@@ -153,3 +153,18 @@ async def test_a_failing_store_is_not_named(server, serve, post, make_agent):
         503,
         "The chat cannot be reached just now. Please try again.",
     )
+
+
+@pytest.mark.parametrize("protocol", ["vercel"])
+async def test_a_review_of_a_call_is_answered_on_the_call(serve, post, runtime, make_agent):
+    refund, paid = recorder(guardrails=RegexGuardrail("7", on_fail="human"))
+    agent = make_agent(call("refund", order_id="7"), say("Paid."), tools=[refund])
+    handle = await runtime.conversation(agent, "ada/c").start("Refund")
+    ids = [each.id for each in (await handle.wait_until_waiting()).tool_calls]
+    status, stream = await post(await serve(agent, may_answer=True), approves=ids)
+    assert (status, "Paid." in stream, paid) == (200, True, ["7"])
+
+
+async def test_an_id_with_half_a_character_is_taken(serve, post, make_agent):
+    status, stream = await post(await serve(make_agent(say("Hello."))), ("\ud800", "user", "Hi"))
+    assert (status, "Hello." in stream) == (200, True)

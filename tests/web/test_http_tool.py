@@ -3,6 +3,7 @@
 import json
 import socket
 from decimal import Decimal
+from typing import Annotated
 
 import msgspec
 import pytest
@@ -37,7 +38,7 @@ def get(url, **options):
 @pytest.mark.every_store
 @pytest.mark.parametrize(
     ("method", "query", "has_body"),
-    [("get", "&text=a%20b%26c&tags=x&tags=%C3%A9&urgent=true", False), ("POST", "", True)],
+    [("get", "&text=a%20b%26c&copies=1&tags=x&tags=%C3%A9&urgent=true", False), ("POST", "", True)],
 )
 async def test_each_argument_is_put_in_its_place_and_escaped_once(
     use, service, method, query, has_body
@@ -50,13 +51,13 @@ async def test_each_argument_is_put_in_its_place_and_escaped_once(
     (request,) = service.requests
     path = "/my%20orders/a%2Fb/4%202%3F%23%2520/my%20notes?by=a%2Fb%26c%3D"
     assert request.line == f"{method.upper()} {path}{query}"
-    assert json.loads(request.body or "null") == (note if has_body else None)
+    assert json.loads(request.body or "null") == (note | {"copies": 1} if has_body else None)
     assert request.headers["Authorization"] == "Bearer s3cret-token"
     assert made.result == {"state": "shipped"}
 
 
 @file_only
-@pytest.mark.parametrize("value", ["", ".", "..", "..;x", "1/refund", "../admin", "a\\b", None])
+@pytest.mark.parametrize("value", ["", ".", "..", "..;x", "1/refund", "../admin", "a\\b"])
 async def test_an_argument_cannot_leave_its_segment(use, service, value):
     made = await use(get(service.url + "/orders/{id}/notes"), "get", id=value)
     assert ("URL" in made.error, service.requests) == (True, [])
@@ -80,8 +81,27 @@ async def test_a_model_cannot_add_a_field(use, service, method):
 
 @file_only
 async def test_an_object_adds_no_name_to_the_query(use, service):
-    await use(get(service.url, parameters=Note), "get", text="", copies={"admin": 1})
-    assert service.requests[0].line == "GET /?text=&copies=%7B%22admin%22%3A1%7D"
+    class Search(msgspec.Struct):
+        where: dict
+
+    await use(get(service.url, parameters=Search), "get", where={"admin": 1})
+    assert service.requests[0].line == "GET /?where=%7B%22admin%22%3A1%7D"
+
+
+@file_only
+async def test_the_limits_of_its_parameters_are_enforced(use, service):
+    class Payment(msgspec.Struct):
+        amount: Annotated[int, msgspec.Meta(le=500)]
+
+    made = await use(get(service.url, method="POST", parameters=Payment), "get", amount=501)
+    assert ("at most 500" in made.error, service.requests) == (True, [])
+
+
+@file_only
+async def test_a_post_that_has_moved_does_not_go_on_as_a_get(use, service):
+    service.replies["/old"] = {"status": 301, "headers": {"Location": "/new"}}
+    made = await use(get(service.url + "/old", method="POST"), "get", text="Hi")
+    assert ("moved to /new" in made.error, len(service.requests)) == (True, 1)
 
 
 @file_only

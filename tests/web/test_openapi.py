@@ -179,3 +179,16 @@ async def test_a_document_that_cannot_be_used_says_why(api, offered, document, o
 
 async def test_a_broken_operation_can_be_left_out(api, offered):
     assert list(await offered(api(taking({"$ref": "other.yaml"}), only="GET /b"))) == ["get_b"]
+
+
+@pytest.mark.parametrize(
+    ("more", "key"), [({}, "tenant"), ({}, "force"), ({"additionalProperties": True}, "force")]
+)
+async def test_an_objects_keys_cannot_stand_for_other_parameters(api, use, service, more, key):
+    where = {"type": "object", "properties": {"status": {"type": "string"}}, **more}
+    schemas = {"where": where, "force": {"type": "boolean"}}
+    parameters = [{"name": name, "in": "query", "schema": each} for name, each in schemas.items()]
+    tools = api({"/orders": {"delete": {"operationId": "purge", "parameters": parameters}}})
+    assert f"cannot have the key {key!r}" in (await use(tools, "purge", where={key: True})).error
+    await use(tools, "purge", where={"status": "old"})
+    assert [each.line for each in service.requests[1:]] == ["DELETE /orders?status=old"]

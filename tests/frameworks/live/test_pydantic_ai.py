@@ -1,16 +1,23 @@
 """pydantic-ai agents, step by step."""
 
+import contextlib
 import dataclasses
+import json
 import uuid
 
 import pydantic
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 from pydantic_ai import Agent, ModelRetry, RunContext
 from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
+import agentkit_client
 from agentkit_client import AgentRuntime, Approve, DefinitionError, Deny
 from agentkit_client.testing import call, fail, reply, say
+from tests.support.database import holds_text
 from tests.support.tools import collect, kinds, shown
 
 
@@ -117,3 +124,79 @@ async def test_a_conversation_keeps_its_calls_and_its_system_prompt(server, defi
 async def test_it_needs_a_name(runtime):
     with pytest.raises(DefinitionError, match="needs a name"):
         await runtime.start(Agent("test"), "go")
+
+
+class Price(pydantic.BaseModel):
+    cents: int = pydantic.Field(serialization_alias="Cents")
+    code: pydantic.SecretStr
+
+    @pydantic.field_validator("cents")
+    @classmethod
+    def from_euros(cls, euros):
+        return euros * 100
+
+
+@pytest.mark.file_only
+async def test_its_output_is_validated_once(runtime, define):
+    agent = define(call("final_result", cents=5, code="X"), output_type=Price)
+    assert (await runtime.run(agent, "go")).output == Price(cents=5, code="X")
+
+
+@pytest.mark.file_only
+async def test_an_answer_that_reached_its_limit_is_not_ok(runtime, define):
+    result = await runtime.run(define(say("It is 12", cut_short=True)), "go", check=False)
+    assert (result.ok, result.finish_reason) == (False, "MAX_TOKENS")
+
+
+@pytest.mark.file_only
+async def test_a_result_that_is_too_large_is_cut(server, runtime, define):
+    agent = define(call("dump"), say("Done"))
+    agent.tool_plain(name="dump")(lambda: "z" * 3_000_000)
+    assert (await runtime.run(agent, "go")).text == "Done"
+    assert "was left out" in requests_of(server, agent)[-1].tool_results[0]
+
+
+@pytest.mark.file_only
+async def test_a_comment_reaches_its_model_and_a_misfit_is_on_record(server, runtime, define):
+    agent = define(call("pay", amount="all"), call("pay", amount=1), say("Paid"))
+    result = await runtime.run(
+        agent, "go", deps=Shop(), on_pause=lambda each, _: each.approve("Mind the limit")
+    )
+    assert [bool(each.error) for each in result.tool_calls] == [True, False]
+    assert "Mind the limit" in requests_of(server, agent)[-1].text
+
+
+@contextlib.asynccontextmanager
+async def agents_asking(answer, key):
+    """One of theirs and one of ours, both with a model of theirs."""
+
+    async def handle(request):
+        return answer()
+
+    app = web.Application()
+    app.router.add_post("/{path:.*}", handle)
+    async with TestServer(app) as served:
+        provider = OpenAIProvider(base_url=str(served.make_url("/v1")), api_key=key)
+        model = WrapperModel(OpenAIChatModel("m", provider=provider))
+        yield Agent(model, name="theirs"), agentkit_client.Agent(name="ours", model=model)
+        await provider.client.close()
+
+
+@pytest.mark.file_only
+async def test_a_key_that_the_provider_quotes_is_not_stored(server, runtime):
+    key = f"sk-{uuid.uuid4().hex}"
+    refusal = {"error": {"message": f"Incorrect key: {key}"}}
+    async with agents_asking(lambda: web.json_response(refusal, status=401), key) as agents:
+        for agent in agents:
+            assert "Incorrect key: ***" in (await runtime.run(agent, "go", check=False)).reason
+    assert not await holds_text(server, key)
+
+
+@pytest.mark.file_only
+async def test_a_stream_that_just_stops_is_no_answer(runtime):
+    piece = {"id": "c", "created": 1, "model": "m", "object": "chat.completion.chunk"}
+    piece["choices"] = [{"index": 0, "delta": {"role": "assistant", "content": "It is 12"}}]
+    stream = {"text": f"data: {json.dumps(piece)}\n\n", "content_type": "text/event-stream"}
+    async with agents_asking(lambda: web.Response(**stream), "any") as agents:
+        for agent in agents:
+            assert "cut off" in (await runtime.run(agent, "go", check=False)).reason

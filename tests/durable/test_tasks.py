@@ -1,0 +1,82 @@
+"""Tools whose steps and waits are in several tasks."""
+
+import asyncio
+from datetime import timedelta
+
+import pytest
+
+from agentkit_client import ToolContext
+from agentkit_client.testing import skip_time
+from tests.support.tools import until_waiting
+
+
+async def test_a_retry_does_not_begin_a_step_that_is_still_under_way(runtime, doing, gate):
+    attempts = []
+
+    async def reserve() -> None:
+        attempts.append(1)
+        if len(attempts) == 1:
+            await gate.reached.wait()
+            asyncio.get_running_loop().call_later(0.3, gate.open)  # later than the first retry
+            raise ConnectionError
+
+    async def book(context: ToolContext) -> str:
+        steps = context.step("charge", gate.tool.function), context.step("reserve", reserve)
+        return (await asyncio.gather(*steps))[0]
+
+    result = await runtime.run(doing(book, retries=1), "go")
+    assert (result.text, gate.entries, len(attempts)) == ("passed", 1, 2)
+
+
+async def test_the_first_of_two_messages_ends_a_race(runtime, doing):
+    async def ask(context: ToolContext) -> str:
+        waits = [asyncio.create_task(context.wait_for(name)) for name in ("yes", "no")]
+        done, _ = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+        return done.pop().result()  # and the other wait is left behind
+
+    handle = await runtime.start(doing(ask), "go")
+    await until_waiting(handle, "'no'")
+    while (await runtime.health()).running_tools:
+        pass
+    await handle.send("no", "Not today")
+    assert (await handle.wait_for_result()).text == "Not today"
+
+
+async def test_one_task_takes_its_steps_while_another_waits(runtime, doing):
+    asked = asyncio.Event()
+
+    async def ask(context: ToolContext) -> str:
+        async def send() -> None:
+            await asyncio.gather(context.step("draft", str, 1), context.step("draft", str, 2))
+            await context.step("send", mark_as_asked)
+
+        return (await asyncio.gather(context.wait_for("reply"), send()))[0]
+
+    async def mark_as_asked() -> None:
+        asked.set()
+
+    handle = await runtime.start(doing(ask), "go")
+    await asked.wait()
+    await handle.send("reply", "Yes")
+    assert (await handle.wait_for_result()).text == "Yes"
+
+
+@pytest.mark.file_only
+async def test_each_task_keeps_its_own_sleep(runtime, doing):
+    reminded, is_short_asleep = [], asyncio.Event()
+
+    async def look_up(days: int) -> None:
+        if days == 30:  # so that the first time, the tasks get to their sleeps in the other order
+            await is_short_asleep.wait()
+
+    async def remind(context: ToolContext) -> None:
+        async def after(days):
+            await context.step("look up", look_up, days)
+            is_short_asleep.set()
+            await context.sleep(timedelta(days=days))
+            await context.step("remind", reminded.append, days)
+
+        await asyncio.gather(after(30), after(1))
+
+    await skip_time(await runtime.start(doing(remind), "go"), timedelta(days=2))
+    assert reminded == [1]
