@@ -7,7 +7,7 @@ import pytest
 from agentkit_client import AgentAPIError, AgentClient, AgentRequest, Status
 from agentkit_client.testing import call, fail, say
 from agentkit_client.wire import AgentConfig, ToolConfig
-from tests.support.tools import collect, recorder
+from tests.support.tools import recorder
 
 MEMBER = AgentConfig(name="member", model="openai/any")
 
@@ -21,8 +21,9 @@ async def client(server):
 async def finished(client, **fields):
     config = AgentConfig(name=f"raw_{uuid.uuid4().hex[:8]}", **fields)
     started = await client.start_agent(AgentRequest(agent_config=config, prompt="go"))
-    await collect(client.stream_sse(started.execution_id))
-    return await client.get_agent_status(started.execution_id)
+    while not (status := await client.get_agent_status(started.execution_id)).status.ended:
+        pass  # in a cluster, the end is only in the stream of the node that saw it
+    return status
 
 
 @pytest.mark.stub_only
