@@ -5,7 +5,8 @@ import enum
 from collections.abc import Mapping
 from datetime import datetime
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, Generic, Literal, cast
+from types import UnionType
+from typing import TYPE_CHECKING, Any, Generic, Literal, Union, cast, get_args, get_origin
 
 import msgspec
 
@@ -323,8 +324,19 @@ def typed(result: AgentResult[Any], output_type: Any) -> AgentResult[Any]:
     if output_type is None:
         return result
     copied = copy.copy(result)
-    copied.__dict__["output_type"] = output_type
+    copied.__dict__["output_type"] = member_named(result.__dict__.get("kind"), output_type)
     return copied
+
+
+def of_kind(result: AgentResult[Any], kind: str | None) -> AgentResult[Any]:
+    """Note which class of a union the answer has, since its data may fit several."""
+    result.__dict__["kind"] = kind
+    return result
+
+
+def member_named(kind: str | None, output_type: Any) -> Any:
+    members = get_args(output_type) if get_origin(output_type) in (Union, UnionType) else ()
+    return next((each for each in members if getattr(each, "__name__", "") == kind), output_type)
 
 
 class Outcome(Redacted, msgspec.Struct, Generic[OutputT], frozen=True, kw_only=True):

@@ -15,7 +15,7 @@ from agentkit_client.results import Pause
 
 T = TypeVar("T")
 
-_TURNS_TO_SETTLE = 32  # of the event loop; each level of `asyncio.gather` takes about three
+_TURNS_TO_SETTLE = 16  # of the event loop; each level of `asyncio.gather` takes about three
 
 _current: "ContextVar[Branch]" = ContextVar("agentkit_client.branch")
 
@@ -91,17 +91,13 @@ class Branch:
 
     def linger(self, seconds: float) -> None:
         """Count as busy a little longer, while a tool's own tasks get to their next steps."""
-        loop = asyncio.get_running_loop()
 
-        def count_down(turns: int) -> None:
-            if turns:
-                loop.call_soon(count_down, turns - 1)
-            else:
-                self._steps -= 1
-                self.on_change()
+        def end() -> None:
+            self._steps -= 1
+            self.on_change()
 
         self._steps += 1
-        loop.call_later(seconds, count_down, _TURNS_TO_SETTLE)
+        asyncio.get_running_loop().call_later(seconds, once_settled, end)
 
     async def fork(self, jobs: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:
         """Run the jobs at once. A failure cancels the others, but a halt lets them reach theirs."""
@@ -131,6 +127,14 @@ class Branch:
             raise failures[0]
         await anyio.lowlevel.checkpoint_if_cancelled()
         return [results[index] for index in range(len(jobs))]
+
+
+def once_settled(callback: Callable[[], None], turns: int = _TURNS_TO_SETTLE) -> None:
+    """Call it when the tasks that are ready now have had the time to reach their next wait."""
+    if turns:
+        asyncio.get_running_loop().call_soon(once_settled, callback, turns - 1)
+    else:
+        callback()
 
 
 async def together(jobs: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:

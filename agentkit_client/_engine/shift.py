@@ -16,7 +16,7 @@ from agentkit_client._engine.spec import AgentSpec
 from agentkit_client._engine.store import Ending, LeaseLostError, Rest
 from agentkit_client._run.supervisor import describe
 from agentkit_client.errors import AgentError
-from agentkit_client.results import Pause, Status
+from agentkit_client.results import Status
 
 logger = logging.getLogger("agentkit_client.workers")
 
@@ -33,7 +33,7 @@ class Shift:
         self.run = run
         self._agent = agent
         self._ended: e.Ended | None = None
-        self._listed: set[str] = set()
+        self._listed = {each.id for each in run.ledger.pauses()}
         self._trouble: Exception | None = None
         self._working = anyio.CancelScope()
         self._storing = anyio.CancelScope()
@@ -122,22 +122,25 @@ class Shift:
                         wants_messages=any(wait.wants_messages for wait in waits),
                     )
                 )
-            elif waits and anyio.current_time() - looked_at >= _LOOK_EVERY:
-                await self._list([wait.pause for wait in waits if wait.pause])
+            elif (waits or self._listed) and anyio.current_time() - looked_at >= _LOOK_EVERY:
                 await run.look()
+                await self._list_pauses()
                 looked_at = anyio.current_time()
                 continue
             run.changed = anyio.Event()
-            with anyio.move_on_after(max(min(left, _LOOK_EVERY), 0.001) if waits else None):
+            patience = max(min(left, _LOOK_EVERY), 0.001) if waits or self._listed else None
+            with anyio.move_on_after(patience):
                 await run.changed.wait()
         return 0.0
 
-    async def _list(self, pauses: list[Pause]) -> None:
+    async def _list_pauses(self) -> None:
         """A run that rests lists its pauses. This is for one in which other work goes on."""
-        if not self._listed.issuperset(each.id for each in pauses):
+        answered = {letter.key for letter in self.run.mail}  # which the inbox leaves out itself
+        pauses = [each for each in self.run.ledger.pauses() if each.id not in answered]
+        listed, self._listed = self._listed - answered, {each.id for each in pauses}
+        if listed != self._listed:
             await self.run.journal.flush()
             await self.run.lease.list_pauses(pauses)
-            self._listed = {each.id for each in pauses}
 
     async def _perform(self) -> None:
         run = self.run

@@ -68,3 +68,14 @@ async def test_a_pause_is_listed_while_another_member_works(
     assert await collect(runtime.pauses(agent=payer.name)) == []
     gate.open()
     assert (await handle.wait_for_result()).ok
+
+
+async def test_a_pause_that_was_given_up_leaves_the_inbox(runtime, make_agent, payments, gate):
+    payer = make_agent(call("pay", amount=1), tools=[payments.tool()], timeout=1)
+    agent = make_agent(call(payer.name, request="Pay"), gate.step(say("Sorry")), tools=payer)
+    handle = await runtime.start(agent, "go")
+    await gate.reached.wait()
+    while await collect(runtime.pauses(agent=agent.name)):
+        pass
+    gate.open()
+    assert "timed out" in (await handle.wait_for_result()).tool_calls[0].error

@@ -208,7 +208,9 @@ async def test_a_prompt_that_was_fixed_and_then_refused_stays_out(runtime, make_
 
 async def test_a_members_fix_holds_in_later_turns(runtime, make_agent, make_team, sent):
     member = make_agent(echo, guardrails=[CARDS])
-    chat = runtime.conversation(make_team("sequential", member), THREAD)
+    chat = runtime.conversation(
+        make_team("sequential", make_agent(echo, guardrails=[CARDS]), member), THREAD
+    )
     await chat.run(f"Use {'4' * 16}")
     await chat.run("Go on")
     assert sent(member)[-1].messages[0] == ("user", "Use [card]")

@@ -285,3 +285,11 @@ async def test_the_fallback_is_told_what_the_plan_has_done(runtime, make_agent, 
     agent = make_agent(strategy="plan_execute", tools=tools, fallback=fallback)
     await runtime.run(agent, "go", plan=plan)
     assert "done 7" in sent(fallback)[0].prompt
+
+
+async def test_a_fallback_makes_good_a_plan_that_was_cut_off(runtime, make_agent):
+    planner, fallback = make_agent(say('{"steps": [', cut_short=True)), make_agent(say("Done"))
+    agent = make_agent(
+        strategy="plan_execute", tools=recorder()[0], planner=planner, fallback=fallback
+    )
+    assert (await runtime.run(agent, "go")).ok

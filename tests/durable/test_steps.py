@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import enum
+import gc
 from datetime import date, timedelta
 from decimal import Decimal
 
@@ -287,3 +288,27 @@ async def test_tools_that_sleep_leave_their_slots_and_threads_to_others(server, 
         handle = await runtime.start(agent, "go")
         await skip_time(handle, 1.5 * DAY)
         assert (await handle.wait_for_result()).text == "Rested"
+
+
+@pytest.mark.file_only
+async def test_a_failure_keeps_its_class_through_an_outer_step(runtime, doing, tmp_path):
+    seen = []
+
+    def charge():
+        raise PaymentError
+
+    async def pay(context: ToolContext) -> None:
+        gc.collect()
+        for function in (charge, (tmp_path / "missing").read_text):
+
+            async def outer(function=function):
+                await context.step("inner", function)
+
+            try:
+                await context.step("outer", outer)
+            except (PaymentError, FileNotFoundError) as error:
+                seen.append(getattr(error, "filename", None))
+        await context.sleep(DAY)
+
+    await skip_time(await runtime.start(doing(pay), "go"), 2 * DAY)
+    assert seen == [None, str(tmp_path / "missing")] * 2

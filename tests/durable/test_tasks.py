@@ -1,13 +1,16 @@
 """Tools whose steps and waits are in several tasks."""
 
 import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from functools import partial
 
 import pytest
 
 from agentkit_client import ToolContext
 from agentkit_client.testing import skip_time
-from tests.support.tools import until_waiting
+from tests.support.tools import collect, until_waiting
 
 
 async def test_a_retry_does_not_begin_a_step_that_is_still_under_way(runtime, doing, gate):
@@ -80,3 +83,83 @@ async def test_each_task_keeps_its_own_sleep(runtime, doing):
 
     await skip_time(await runtime.start(doing(remind), "go"), timedelta(days=2))
     assert reminded == [1]
+
+
+@pytest.mark.file_only
+async def test_each_task_gets_its_own_values_again(runtime, doing):
+    labelled, is_second_through = [], asyncio.Event()
+
+    async def look_up(order: str) -> None:
+        if order == "A":
+            await is_second_through.wait()
+
+    def label(order: dict, context: ToolContext) -> str:
+        labelled.append(order["id"])
+        order["is_labelled"] = context.state[order["id"]] = True
+        return f"label {order['id']}"
+
+    async def ship(context: ToolContext) -> list:
+        async def one(order):
+            await context.step("look up", partial(look_up, order["id"]))
+            is_second_through.set()
+            return await context.step("label", label, order, context)
+
+        labels = await asyncio.gather(one({"id": "A"}), one({"id": "B"}))
+        await context.sleep(timedelta(days=1))
+        return labels
+
+    await skip_time(handle := await runtime.start(doing(ship), "go"), timedelta(days=2))
+    assert (await handle.wait_for_result()).tool_calls[0].result == ["label A", "label B"]
+    assert sorted(labelled) == ["A", "B"]
+
+
+@pytest.mark.file_only
+async def test_a_race_keeps_its_winner(runtime, doing):
+    acts = []
+
+    async def settle(context: ToolContext) -> None:
+        paid, late = map(asyncio.ensure_future, (context.wait_for("paid"), context.sleep(3600)))
+        await asyncio.wait([paid, late], return_when=asyncio.FIRST_COMPLETED)
+        act = "ship" if paid.done() else "cancel"
+        paid.cancel()
+        await context.step(act, acts.append, act)
+        await context.sleep(7200)
+
+    await skip_time(handle := await runtime.start(doing(settle), "go"), 4000)
+    await handle.send("paid", None)
+    await skip_time(handle, 8000)
+    assert ((await handle.wait_for_result()).ok, acts) == (True, ["cancel"])
+
+
+@pytest.mark.file_only
+async def test_a_pools_thread_reports_and_takes_steps(runtime, doing):
+    def upload(context: ToolContext) -> list:
+        def part(number):
+            context.blocking.progress(f"Part {number}")
+            return context.blocking.step("send", str, number)
+
+        with ThreadPoolExecutor(2) as pool:
+            return list(pool.map(part, range(2)))
+
+    *events, done = await collect(runtime.stream(doing(upload), "go"))
+    assert {each.text for each in events if each.type == "progress"} == {"Part 0", "Part 1"}
+    assert done.result.tool_calls[0].result == ["0", "1"]
+
+
+@pytest.mark.file_only
+async def test_a_retry_waits_for_the_thread_of_a_step_that_timed_out(runtime, doing):
+    attempts, charges, is_retried = [], [], threading.Event()
+
+    def charge() -> str:
+        charges.append(1)
+        is_retried.wait()
+        return "Charged"
+
+    async def pay(context: ToolContext) -> str:
+        attempts.append(1)
+        if attempts[1:]:
+            is_retried.set()
+        return await context.step("charge", charge)
+
+    assert (await runtime.run(doing(pay, timeout=0.5, retries=3), "go")).text == "Charged"
+    assert charges == [1]

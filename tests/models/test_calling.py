@@ -158,8 +158,11 @@ async def test_a_photo_does_not_keep_results_from_being_shortened(runtime, make_
 
 @pytest.mark.file_only
 async def test_a_file_within_a_result_is_no_text(runtime, make_agent, sent):
-    def scan() -> dict:
-        return {"pages": [File(PNG, "image/png")]}
+    class Scan(msgspec.Struct):
+        pages: list[File]
+
+    def scan() -> Scan:
+        return Scan([File(PNG, "image/png")])
 
     await runtime.run(agent := make_agent(call("scan"), say("Done"), tools=scan), "go")
     assert f"data:image/png;base64,{base64.b64encode(PNG).decode()}" in str(sent(agent)[-1].body)

@@ -9,11 +9,15 @@ from agentkit_client.testing import call, say
 from tests.support.tools import recorder, shown, until_waiting
 
 
-@pytest.mark.parametrize("demand", [True, lambda order_id: order_id == "9"], ids=["always", "rule"])
-async def test_a_call_that_now_needs_approval_waits_for_it(server, make_agent, demand):
+@pytest.mark.parametrize(
+    ("before", "demand"),
+    [(False, True), (False, lambda order_id: order_id == "9"), (lambda: False, True)],
+    ids=["always", "by a rule", "no longer by a rule"],
+)
+async def test_a_call_that_now_needs_approval_waits_for_it(server, make_agent, before, demand):
     mail, _ = recorder("mail", approval_required=True)
     calls = [call("mail", order_id="9"), call("refund", order_id="9")]
-    agent = make_agent(calls, say("Done"), tools=[mail, recorder()[0]])
+    agent = make_agent(calls, say("Done"), tools=[mail, recorder(approval_required=before)[0]])
     async with AgentRuntime(server.url, agents=[agent]) as old:
         first = await (await old.start(agent.name, "go")).wait_until_waiting()
 

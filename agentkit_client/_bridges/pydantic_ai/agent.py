@@ -7,6 +7,7 @@ import operator
 from typing import Any
 
 import msgspec
+import pydantic
 from pydantic_ai import DeferredToolRequests
 from pydantic_ai.messages import ModelRequest
 
@@ -28,6 +29,7 @@ from agentkit_client._run.supervisor import describe
 from agentkit_client.errors import AgentAPIError, DefinitionError
 from agentkit_client.models import Reply, Request
 from agentkit_client.models._pydantic_ai import messages_of
+from agentkit_client.results import member_named
 
 
 def own_loop(agent: Any) -> OwnLoop:
@@ -64,18 +66,19 @@ async def _perform(agent: Any, scope: Scope) -> e.Outcome:
         raise RunFailedError(units.hide(describe(error))) from None
     if isinstance(output := result.output, DeferredToolRequests):
         raise RunFailedError("it deferred a call to an external tool", may_retry=False)
-    reply, is_data = units.last_reply, not isinstance(output, str)
-    text = _codec.to_text(_as_data(output, _type_of(agent.output_type), reply))
+    reply, kind, is_data = units.last_reply, type(output).__name__, type(output) is not str
+    data = _as_data(output, member_named(kind, _type_of(agent.output_type)), reply)
+    text = _codec.to_text([data])[1:-1] if is_data else data  # in a list, text gets its quotes
     if reply and reply.finish_reason != "TOOL_CALLS" and (reason := unfinished(scope, reply)):
         outcome = e.Outcome(finish_reason=reply.finish_reason, reason=reason)
     else:
         outcome = e.Outcome(finish_reason="STOP")
-    return msgspec.structs.replace(outcome, text=text, is_data=is_data)
+    return msgspec.structs.replace(outcome, text=text, is_data=is_data, kind=kind)
 
 
 def _as_data(output: Any, kind: Any, reply: Reply | None) -> Any:
     """Data that gives this very output. Its dump may not, if a validator would change it again."""
-    if kind is None or isinstance(output, str):
+    if kind is None or type(output) is str:
         return _codec.sendable(output)
     forms = [_codec.sendable(output)]
     for text in [*(call.arguments for call in reply.calls), reply.text] if reply else ():
@@ -83,12 +86,18 @@ def _as_data(output: Any, kind: Any, reply: Reply | None) -> Any:
         forms += [written, written.get("response")] if isinstance(written, dict) else [written]
     for data in forms:
         with contextlib.suppress(msgspec.ValidationError):
-            if _codec.from_json(data, kind) == output:
+            restored = _codec.from_json(data, kind)
+            if _fields_of(restored) == _fields_of(output):
                 return data
     raise RunFailedError(
         f"its output cannot be stored, as no JSON gives the same {type(output).__name__} again",
         may_retry=False,
     )
+
+
+def _fields_of(value: Any) -> Any:
+    """Without a model's private attributes, which no JSON gives."""
+    return (type(value), dict(value)) if isinstance(value, pydantic.BaseModel) else value
 
 
 async def _history(agent: Any, scope: Scope) -> list[Any] | None:

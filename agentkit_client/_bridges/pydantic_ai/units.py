@@ -133,6 +133,8 @@ def _storable(payload: Any) -> msgspec.Raw:
     stored = _codec.to_text([payload]).encode()
     if len(stored) > MAX_ENTRY_BYTES - 10_000 and isinstance(payload, dict) and "result" in payload:
         kept = _codec.parse_json(bytes(as_entry("", payload["result"]).result))
+        if b'"kind":"binary"' in stored:
+            kept = _codec.unsent(f"its files have more than {MAX_ENTRY_BYTES:,} bytes")
         stored = _codec.to_text([payload | {"result": kept}]).encode()
     return msgspec.Raw(stored)
 

@@ -87,6 +87,8 @@ class TaskLease:
         return self._render() if self._render else None
 
     async def list_pauses(self, pauses: Sequence[Pause]) -> None:
+        if not pauses:
+            return
         packed = summaries.packed(pauses, self._execution.workflow_definition.name)
         start = partial(self._server.start_inline, shape.notice({"pauses": packed}))
         self._notices.append(await self._persist(start))

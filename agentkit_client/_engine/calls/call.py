@@ -18,7 +18,8 @@ class PendingCall:
     Attributes:
         asked: As the model wrote it.
         arguments: The JSON text that it is to run with.
-        is_vetted: Whether today's code, or an approval rule, has said if it needs approval.
+        is_vetted: Whether today's code has said if it needs approval.
+        is_ruled: Whether an approval rule has.
         has_begun: Whether a worker had started it before this one took the run.
     """
 
@@ -29,6 +30,7 @@ class PendingCall:
     error: str | None = None
     needs_approval: bool = False
     is_vetted: bool = False
+    is_ruled: bool = False
     has_begun: bool = False
     is_approved: bool = False
     approved_by: str | None = None

@@ -40,7 +40,7 @@ async def checked(
         called = scope.run.journal.find(f"{call.key}.call", e.Called)
         called = called or await _put_on_record(scope, toolbox, call)
         call.error, call.needs_approval = called.error, called.needs_approval
-        call.is_vetted |= called.is_ruled
+        call.is_ruled = called.is_ruled
         call.has_begun = bool(scope.run.journal.find(f"{call.key}.start", e.Started))
     for call, ruling in doubts:
         if not call.error:
@@ -58,7 +58,7 @@ async def needs_approval_now(scope: Scope, toolbox: Toolbox, call: PendingCall) 
     if run.journal.find(call.key, e.Returned):
         return False
     function = await toolbox.function(call.tool, call.key)
-    if not (function and function.approval_required):
+    if not (function and function.approval_required) or (call.is_ruled and function.approval_rule):
         return False
     return await run.step(key, bool, partial(_demands_approval, scope, call, function))
 

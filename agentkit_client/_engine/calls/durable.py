@@ -12,9 +12,9 @@ import anyio
 
 from agentkit_client import _codec
 from agentkit_client._engine.branches import Branch, Wait
-from agentkit_client._engine.calls import step_outcomes
-from agentkit_client._engine.calls.messages import next_message
+from agentkit_client._engine.calls import messages, step_outcomes
 from agentkit_client._engine.calls.step_keys import StepKeys
+from agentkit_client._engine.calls.step_order import StepOrder
 from agentkit_client._engine.journal import entries as e
 from agentkit_client._engine.pauses import moment
 from agentkit_client._engine.run import Run
@@ -34,6 +34,9 @@ class Steps:
         self._call_key = call_key
         self._user_call = user_call
         self._keys = StepKeys(call_key)
+        self._order = StepOrder(run.ledger)
+        self._branch = Branch.current()
+        self._calls: dict[str, UserCall] = {}
         self._loop = asyncio.get_running_loop()
         self._under_way: dict[asyncio.Future[None], asyncio.Task[Any]] = {}
         self._waiting: list[asyncio.Task[Any]] = []
@@ -54,52 +57,62 @@ class Steps:
         return returned
 
     async def step(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        find, key = self._run.journal.find, self._keys.next(f"step {name}", [args, kwargs])
-        failure_key, unstorable_key = f"{key}.failure{self._keys.attempt}", f"{key}.unstorable"
-        if failed := find(failure_key, e.Noted) or find(unstorable_key, e.Noted):
-            raise step_outcomes.failure_in(failed)
-        if noted := find(key, e.Noted):
-            return step_outcomes.value_in(noted, function)
-
-        await self._run.before_step()
-        with self._working(), self._keys.within(key):
-            state, call = self._run.copy_of_state(), UserCall(self._run, self._run.threads.spare())
-            try:
-                value = await call.attempt(partial(function, *args, **kwargs))
-                failure_key = unstorable_key  # it has acted, so no retry may repeat it
-                noted = step_outcomes.value_entry(key, name, function, value)
-            except Exception as error:
+        key = self._keys.next(f"step {name}", *args, *kwargs.values())
+        unstorable, failure = f"{key}.unstorable", f"{key}.failure{self._keys.attempt}"
+        stored = (self._run.journal.find(each, e.Noted) for each in (failure, unstorable, key))
+        cause = None
+        if not (outcome := next(filter(None, stored), None)):
+            await self._turn_of(None)
+            await self._run.before_step()
+            self._keys.end_if_left_behind()
+            with self._working(), self._keys.within(key):
+                state = self._run.copy_of_state()
+                try:
+                    value = await self._call(key, partial(function, *args, **kwargs))
+                    failure = unstorable  # it has acted, so no retry may repeat it
+                    outcome = step_outcomes.value_entry(key, name, function, value)
+                except Exception as error:
+                    outcome, cause = step_outcomes.failure_entry(failure, error), error
                 self._run.store_state(key, since=state)
-                await self._store(failed := step_outcomes.failure_entry(failure_key, error))
-                raise step_outcomes.failure_in(failed, type(error)) from error
-            self._run.store_state(key, since=state)
-            await self._store(noted)
-        return step_outcomes.value_in(noted, function)
+                await self._store(outcome)
+        await self._turn_of(outcome)
+        if outcome.key == key:
+            return step_outcomes.value_in(outcome, function)
+        raise step_outcomes.failure_in(outcome, type(cause) if cause else Exception) from cause
 
     async def sleep(self, seconds: float) -> None:
-        run, key = self._run, self._keys.next("sleep", seconds, is_wait=True)
-        if not run.journal.find(key, e.Woken):
+        run, key = self._run, self._keys.next("sleep", seconds)
+        if not (woken := run.journal.find(key, e.Woken)):
+            await self._turn_of(None)
             until = run.now() + seconds
             what = f"it sleeps until {moment(until):%Y-%m-%d %H:%M:%S} UTC"
             until = run.journal.add(e.Waiting(f"{key}.wait", what=what, until=until)).until or 0.0
             with self._resting():
                 await run.until(lambda: run.now() >= until or None, Wait(until=until))
-                await self._store(e.Woken(key))
+                await self._store(woken := e.Woken(key))
+        await self._turn_of(woken)
 
     async def wait_for(self, name: str, timeout: float | None) -> Any:
-        key = self._keys.next(f"wait {name}", None, is_wait=True)
-        with self._resting():
-            return await next_message(self._run, key, name, timeout)
+        run, key = self._run, self._keys.next(f"wait {name}")
+        if not (woken := run.journal.find(key, e.Woken)):
+            await self._turn_of(None)
+            with self._resting():
+                woken = await messages.wait(run, key, name, timeout)
+        await self._turn_of(woken)
+        if woken.letter_id is None:
+            raise TimeoutError(f"no message {name!r} came within {timeout:g} s")
+        return messages.data_in(run, woken.letter_id)
 
     async def progress(self, text: str) -> None:
-        key = self._keys.next(f"progress {text}", None)
+        key = self._keys.next(f"progress {text}")
         self._run.journal.add(e.Reported(key, call=self._call_key, text=_codec.sendable(text)))
 
     def from_thread(self, work: Coroutine[Any, Any, T]) -> T:
         """For a `def` tool. If its run is given up, it is unwound as a task would be."""
 
         async def as_the_tool() -> T:
-            self._keys.own_tasks.add(asyncio.current_task())
+            self._branch.enter()
+            self._keys.adopt_task(may_be_the_tools=self._user_call.is_on_thread)
             if self._is_abandoned:
                 work.close()
                 raise asyncio.CancelledError
@@ -113,6 +126,21 @@ class Steps:
             raise asyncio.CancelledError from None
         finally:
             self._from_thread.discard(future)
+
+    async def _call(self, key: str, function: Callable[[], Any]) -> Any:
+        """A thread outlasts the tool's timeout, so the next attempt waits for the same one."""
+        call = self._calls.pop(key, None) or UserCall(self._run, self._run.threads.spare())
+        try:
+            return await call.attempt(function)
+        finally:
+            if call.is_on_thread:
+                self._calls[key] = call
+
+    async def _turn_of(self, outcome: e.Entry | None) -> None:
+        if not self._keys.is_in_own_task:
+            await self._order.turn_of(outcome)
+            self._keys.end_if_left_behind()
+            self._linger()
 
     async def _end_attempt(self, patience: float | None) -> None:
         """`asyncio.gather` leaves tasks behind if one fails. Their steps must not begin twice."""
@@ -135,14 +163,14 @@ class Steps:
 
     async def _store(self, entry: e.Entry) -> None:
         self._run.journal.add(entry)
-        with Branch.current().busy():
+        with self._branch.busy():
             await self._run.journal.flush(fence=True)
 
     @contextlib.contextmanager
     def _working(self) -> Iterator[None]:
         self._under_way[ended := self._loop.create_future()] = _this_task()
         try:
-            with Branch.current().busy():
+            with self._branch.busy():
                 yield
         finally:
             self._linger()
@@ -170,7 +198,7 @@ class Steps:
     def _linger(self) -> None:
         """While one task waits, another may be on its way from one step to the next."""
         if self._waiting:
-            Branch.current().linger(_BETWEEN_STEPS if self._keys.has_tasks else 0)
+            self._branch.linger(_BETWEEN_STEPS if self._keys.has_tasks else 0)
 
 
 @contextlib.contextmanager

@@ -1,16 +1,15 @@
 """Making one call, and putting what came of it on record."""
 
 import contextlib
-from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
 from agentkit_client import _codec
 from agentkit_client._engine import pauses
+from agentkit_client._engine.calls import messages
 from agentkit_client._engine.calls.call import PendingCall
 from agentkit_client._engine.calls.functions import CallFailedError, call_function
-from agentkit_client._engine.calls.messages import next_message
 from agentkit_client._engine.calls.toolbox import Toolbox
 from agentkit_client._engine.endings import RunFailedError
 from agentkit_client._engine.journal import entries as e
@@ -83,13 +82,13 @@ async def _ask(scope: Scope, call: PendingCall) -> Any:
 
 async def _pull_messages(scope: Scope, call: PendingCall, most: int) -> Any:
     """It waits for the first, and takes more only if they are there."""
-    messages = [await next_message(scope.run, f"{call.key}.m0", None, None)]
-    while len(messages) < most:
-        try:
-            messages.append(await next_message(scope.run, f"{call.key}.m{len(messages)}", None, 0))
-        except TimeoutError:
+    run, taken = scope.run, list[Any]()
+    while len(taken) < most:
+        woken = await messages.wait(run, f"{call.key}.m{len(taken)}", None, 0 if taken else None)
+        if woken.letter_id is None:
             break
-    return {"messages": [{"payload": each} for each in messages], "count": len(messages)}
+        taken.append({"payload": messages.data_in(run, woken.letter_id)})
+    return {"messages": taken, "count": len(taken)}
 
 
 def as_entry(key: str, value: Any) -> e.Returned:
@@ -98,8 +97,11 @@ def as_entry(key: str, value: Any) -> e.Returned:
 
     def without_files(part: Any) -> Any:
         nonlocal room
+        if not _holds_file(part):
+            return part
         if not isinstance(part, File):
-            return _with_parts_changed(part, without_files)
+            parts = {key: without_files(each) for key, each in _parts_of(part).items()}
+            return list(parts.values()) if isinstance(part, list | tuple) else parts
         if (size := len(msgspec.json.encode(part))) > room:
             return f"[{_described(part)} was too large to keep, and is left out]"
         files.append(part)
@@ -123,14 +125,16 @@ def as_entry(key: str, value: Any) -> e.Returned:
     return e.Returned(key, result=msgspec.Raw(result), files=files)
 
 
-def _with_parts_changed(value: Any, change: Callable[[Any], Any]) -> Any:
-    if isinstance(value, dict):
-        return {key: change(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [change(item) for item in value]
+def _parts_of(value: Any) -> dict[Any, Any]:
+    """Those of a container or a record, by their keys."""
+    if isinstance(value, dict | list | tuple):
+        return value if isinstance(value, dict) else dict(enumerate(value))
     names = getattr(value, "__struct_fields__", None) or getattr(value, "__dataclass_fields__", ())
-    fields = {name: getattr(value, name, None) for name in names}
-    return change(fields) if any(isinstance(each, File) for each in fields.values()) else value
+    return {name: getattr(value, name, None) for name in names}
+
+
+def _holds_file(value: Any) -> bool:
+    return isinstance(value, File) or any(map(_holds_file, _parts_of(value).values()))
 
 
 def _described(file: File) -> str:

@@ -9,8 +9,8 @@ from agentkit_client._engine.run import Run
 from agentkit_client._engine.store import Letter
 
 
-async def next_message(run: Run, key: str, name: str | None, timeout: float | None) -> Any:
-    """The oldest message of that name, or of any, that no step has taken. Raises `TimeoutError`."""
+async def wait(run: Run, key: str, name: str | None, timeout: float | None) -> e.Woken:
+    """Take the oldest message of that name, or of any, unless none comes in time."""
     if not (woken := run.journal.find(key, e.Woken)):
         what = f"it waits for the message {name!r}" if name else "it waits for a message"
         until = None if timeout is None else run.now() + timeout
@@ -34,7 +34,9 @@ async def next_message(run: Run, key: str, name: str | None, timeout: float | No
                 await run.look()
             woken = run.journal.add(e.Woken(key, letter_id=first_wanted()))
             await run.journal.flush(fence=True)
-    if woken.letter_id is None:
-        raise TimeoutError(f"no message {name!r} came within {timeout:g} s")
-    letter = next(each for each in run.mail if each.id == woken.letter_id)
+    return woken
+
+
+def data_in(run: Run, letter_id: str) -> Any:
+    letter = next(each for each in run.mail if each.id == letter_id)
     return _codec.parse_json(letter.body)["data"]

@@ -7,8 +7,9 @@ from collections import Counter
 from collections.abc import Iterator
 from contextvars import ContextVar
 
+import msgspec
+
 from agentkit_client._definition import names
-from agentkit_client._engine.calls.step_outcomes import fingerprint
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,12 +18,10 @@ class _Position:
 
     Attributes:
         within: The key of the step whose function it is running.
-        after: The key of its last step or wait.
     """
 
     attempt: int = 0
     within: str = ""
-    after: str = ""
 
 
 _position: ContextVar[_Position] = ContextVar("agentkit_client.step")
@@ -31,8 +30,8 @@ _position: ContextVar[_Position] = ContextVar("agentkit_client.step")
 class StepKeys:
     """Make it in the task that calls the tool.
 
-    That task's steps are known by their names and their order. The tasks that it starts keep no
-    order, so their steps are known by their arguments too, and their waits by what came before.
+    Steps are known by their names and their order. The tasks that a tool starts may begin in any
+    order, as from a set, so their steps are known by their fixed arguments too.
 
     Attributes:
         has_tasks: Whether the tool is known to have started any.
@@ -41,25 +40,35 @@ class StepKeys:
     def __init__(self, call_key: str) -> None:
         self.attempt = 0
         self.has_tasks = False
-        self.own_tasks = {asyncio.current_task()}
+        self._own_tasks = {asyncio.current_task()}
         self._call_key = call_key
         self._seen: Counter[str] = Counter()
         _position.set(_Position())
 
-    def next(self, what: str, arguments: object, *, is_wait: bool = False) -> str:
-        """Cancels a task that an earlier attempt has left behind."""
+    @property
+    def is_in_own_task(self) -> bool:
+        return asyncio.current_task() in self._own_tasks
+
+    def adopt_task(self, *, may_be_the_tools: bool) -> None:
+        """For a task that acts for a thread. A pool's thread knows nothing of the tool."""
+        if _position.get(None) is None:
+            _position.set(_Position(self.attempt))
+        elif may_be_the_tools:
+            self._own_tasks.add(asyncio.current_task())
+
+    def end_if_left_behind(self) -> None:
+        """Cancels a task of an attempt that has ended, unless it is in the middle of a step."""
         here = _position.get()
         if here.attempt != self.attempt and not here.within:
             raise asyncio.CancelledError
-        is_own = asyncio.current_task() in self.own_tasks
-        if not is_own:
+
+    def next(self, what: str, *arguments: object) -> str:
+        self.end_if_left_behind()
+        if not self.is_in_own_task:
             self.has_tasks = True
-            what += f" {fingerprint(arguments)} {here.after if is_wait else ''}"
-        self._seen[what := here.within + what] += 1
-        key = f"{self._call_key}.s{names.digest(ascii(what))}-{self._seen[what]}"
-        if not is_own:
-            _position.set(dataclasses.replace(here, after=key))
-        return key
+            what += f" {[_fixed(each) for each in arguments]}"
+        self._seen[what := _position.get().within + what] += 1
+        return f"{self._call_key}.s{names.digest(ascii(what))}-{self._seen[what]}"
 
     @contextlib.contextmanager
     def within(self, key: str) -> Iterator[None]:
@@ -76,3 +85,12 @@ class StepKeys:
     def begin_again(self) -> None:
         self._seen.clear()
         _position.set(_Position(self.attempt))
+
+
+def _fixed(argument: object) -> str:
+    """What a step could change, or has no JSON form, counts only by its type."""
+    try:
+        hash(argument)
+        return msgspec.json.encode(argument, order="deterministic").decode()
+    except (TypeError, ValueError):
+        return type(argument).__name__

@@ -59,7 +59,8 @@ def failure_entry(key: str, error: Exception, hide: Callable[[str], str] = str) 
             stored = _name_of(type(value)), _codec.parse_json(hide(_codec.to_text([value])))[0]
             if _attribute(*stored) == value:
                 attributes[name] = stored
-    args = [a if isinstance(a, int | float | None) else hide(_text(a)) for a in error.args]
+    given = error.__reduce__()[1] if isinstance(error, OSError) else error.args  # with its path
+    args = [a if isinstance(a, int | float | None) else hide(_text(a)) for a in given]
     description, text = hide(describe(error))[:10_000], hide(_text(error))
     failure = _Failure(_name_of(type(error)), description, args, attributes, text)
     return e.Noted(key, value=msgspec.Raw(msgspec.json.encode(failure)))
@@ -88,7 +89,8 @@ def _rebuilt(kind: type[Exception], failure: _Failure) -> Exception:
         if str(error := build(kind)) == failure.text:
             return error
     shown = dict.fromkeys(("__str__", "__repr__"), lambda _: failure.text)
-    return build(type(kind.__name__, (kind,), shown))
+    names = {"__module__": kind.__module__, "__qualname__": kind.__qualname__}
+    return build(type(kind.__name__, (kind,), {**shown, **names}))
 
 
 def _attribute(kind: str, data: Any) -> Any:
@@ -97,19 +99,6 @@ def _attribute(kind: str, data: Any) -> Any:
     module, _, path = kind.partition(":")
     found = functools.reduce(getattr, path.split("."), sys.modules.get(module))
     return _codec.from_json(data, found)
-
-
-def fingerprint(arguments: Any) -> str:
-    """What has no JSON form, such as a client, counts only by its type."""
-    encoded = msgspec.json.encode(arguments, enc_hook=_stand_in, order="deterministic")
-    return encoded.decode()
-
-
-def _stand_in(value: object) -> Any:
-    try:
-        return _codec.to_json(value)
-    except TypeError:
-        return type(value).__name__
 
 
 def _type_of(function: Callable[..., Any]) -> Any:

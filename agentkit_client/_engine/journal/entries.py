@@ -32,12 +32,14 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     Attributes:
         text: `None` if it has no answer.
         is_data: Whether `text` is the JSON of a value that no model wrote, such as a plan's.
+        kind: The name of that value's class, where the output type is a union.
         reason: Why it has no answer, or no whole one.
         transfer_to: The member to whom its model passed the conversation.
     """
 
     text: str | None = None
     is_data: bool = False
+    kind: str | None = None
     finish_reason: str | None = None
     reason: str | None = None
     transfer_to: str | None = None

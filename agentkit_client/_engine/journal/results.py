@@ -21,9 +21,11 @@ from agentkit_client.results import (
     TokenUsage,
     ToolCall,
     is_finished,
+    of_kind,
 )
 
 _REFUSED = "[A message that did not pass the checks is left out here.]"
+_SAID_BY_OTHERS = re.compile(r"(?=\n\n(?:Previous agent output:\n|\[[\w-]+\]: ))")
 _JSON_ALONE = re.compile(
     r"\s*(?:```(?:json)?\s*([\[{].*)```|([\[{].*))\s*", re.DOTALL | re.IGNORECASE
 )
@@ -40,7 +42,7 @@ def result_of(
     why = outcome.reason if status in (Status.COMPLETED, Status.FAILED) else None
     messages = [*earlier, *messages_of(ledger, status, prompt)]
     usage = list(_usage(ledger))
-    return AgentResult(
+    result = AgentResult[Any](
         execution_id=ledger.run_id,
         status=status,
         text=outcome.text or "",
@@ -57,6 +59,7 @@ def result_of(
         messages=messages,
         decisions=decisions,
     )
+    return of_kind(result, outcome.kind)
 
 
 def messages_of(ledger: Ledger, status: Status, prompt: str | None) -> list[Message]:
@@ -121,11 +124,14 @@ def _as_fixed(ledger: Ledger, prompt: str) -> str:
         elif is_input and isinstance(entry, e.Answered) and entry.decisions[0].edited_output:
             fixes[path] = entry.decisions[0].edited_output
     prompt = fixes.pop(e.ROOT, prompt)
-    seen_by: dict[str, str] = {}  # a member's text begins with the prompt
-    for path, fixed in fixes.items():
-        if not ((member := ledger.executions[path]).is_called or fixed.startswith(prompt)):
-            seen_by.setdefault(member.agent_name, fixed)
-    first, *others = set(seen_by.values()) or [prompt]
+    # A member is given the prompt, and then what others have said.
+    parts = len(_SAID_BY_OTHERS.split(prompt))
+    by_members = {
+        "".join(_SAID_BY_OTHERS.split(fixed)[:parts])
+        for path, fixed in fixes.items()
+        if not ledger.executions[path].is_called
+    }
+    first, *others = by_members - {prompt} or [prompt]
     return _REFUSED if others else first
 
 
@@ -144,8 +150,10 @@ def _outcome(ledger: Ledger, status: Status) -> e.Outcome:
         return e.Outcome()
     outcome = ledger.endings[-1].outcome
     if status is Status.COMPLETED and is_finished(outcome.finish_reason):
-        for execution in ledger.executions.values():
-            if (own := execution.outcome) and not execution.is_called and _spoils_a_team(own):
+        for path, execution in ledger.executions.items():
+            has_fallen_back = f"{e.parent(path)}.fallback" in ledger.executions
+            counts = not (execution.is_called or (has_fallen_back and path.endswith(".planner")))
+            if (own := execution.outcome) and counts and _spoils_a_team(own):
                 return msgspec.structs.replace(
                     outcome, finish_reason=own.finish_reason, reason=own.reason
                 )

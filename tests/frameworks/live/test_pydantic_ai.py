@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import enum
 import json
+import time
 import uuid
 
 import pydantic
@@ -200,3 +202,19 @@ async def test_a_stream_that_just_stops_is_no_answer(runtime):
     async with agents_asking(lambda: web.Response(**stream), "any") as agents:
         for agent in agents:
             assert "cut off" in (await runtime.run(agent, "go", check=False)).reason
+
+
+class Mood(enum.Enum):
+    GLAD = "glad"
+
+
+class Refund(Receipt):
+    _made_at: float = pydantic.PrivateAttr(default_factory=time.time)
+
+
+@pytest.mark.file_only
+async def test_its_output_keeps_the_class_that_the_model_chose(runtime, define):
+    glad = define(call("final_result", response="glad"), output_type=Mood)
+    assert (await runtime.run(glad, "go")).output is Mood.GLAD
+    either = define(call("final_result_Refund", amount=5), output_type=[Receipt, Refund])
+    assert type((await runtime.run(either, "go")).output) is Refund
