@@ -40,7 +40,8 @@ async def perform(scope: Scope) -> e.Outcome:
     journal, agent = scope.run.journal, scope.agent
     if finished := journal.find(scope.path, e.Finished):
         return finished.outcome
-    journal.add(e.Began(scope.key("began"), agent=agent.name, role=scope.role))
+    nonce = scope.run.start.nonce
+    journal.add(e.Began(scope.key("began"), agent=agent.name, role=scope.role, nonce=nonce))
     try:
         is_timed = agent.timeout and scope.role != "root"  # the store times the root
         outcome = await (_in_time(scope) if is_timed else _answer(scope))

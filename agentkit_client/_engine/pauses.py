@@ -54,7 +54,7 @@ async def ask_person(
     run, now = scope.run, scope.run.now()
     records = (run.ledger.calls[each] for each in calls)
     pause = Pause(
-        id=e.public_id(run.id, key),
+        id=run.ledger.id_of(key),
         execution_id=scope.execution_id,
         root_id=run.id,
         agent_name=scope.agent.name,

@@ -84,7 +84,7 @@ class Scope:
 
     @property
     def execution_id(self) -> str:
-        return e.public_id(self.run.id, self.path)
+        return self.run.ledger.id_of(self.path)
 
     def key(self, name: str) -> str:
         return f"{self.path}.{name}"
@@ -133,14 +133,12 @@ class Scope:
         """Call one of the user's functions, with a context if it takes one. It must not raise."""
         function = await self.run.code(name, key)
         parameter = context_parameter(function)
-        context = (
-            {parameter: self.context(call_id=e.public_id(self.run.id, key))} if parameter else {}
-        )
+        context = {parameter: self.context(call_id=self.run.ledger.id_of(key))} if parameter else {}
         await self.run.journal.flush()
         try:
             return await user_code.call(self.run, partial(function, argument, **context))
         except Exception as error:
-            user_code.log_failure(shown(name), e.public_id(self.run.id, key), error)
+            user_code.log_failure(shown(name), self.run.ledger.id_of(key), error)
             raise RunFailedError(f"its {shown(name)} raised {describe(error)}") from error
 
     async def consult(

@@ -26,6 +26,7 @@ class Start(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         model: Replaces the model of the agent and its members.
         plan: In its JSON form.
         has_deps: Whether only a process that is given the start's `deps` may serve the run.
+        nonce: Tells it from a deleted run with the same key, whose id it has on Conductor.
     """
 
     prompt: str = ""
@@ -38,4 +39,5 @@ class Start(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     plan: dict[str, Any] | None = None
     session_id: str | None = None
     has_deps: bool = False
+    nonce: str = ""
     turn: ConversationTurn | None = None

@@ -122,6 +122,7 @@ class Progress(msgspec.Struct, frozen=True, kw_only=True):
             after `Lease.rest` until something wakes it.
         entries: Those from the position that was asked for. Once stored, none changes or goes.
         mail: All of it, in the order of arrival.
+        created_at: Where a deleted run's id can be used again, it tells the two apart.
         preview: What the lease's holder last gave to `Lease.preview`.
     """
 
@@ -130,6 +131,7 @@ class Progress(msgspec.Struct, frozen=True, kw_only=True):
     reason: str | None = None
     entries: Sequence[bytes] = ()
     mail: Sequence[Letter] = ()
+    created_at: float = 0.0
     preview: bytes | None = None
 
 

@@ -7,8 +7,10 @@ from typing import Any, Literal, TypeVar
 import anyio
 import msgspec
 
+from agentkit_client._conductor.namespace import Namespace
 from agentkit_client._conductor.store import shape
 from agentkit_client._definition import names
+from agentkit_client._engine.store import Store
 from agentkit_client._server_loop.compiler.profile import RELEASES
 from agentkit_client._server_loop.server_release import read_release
 from agentkit_client._server_loop.watch.stalls import SERVER_TASKS
@@ -16,11 +18,13 @@ from agentkit_client._transport import retry
 from agentkit_client._transport.http import Request, Transport
 from agentkit_client.errors import AgentAuthError, AgentConnectionError, AgentError
 from agentkit_client.models._providers import PROVIDERS
+from agentkit_client.results import Status
 
 T = TypeVar("T")
 
 _POLL_EXPECTED_WITHIN = 3.0  # seconds; a worker of this package polls twice a second
 _RUNS_NAMED = 3
+_SERVE = "Run `agentkit-client serve MODULE:AGENT`."
 _IS_OPEN = "status='RUNNING'"
 _SERVER_QUEUES = ("_deciderQueue", "conductor_system_", "conductor:")
 
@@ -36,6 +40,9 @@ class Finding(msgspec.Struct, frozen=True):
     level: Literal["ok", "warning", "problem"]
     message: str
     advice: str | None = None
+
+
+_ALL_SERVED = Finding("queues", "ok", "nothing waits for a missing worker")
 
 
 class _Poll(msgspec.Struct, rename="camel"):
@@ -88,7 +95,7 @@ def check_providers() -> Finding:
     return Finding("providers", "warning", "this shell has no provider's key", advice)
 
 
-async def check_queues(server: Transport) -> AsyncGenerator[Finding, None]:
+async def check_queues(server: Transport, namespace: str | None) -> AsyncGenerator[Finding, None]:
     """Two looks, a little apart, so that the server's clock need not agree with ours."""
     try:
         waiting = before = await _waiting_calls(server)
@@ -100,10 +107,20 @@ async def check_queues(server: Transport) -> AsyncGenerator[Finding, None]:
     except AgentError as error:
         yield _unchecked("queues", error)
         return
-    for queue, count in sorted(waiting.items()):
-        yield await _unserved(server, queue, count)
-    if not waiting:
-        yield Finding("queues", "ok", "nothing waits for a missing worker")
+    found = [
+        await _unserved(server, Namespace(namespace), *each) for each in sorted(waiting.items())
+    ]
+    for finding in list(filter(None, found)) or [_ALL_SERVED]:
+        yield finding
+
+
+async def check_file_queues(store: Store) -> list[Finding]:
+    agents = {run.agent_name async for run in store.runs({"status": Status.RUNNING})}
+    return [
+        Finding("queues", "problem", f"nobody serves agent {name!r}, whose runs wait", _SERVE)
+        for name in sorted(agents)
+        if await store.neglected(name, _POLL_EXPECTED_WITHIN)
+    ] or [_ALL_SERVED]
 
 
 async def _waiting_calls(server: Transport) -> dict[str, int]:
@@ -121,12 +138,16 @@ async def _last_polls(server: Transport) -> dict[str, int]:
     return {":".join(filter(None, [p.domain, p.queue_name])): p.last_poll_time for p in polls}
 
 
-async def _unserved(server: Transport, queue: str, count: int) -> Finding:
+async def _unserved(
+    server: Transport, namespace: Namespace, queue: str, count: int
+) -> Finding | None:
     domain, _, worker = queue.rpartition(":")
-    owner, advice = names.owner_of(worker), ["Run `agentkit-client serve MODULE:AGENT`."]
+    owner, advice = names.owner_of(worker), [_SERVE]
     if worker == shape.task_type(owner):
-        message = f"nobody serves agent {owner!r}, which has {_counted(count, 'run')} waiting"
+        message = f"nobody serves agent {namespace.own(owner)!r}, whose runs wait"
         runs = await _open_runs(server, owner, query=f"workflowType='{owner}' AND {_IS_OPEN}")
+        if runs == [] or not namespace.own(owner):  # a schedule's alarm is in that queue too
+            return None
     else:
         what = f" (a guardrail, callback or rule of {owner!r})" if names.is_added(worker) else ""
         message = f"nobody serves {worker!r}{what}, which has {_counted(count, 'call')} waiting"
@@ -137,14 +158,15 @@ async def _unserved(server: Transport, queue: str, count: int) -> Finding:
     return Finding("queues", "problem", message, "\n".join(advice))
 
 
-async def _open_runs(server: Transport, name: str, **query: str) -> list[str]:
+async def _open_runs(server: Transport, name: str, **query: str) -> list[str] | None:
+    """`None` if the server cannot be asked."""
     if not re.fullmatch(r"[\w.-]+", name):  # anything else is syntax to some search indexes
-        return []
+        return None
     try:
         wanted = query | {"topLevelOnly": "true", "size": str(_RUNS_NAMED)}
         page = await _get(server, "/workflow/search", _Hits, wanted)
     except AgentError:
-        return []
+        return None
     return [hit["workflowId"] for hit in page.results]
 
 

@@ -140,8 +140,7 @@ class Conversation(Generic[OutputT]):
         agent, name = await self._agent()
         # Turns of one process queue here, so that they keep the order in which they were sent.
         lock = self._session.turn_locks.setdefault((name, self.id), anyio.Lock())
-        key = options.get("idempotency_key")
-        if lock.locked() and (earlier := await self._with_key(agent, name, key)):
+        if lock.locked() and (earlier := await self._with_key(agent, name, options)):
             return earlier
         async with lock:
             start = self._start_next(agent, name, prompt, options, if_open)
@@ -150,11 +149,11 @@ class Conversation(Generic[OutputT]):
     async def _start_next(
         self, agent: Resolved | str, name: str, prompt: str, options: StartOptions, if_open: _IfOpen
     ) -> AgentHandle[Any]:
-        given, options = options.get("idempotency_key"), options | {"idempotency_key": None}
+        given, without_key = options.get("idempotency_key"), options | {"idempotency_key": None}
         key = None if given is None else str(given)
         while True:
             number = await self._session.store.next_turn(name, self.id)
-            if earlier := await self._with_key(agent, name, key):
+            if earlier := await self._with_key(agent, name, options):
                 return earlier
             minds_last = if_open != "start" and number > 1
             if minds_last and (last := await self._open_before(agent, name, number)):
@@ -163,12 +162,14 @@ class Conversation(Generic[OutputT]):
                 await last.wait_for_result(check=False)
             turn = ConversationTurn(self.id, number, self._max_history_tokens, key)
             with contextlib.suppress(TurnTakenError):
-                return await self._session.start(agent, prompt, options, turn)
+                return await self._session.start(agent, prompt, without_key, turn)
 
     async def _with_key(
-        self, agent: Resolved | str, name: str, key: object
+        self, agent: Resolved | str, name: str, options: StartOptions
     ) -> AgentHandle[Any] | None:
+        key = options.get("idempotency_key")
         if key and (run_id := await self._session.store.turn_with_key(name, self.id, str(key))):
+            await self._session.check_may_join(run_id, options)
             handle = await self._served(agent, run_id)
             handle.joined = True
             return handle
@@ -194,6 +195,11 @@ async def start_at_once(
 ) -> AgentHandle[Any]:
     """Without waiting for an open turn, of which the model is then shown only the prompt."""
     return await chat._start(prompt, options, "start")
+
+
+async def turn_ids(chat: Conversation[Any]) -> list[str]:
+    """Newest first."""
+    return await chat._all_turns()
 
 
 async def open_turns(chat: Conversation[Any]) -> list[AgentHandle[Any]]:

@@ -56,7 +56,7 @@ class Following:
         self.missing_worker: str | None = None
         self.open_pauses = 0
         self._around = around
-        self._phase = "queued"
+        self._phase, self._created_at = "queued", record.created_at
         self._is_timed = False
         self._followers = self._streams = self._worker_is_at = 0
         self.earlier: list[Message] | None = None
@@ -101,6 +101,9 @@ class Following:
         async with self._lock:  # so that an older state never follows a newer one
             since = self.reading.position
             progress = await self._around.store.read(self.record.id, since)
+            if self.record.start.nonce and progress.created_at != self._created_at:
+                await self._check_is_same()
+            self._created_at = progress.created_at
             self.reading.take_progress(since, progress)
             if progress.status.ended:
                 await self._finish(progress)
@@ -132,6 +135,11 @@ class Following:
     def stop(self) -> None:
         self._is_stopped = True
         self._adjust()
+
+    async def _check_is_same(self) -> None:
+        now = await self._around.store.record(self.record.id)
+        if now is None or now.start.nonce != self.record.start.nonce:
+            raise AgentNotFoundError(f"run {self.record.id} was deleted", status=404)
 
     async def _finish(self, progress: Progress) -> None:
         if self.feed.result:

@@ -125,7 +125,7 @@ class Runs:
             return self._handle(self._follow(record, equipment, is_new=True), equipment)
 
     def _follow(self, record: RunRecord, equipment: Equipment | None, *, is_new: bool) -> Following:
-        following = self._followings.get(record.id)
+        following = self._following_of(record)
         if following is None or following.feed.result:  # one that ended may have been retried
             following = Following(self._around, record, is_new=is_new)
             self._followings[record.id] = following
@@ -159,14 +159,19 @@ class Runs:
         await self._around.store.retry(record.id)
         return StoredRun(self._around.store, self._follow(record, equipment, is_new=False))
 
-    def _equipment_for(self, run_id: str) -> Equipment | None:
-        following = self._followings.get(run_id)
+    def _following_of(self, record: RunRecord) -> Following | None:
+        following = self._followings.get(record.id)
+        is_same = following is not None and following.record.start.nonce == record.start.nonce
+        return following if is_same else None
+
+    def _equipment_for(self, record: RunRecord) -> Equipment | None:
+        following = self._following_of(record)
         return following.equipment_now if following else None
 
     async def _earlier_turns(self, record: RunRecord) -> list[Message]:
         """Read at each lease, since one may have been deleted. The run's result has them too."""
         earlier = await self._around.earlier_turns(record)
-        if following := self._followings.get(record.id):
+        if following := self._following_of(record):
             following.earlier = earlier
         return earlier
 

@@ -75,6 +75,10 @@ class AgentRuntime:
         limits: Limits | None = None,
         profile: ServerProfile | None = None,
     ) -> None:
+        if not isinstance(url, str | None):
+            raise DefinitionError(
+                f"{url!r} is no URL. That of a file is like 'sqlite:///agents.db'"
+            )
         given = (url or "").strip() or os.environ.get("CONDUCTOR_SERVER_URL", "").strip()
         self._place: AgentClient | str = (
             given

@@ -7,14 +7,15 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import anyio
-import msgspec
 
+from agentkit_client import _codec
 from agentkit_client._bridges.web import WebTools
 from agentkit_client._conductor.client import AgentClient, transport_of
 from agentkit_client._engine.start import ConversationTurn
 from agentkit_client._engine.store import Definition, NewRun, Queue, Store
 from agentkit_client._run import metrics
 from agentkit_client._run.handle import AgentHandle, deletable
+from agentkit_client._run.json_objects import json_object
 from agentkit_client._run.limits import Limits
 from agentkit_client._run.start_options import StartOptions, check_options
 from agentkit_client._run.supervisor import Supervisor
@@ -142,7 +143,10 @@ class Session:
             return started
         if turn:
             raise TurnTakenError
-        return await self._join(started, new, local, options.get("deps"))
+        await self.check_may_join(started, options)
+        handle = await self.attach(started, local, options.get("deps"))
+        handle.joined = True
+        return handle
 
     async def attach(
         self, run_id: str, agent: Resolved | None, deps: object = None
@@ -177,19 +181,14 @@ class Session:
         handle = await self.on_server(f"agent {name!r}").start(agent, prompt, options, turn)
         return deletable(handle, partial(self.store.delete, handle.execution_id))
 
-    async def _join(
-        self, run_id: str, new: NewRun, agent: InWorker | None, deps: object
-    ) -> AgentHandle[Any]:
+    async def check_may_join(self, run_id: str, options: StartOptions) -> None:
         """Nothing is served before it is known whose run it is."""
-        theirs = await (await self.attach(run_id, None)).private()
-        if msgspec.to_builtins(theirs) != msgspec.to_builtins(new.start.private):
+        theirs, ours = await (await self.attach(run_id, None)).private(), options.get("private")
+        if _codec.to_json(theirs) != _codec.to_json(json_object("private", ours or {})):
             raise DefinitionError(
-                f"idempotency_key {new.key!r} belongs to a run with other private data: make the "
-                "key unique, for instance by putting the tenant in it"
+                f"idempotency_key {options.get('idempotency_key')!r} belongs to a run with other "
+                "private data: make the key unique, for instance by putting the tenant in it"
             )
-        handle = await self.attach(run_id, agent, deps)
-        handle.joined = True
-        return handle
 
     def _fail_everyone(self, error: AgentError) -> None:
         self.runs.fail(error)

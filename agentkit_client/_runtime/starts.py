@@ -2,6 +2,7 @@
 
 import mimetypes
 import os
+import secrets
 from collections.abc import Sequence
 from typing import Any
 
@@ -56,6 +57,7 @@ async def start_of(
         plan=_plan(spec.agent, plan) if (plan := options.get("plan")) else None,
         session_id=options.get("session_id"),
         has_deps=options.get("deps") is not None,
+        nonce="" if options.get("idempotency_key") is None else f"-{secrets.token_hex(4)}",
         turn=turn,
     )
     if (size := len(msgspec.json.encode(start)) + len(definition.data)) > MAX_ENTRY_BYTES:

@@ -13,7 +13,7 @@ from agentkit_client._engine.journal.entries import check_format
 from agentkit_client._engine.run import Run
 from agentkit_client._engine.services import Services
 from agentkit_client._engine.shift import Shift
-from agentkit_client._engine.store import Lease, Queue, Stop
+from agentkit_client._engine.store import Lease, Queue, RunRecord, Stop
 from agentkit_client._run.supervisor import Supervisor
 from agentkit_client._runtime.catalog import spec_in
 from agentkit_client.errors import AgentError, ModelError, RuntimeClosedError, UnsupportedError
@@ -53,7 +53,7 @@ class Worker:
         self,
         services: Services,
         supervisor: Supervisor,
-        equipment_for: Callable[[str], Equipment | None],
+        equipment_for: Callable[[RunRecord], Equipment | None],
         deps: object,
     ) -> None:
         self._services = services
@@ -144,7 +144,7 @@ class Worker:
     def _equipment(self, lease: Lease) -> Equipment | None:
         """The run's own, or else that of whoever serves its queue. One with code comes first."""
         polled = self._queues.get(lease.run.queue)
-        own = self._equipment_for(lease.run.id)
+        own = self._equipment_for(lease.run)
         if own and own.program:
             return own
         offered = [claim.equipment for claim in reversed(polled.claims if polled else {})]

@@ -1,6 +1,7 @@
 """The file, behind one thread that reads and one that writes, so the event loop never waits."""
 
 import asyncio
+import os
 import sqlite3
 import threading
 import time
@@ -97,7 +98,7 @@ class Database:
             await asyncio.sleep(0.02)
 
     def _open(self) -> None:
-        self.path = self.path.resolve()  # all processes must agree on the names beside it
+        self.path = Path(os.path.realpath(self.path))  # all must agree on the names beside it
         location.prepare(self.path)
         self._writing, self._reading, self.polling = (self._connect() for _ in range(3))
         self._patiently(self._set_up)

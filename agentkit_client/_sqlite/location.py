@@ -32,7 +32,7 @@ def path_of(url: str) -> Path:
             f"{url!r} must name a file and have no options, such as 'sqlite:///agents.db' or, "
             "for an absolute path, 'sqlite:////var/lib/shop/agents.db'"
         )
-    return Path(unquote(match["path"])).expanduser().absolute()
+    return Path(os.path.expanduser(unquote(match["path"]))).absolute()  # noqa: PTH111 (it never raises)
 
 
 def prepare(path: Path) -> None:

@@ -10,8 +10,8 @@ from functools import partial
 from typing import Any, TypeAlias
 
 import anyio
-import msgspec
 
+from agentkit_client import _codec
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.schema_check import mismatches
 from agentkit_client.cli import _views
@@ -172,8 +172,8 @@ async def _edited(args: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any
 def _value(typed: str, *, is_text: bool) -> Any:
     """JSON if it reads as JSON, except that 42 stays text where text is wanted."""
     try:
-        value = msgspec.json.decode(typed)
-    except msgspec.DecodeError:
+        value = _codec.parse_json(typed)
+    except ValueError:
         return typed
     return typed if is_text and not isinstance(value, str) else value
 

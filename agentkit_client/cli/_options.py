@@ -10,6 +10,9 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
+from agentkit_client import AgentRuntime, _codec
+from agentkit_client._runtime import stores
+from agentkit_client._sqlite.location import path_of, unusable
 from agentkit_client.cli import _targets
 from agentkit_client.cli._exits import CommandError
 from agentkit_client.cli._targets import Target
@@ -41,13 +44,22 @@ def text(given: str) -> str:
 
 def json_object(option: str, data: str) -> dict[str, Any]:
     try:
-        return msgspec.json.decode(data, type=dict[str, Any])
-    except msgspec.DecodeError as error:
+        return msgspec.convert(_codec.parse_json(data), dict[str, Any])
+    except ValueError as error:
         raise CommandError(f"{option} must be a JSON object: {error}") from error
 
 
+def existing(url: str | None, **options: Any) -> AgentRuntime:
+    """For a command that starts nothing, to which a mistyped path would look like an empty file."""
+    runtime = AgentRuntime(url, **options)
+    if stores.is_file(runtime.url) and not (path := path_of(runtime.url)).exists():
+        raise unusable(path, "there is no such file")
+    return runtime
+
+
 def age(given: str) -> timedelta | None:
-    if found := _AGE.fullmatch(given.strip().lower()):
+    """Nobody can tell whether `M` is for minutes or months."""
+    if (found := _AGE.fullmatch(given.strip().lower())) and not given.strip().endswith("M"):
         with contextlib.suppress(OverflowError):
             return timedelta(**{_UNITS[found["unit"][0]]: float(found["number"])})
     return None

@@ -1,1 +1,1 @@
-"""A support desk: FastAPI in front of a durable agent. See docs/service.md."""
+"""A support desk: FastAPI in front of a durable agent. See docs/front-ends.md."""

@@ -44,6 +44,8 @@ class Orders:
 
     def refund(self, call_id: str, shop: str, order_id: str, amount: float, by: str | None) -> None:
         """A call that a crash cut short comes again with the same id, and is no second refund."""
+        if round(amount, 2) != amount:
+            raise ValueError("an amount is a whole number of cents")
         with self._transaction() as database:
             row = call_id, shop, _plain(order_id), round(amount * 100), by
             database.execute("INSERT OR IGNORE INTO refunds VALUES (?, ?, ?, ?, ?)", row)

@@ -1,5 +1,6 @@
 """The staff's routes: the inbox of approvals. All of them are behind a password."""
 
+import base64
 import secrets
 from contextlib import aclosing
 from typing import Annotated, Any
@@ -7,7 +8,6 @@ from typing import Annotated, Any
 import msgspec
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from fastapi.security import HTTPBasic, HTTPBasicCredentials
 from pydantic import BaseModel, StrictBool
 
 from agentkit_client import AgentHandle, Approve, DecisionEvent, Deny, ToolCall, ToolResultEvent
@@ -17,14 +17,16 @@ from .orders import Orders
 from .support import support
 
 
-async def get_name(
-    login: Annotated[HTTPBasicCredentials, Depends(HTTPBasic())], request: Request
-) -> str:
+async def get_name(request: Request) -> str:
     """Your staff's login goes here. This one takes any name, with the one password."""
-    is_right = secrets.compare_digest(login.password.encode(), request.state.password.encode())
-    if not (is_right and login.username.strip()):
+    try:  # FastAPI's `HTTPBasic` would refuse a name that is not ASCII
+        login = base64.b64decode(request.headers.get("Authorization", "").removeprefix("Basic "))
+    except ValueError:
+        login = b""
+    name, _, password = login.partition(b":")
+    if not (secrets.compare_digest(password, request.state.password.encode()) and name.strip()):
         raise HTTPException(401, "Give your name and the password.", {"WWW-Authenticate": "Basic"})
-    return login.username
+    return name.decode(errors="replace")
 
 
 async def get_run(run_id: str, runtime: Runtime, shop: Shop) -> AgentHandle:

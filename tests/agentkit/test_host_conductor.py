@@ -1,6 +1,7 @@
 """An `Agent` on Conductor behind the host."""
 
 import asyncio
+from datetime import timedelta
 
 import msgspec
 import pytest
@@ -22,6 +23,7 @@ from tests.agentkit.support import (
     refusal,
     status_at_end,
 )
+from tests.support.search_index import listed
 from tests.support.tools import collect, kinds, recorder
 
 
@@ -216,3 +218,30 @@ async def test_a_session_remembers_a_failed_turn_and_outlives_a_restart(
 
     await http.delete(f"{sessions}/s")
     assert (await http.get(f"{sessions}/s")).status == 404
+
+
+async def test_a_paused_session_is_whole_after_a_restart_and_a_prune(
+    server, serve, connect, http, exits, make_agent
+):
+    def model(request):
+        is_due = request.messages[-1][1] == "Refund" and not request.tool_results
+        return call("refund", order_id="70") if is_due else say("Fine")
+
+    refund, calls = recorder(approval_required=True)
+    agent, session = make_agent(model, tools=refund), {"user_id": "u", "session_id": "s"}
+    client = await connect(await serve(agent), app=agent.name)
+    await (await client.start("Refund", **session)).wait_until_waiting()
+    await client.run("Thanks", **session)
+    await exits.aclose()
+
+    async with AgentRuntime(server.url) as desk:
+        await listed(desk, 2, agent=agent.name)
+        assert await desk.prune(timedelta(), agent=agent.name) == []
+        url = f"{await serve(agent)}/apps/{agent.name}/users/u/sessions/s"
+        assert "adk_request_confirmation" in await (await http.get(url)).text()
+
+        (paused,) = [each async for each in desk.runs(agent=agent.name, status="RUNNING")]
+        await (handle := await desk.attach(paused.execution_id)).approve()
+        assert ((await handle.wait_for_result()).ok, calls) == (True, ["70"])
+        await desk.conversation(agent, "agentkit/u/s").delete()
+        assert (await (await http.get(url)).json())["events"] == []

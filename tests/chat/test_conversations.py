@@ -260,3 +260,10 @@ async def test_only_the_latest_turn_can_be_retried(runtime, make_agent):
     await chat.run("Go on")
     with pytest.raises(UnsupportedError, match="later turns have followed"):
         await failed.retry()
+
+
+async def test_a_key_joins_no_turn_with_other_private_data(runtime, make_agent):
+    chat = runtime.conversation(make_agent(echo), THREAD)
+    await chat.run("Hi", idempotency_key="k", private={"tenant": "acme"})
+    with pytest.raises(DefinitionError, match="other private data"):
+        await chat.start("Hi", idempotency_key="k", private={"tenant": "globex"})

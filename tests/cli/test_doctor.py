@@ -48,7 +48,28 @@ async def test_runs_that_nobody_serves_are_named(server, cli, runtime, make_agen
     await by_name.cancel()
     await left.cancel()
     advice = {each["message"]: each["advice"] for each in found(done, "queues")}
-    waiting = "nobody serves agent {!r}, which has 1 run waiting".format
+    waiting = "nobody serves agent {!r}, whose runs wait".format
     assert "agentkit-client serve" in advice[waiting(deployed.name)]
     assert f"watch {left.execution_id} --agent" in advice[waiting(abandoned.name)]
     assert [each["level"] for each in found(done, "release")] == ["ok"]
+
+
+@pytest.mark.stub_only
+async def test_neither_an_alarm_nor_another_namespaces_run_is_a_problem(
+    server, cli, runtime, make_agent
+):
+    agent = make_agent(tools=recorder()[0])
+    await runtime.schedule(agent, "go", cron="@yearly")
+    async with AgentRuntime(server.url, namespace="staging") as staging:
+        await staging.deploy(agent)
+        await staging.start(agent.name, "go")
+    assert [each["level"] for each in found(await cli("doctor", "--json"), "queues")] == ["ok"]
+
+
+@pytest.mark.file_only
+async def test_a_files_runs_that_nobody_serves_are_named(cli, runtime, make_agent):
+    await runtime.deploy(agent := make_agent(tools=recorder()[0]))
+    await runtime.start(agent.name, "go")
+    while (finding := found(await cli("doctor", "--json"), "queues")[0])["level"] == "ok":
+        pass
+    assert finding["message"] == f"nobody serves agent {agent.name!r}, whose runs wait"

@@ -1,10 +1,11 @@
 """Retrying, scheduling and looking into runs."""
 
 import re
+from decimal import Decimal
 
 import pytest
 
-from agentkit_client import ToolContext
+from agentkit_client import ToolContext, tool
 from agentkit_client.testing import call, fail, say
 from tests.cli.program import offered
 
@@ -63,3 +64,21 @@ async def test_a_message_is_sent_and_the_run_pruned(runtime, cli, make_agent):
 
     assert (await cli("prune", "--older-than", "30 days")).out == "✓ deleted 0 runs\n"
     assert (await cli("prune", "--older-than", "0s", "--json")).values == [{"deleted": [run_id]}]
+
+
+async def test_what_may_be_a_slip_is_refused(cli, tmp_path):
+    for age in ("6M", "6m"):
+        assert (await cli("prune", "--older-than", age)).code == 2
+    missing = await cli("inbox", "--url", f"sqlite:///{tmp_path}/typo.db")
+    assert ("there is no such file" in missing.err, list(tmp_path.glob("typo*"))) == (True, [])
+
+
+async def test_an_edit_keeps_every_digit(cli, runtime, make_agent):
+    @tool(approval_required=True)
+    def pay(amount: Decimal) -> str:
+        return f"paid {amount}"
+
+    handle = await runtime.start(make_agent(call("pay", amount=1), say("Done"), tools=pay), "go")
+    await handle.wait_until_waiting()
+    await cli("approve", handle.execution_id, "--edit", '1={"amount": 1.123456789012345678}')
+    assert (await handle.wait_for_result()).tool_calls[0].result == "paid 1.123456789012345678"

@@ -8,8 +8,10 @@ import pytest
 
 from agentkit_client import (
     AgentNotFoundError,
+    AgentRuntime,
     DefinitionError,
     File,
+    ToolContext,
     UnsupportedError,
     pdf_tool,
     tool,
@@ -135,3 +137,30 @@ async def test_the_servers_own_tasks_are_deleted_with_their_run(server, runtime,
     assert await holds_text(server, secret)
     await handle.delete()
     assert not await holds_text(server, secret)
+
+
+@pytest.mark.every_store
+async def test_a_key_that_is_used_again_shares_nothing_with_the_deleted_run(
+    server, runtime, make_agent
+):
+    @tool(approval_required=True)
+    def refund(order_id: str, context: ToolContext) -> str:
+        return context.call_id
+
+    def model(request):
+        return say("Paid") if request.tool_results else call("refund", order_id=request.prompt)
+
+    agent = make_agent(model, tools=refund)
+    old = await runtime.start(agent, "OLD", idempotency_key="ticket")
+    before = await old.wait_until_waiting()
+    async with AgentRuntime(server.url) as other:
+        await (handle := await other.attach(old.execution_id)).cancel()
+        await handle.delete()
+        new = await runtime.start(agent, "NEW", idempotency_key="ticket")
+        pause = await new.wait_until_waiting()
+        assert (pause.tool_calls[0].args, pause.id == before.id) == ({"order_id": "NEW"}, False)
+    with pytest.raises(AgentNotFoundError):
+        await old.status()
+    await new.approve()
+    (made,) = (await new.wait_for_result()).tool_calls
+    assert made.result == pause.tool_calls[0].id != before.tool_calls[0].id

@@ -12,7 +12,7 @@ CHAT = "/shops/beans/chats/1"
 
 
 def login(password=PASSWORD):
-    return {"Authorization": f"Basic {base64.b64encode(f'Grace:{password}'.encode()).decode()}"}
+    return {"Authorization": f"Basic {base64.b64encode(f'Søren:{password}'.encode()).decode()}"}
 
 
 async def ask(service, path, body=None, headers=None):

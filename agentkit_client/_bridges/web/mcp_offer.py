@@ -9,6 +9,8 @@ from agentkit_client import _codec
 from agentkit_client._bridges.web.endpoint import as_file
 from agentkit_client._bridges.web.mcp_connection import Connection
 from agentkit_client._bridges.web.offers import ServiceError
+from agentkit_client._codec.repairs import Schema, rewritten, types_of
+from agentkit_client._codec.writing import LongFloat
 from agentkit_client.errors import RuntimeClosedError
 from agentkit_client.models import File
 
@@ -25,7 +27,9 @@ class McpOffer:
         if self._loop.is_closed():
             raise RuntimeClosedError(f"the connection to {self._connection} is closed")
         # A blocking runtime has a loop of its own. Cancelling the wait cancels the request.
-        request = self._connection.call_tool(self.names[0], arguments)
+        request = self._connection.call_tool(
+            self.names[0], rewritten(arguments, self.schema, _exact)
+        )
         result = await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(request, self._loop))
         parts = self._connection.hide(_parts(result))
         if result.is_error:
@@ -40,6 +44,12 @@ async def offers_on(connection: Connection) -> list[McpOffer]:
     return [McpOffer(connection, listed) for listed in await connection.list_tools()]
 
 
+def _exact(value: Any, options: list[Schema]) -> Any:
+    """The `mcp` package would round a long number. A server that keeps digits takes it as text."""
+    takes_text = any("string" in types_of(each) for each in options)
+    return str(value.exact) if isinstance(value, LongFloat) and takes_text else value
+
+
 def _parts(result: Any) -> list[Any]:
     """Its text and files, and then its data. Servers repeat the data as text, for older clients."""
     parts = [_part(block) for block in result.content]
@@ -47,7 +57,8 @@ def _parts(result: Any) -> list[Any]:
         return parts
     is_wrapped = isinstance(whole, dict) and whole.keys() == {"result"}  # as what is no object is
     data = whole["result"] if is_wrapped else whole
-    copies = [whole, data, *(data if isinstance(data, list) else ())]
+    is_listed = isinstance(data, list) and sum(_is_among(p, data) for p in parts) >= len(data)
+    copies = [whole, data, *(data if is_listed else ())]
     return [*(part for part in parts if not _is_among(part, copies)), data]
 
 

@@ -131,6 +131,7 @@ class ConductorStore:
             reason=run.reason(execution),
             entries=run.entries(since),
             mail=letters,
+            created_at=execution.create_time / 1000,
             preview=lease.shown_preview() if lease and phase == "held" else preview,
         )
 

@@ -131,7 +131,7 @@ async def _validated(scope: Scope, toolbox: Toolbox, call: PendingCall) -> Tool[
 async def _demands_approval(scope: Scope, call: PendingCall, function: Tool[..., Any]) -> bool:
     if not function.approval_rule:
         return function.approval_required
-    context = scope.context(call_id=e.public_id(scope.run.id, call.key))
+    context = scope.context(call_id=scope.run.ledger.id_of(call.key))
     try:
         rule = function.prepare_approval_check(call.args, context)
         return bool(await user_code.call(scope.run, rule))

@@ -8,7 +8,6 @@ from agentkit_client import _codec
 from agentkit_client._definition.tool import Tool
 from agentkit_client._engine.calls.call import PendingCall
 from agentkit_client._engine.calls.durable import Steps
-from agentkit_client._engine.journal import entries as e
 from agentkit_client._engine.scope import Scope
 from agentkit_client._run.supervisor import describe
 from agentkit_client._run.tool_calls import observed, with_retries
@@ -20,7 +19,7 @@ class CallFailedError(Exception):
 
 
 async def call_function(scope: Scope, call: PendingCall, tool: Tool[..., Any]) -> Any:
-    run, call_id = scope.run, e.public_id(scope.run.id, call.key)
+    run, call_id = scope.run, scope.run.ledger.id_of(call.key)
     if missing := [name for name in call.tool.credentials if name not in run.lease.secrets]:
         raise CallFailedError(call.refusal(f"there is no secret named {', '.join(missing)}"))
     user_call = UserCall(run)

@@ -51,7 +51,7 @@ async def _carry_out(scope: Scope, toolbox: Toolbox, call: PendingCall) -> Any:
     # A model may add arguments of its own, which must not override the tool's settings.
     known = {key: value for key, value in call.args.items() if key in tool.schema["properties"]}
     try:
-        call_id = e.public_id(scope.run.id, call.key)
+        call_id = scope.run.ledger.id_of(call.key)
         return await scope.run.services.store.run_task(call_id, tool.kind, known | tool.settings)
     except AgentError as error:
         raise CallFailedError(str(error)) from error

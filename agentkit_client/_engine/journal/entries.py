@@ -55,6 +55,7 @@ class Began(_Entry, frozen=True, kw_only=True):
 
     agent: str
     role: Literal["root", "member", "tool"]
+    nonce: str = ""  # the start's
 
 
 class Finished(_Entry, frozen=True, kw_only=True):
@@ -253,8 +254,3 @@ def parent(key: str) -> str:
 
 def is_within(key: str, path: str) -> bool:
     return key == path or key.startswith(f"{path}.")
-
-
-def public_id(run_id: str, key: str) -> str:
-    """The id by which users know an execution, a call or a pause."""
-    return run_id if key == ROOT else f"{run_id}:{key}"

@@ -10,7 +10,7 @@ import msgspec
 
 from agentkit_client import _codec
 from agentkit_client._engine.journal import entries as e
-from agentkit_client._engine.journal.entries import Entry, is_within, parent, public_id
+from agentkit_client._engine.journal.entries import Entry, is_within, parent
 from agentkit_client.results import Decision, Pause, TokenUsage, ToolCall
 
 _UNKNOWN = "The run ended while this call was under way. It may or may not have taken effect."
@@ -81,7 +81,7 @@ class Ledger:
     """
 
     def __init__(self, run_id: str) -> None:
-        self.run_id = run_id
+        self.run_id = self._stem = run_id
         self.entries: dict[str, Entry] = {}
         self.executions: dict[str, Execution] = {}
         self.calls: dict[str, CallRecord] = {}
@@ -106,13 +106,11 @@ class Ledger:
             }
         match entry:
             case e.Began():
-                path = parent(key)
+                path, self._stem = parent(key), self.run_id + entry.nonce
                 is_called = entry.role == "tool" or (
                     entry.role == "member" and self.execution_of(path).is_called
                 )
-                self.executions[path] = Execution(
-                    path, public_id(self.run_id, path), entry.agent, is_called
-                )
+                self.executions[path] = Execution(path, self.id_of(path), entry.agent, is_called)
             case e.Finished():
                 self.executions[key].outcome = entry.outcome
             case e.Briefed(halt=None):
@@ -122,7 +120,7 @@ class Ledger:
             case e.Charged():
                 self.execution_of(key).spent.tool_calls += entry.tool_calls
             case e.Called():
-                self.calls[parent(key)] = CallRecord(public_id(self.run_id, parent(key)), entry)
+                self.calls[parent(key)] = CallRecord(self.id_of(parent(key)), entry)
             case e.Started():
                 self.calls[parent(key)].started = entry
                 self.runs_of[self.calls[parent(key)].called.name] += 1
@@ -134,6 +132,10 @@ class Ledger:
                 self.taken_letters.add(letter_id)
             case e.Ended():
                 self.endings.append(entry)
+
+    def id_of(self, key: str) -> str:
+        """The id by which users know an execution, a call or a pause."""
+        return self.run_id if key == e.ROOT else f"{self._stem}:{key}"
 
     def execution_of(self, key: str) -> Execution:
         """The innermost one that the step belongs to."""
@@ -168,7 +170,7 @@ class Ledger:
             yield msgspec.structs.replace(each, tool_call=call)
 
     def _asked(self, named: ToolCall) -> ToolCall:
-        return self.calls[named.id.removeprefix(f"{self.run_id}:")].asked
+        return self.calls[named.id.removeprefix(f"{self._stem}:")].asked
 
 
 def arguments_in(text: str) -> dict[str, Any]:

@@ -91,7 +91,9 @@ class AdkRoutes:
         return await self._create(request, request.match_info["session"], state)
 
     async def _get_session(self, request: web.Request) -> web.Response:
-        session = await self._existing(self._user(request), request.match_info["session"])
+        user_id, name = self._user(request), request.match_info["session"]
+        await self._host.recall(user_id, inputs.valid_id("session_id", name), anew=True)
+        session = await self._existing(user_id, name)
         return json_reply(self._shown(session, events=session.events))
 
     async def _delete_session(self, request: web.Request) -> web.Response:

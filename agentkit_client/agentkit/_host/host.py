@@ -55,16 +55,29 @@ class Host:
         if len(self._turns) >= self.limits.max_invocations:
             raise RefusalError(503, "every invocation worker is busy")
 
-    async def recall(self, user_id: str, session_id: str | None) -> None:
-        """Bring a session back into memory, if only the agent's store has it."""
-        sessions = self.sessions
-        if session_id and self._store and not sessions.get(user_id, session_id):
-            events = await self._store.stored_events(user_id, session_id)
-            if events and not sessions.get(user_id, session_id):
-                session = sessions.create(user_id, session_id, {})
-                for event in events:
-                    sessions.record(session, event, {})
-                await self._evict(spare=session)
+    async def recall(self, user_id: str, session_id: str | None, *, anew: bool = False) -> None:
+        """Bring a session back into memory, if only the agent's store has it.
+
+        With `anew`, one that is there follows what other processes have added or deleted.
+        """
+        sessions, store = self.sessions, self._store
+        if not (session_id and store) or (sessions.get(user_id, session_id) and not anew):
+            return
+        known = sessions.get(user_id, session_id)
+        seen = list(known.stored_turns) if known else []
+        if (turns := await store.stored_turns(user_id, session_id)) == seen:
+            return
+        events = await store.stored_events(user_id, session_id)
+        has_changed = known is not None and (known.turns or known.stored_turns != seen)
+        if has_changed or sessions.get(user_id, session_id) is not known:
+            return
+        session = known or sessions.create(user_id, session_id, {})
+        sessions.drop_events(session)
+        session.stored_turns = turns
+        for event in events:
+            if not msgspec.json.decode(event, type=AdkEvent).is_preview:
+                sessions.record(session, without_secrets(event), {})
+        await self._evict(spare=session)
 
     async def stored_ids(self, user_id: str) -> list[str]:
         return await self._store.stored_ids(user_id) if self._store else []

@@ -58,6 +58,7 @@ class HostedSession:
     Attributes:
         events: Its ADK events, encoded, as callers may see them.
         history: The messages of the turns that ended well.
+        stored_turns: The ids of those that it shows of an agent's store, newest first.
         turns: How many are under way. A session in use is never evicted.
         size: Roughly its bytes.
     """
@@ -69,6 +70,7 @@ class HostedSession:
         self.events: list[msgspec.Raw] = []
         self.history: list[Message] = []
         self.updated = time.time()
+        self.stored_turns: list[str] = []
         self.turns = 0
         self.size = 0
         self._app_state = app_state
@@ -113,6 +115,10 @@ class SessionStore:
     def record(self, session: HostedSession, event: bytes, state_delta: dict[str, Any]) -> None:
         session.events.append(msgspec.Raw(event))
         self._update(session, state_delta, len(event))
+
+    def drop_events(self, session: HostedSession) -> None:
+        self._update(session, {}, -sum(map(len, session.events)))
+        session.events = []
 
     def remove(self, session: HostedSession) -> None:
         user = session.user

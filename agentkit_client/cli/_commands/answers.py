@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 import typer
 
-from agentkit_client import AgentHandle, AgentRuntime, Approve, Deny, Pause
+from agentkit_client import AgentHandle, Approve, Deny, Pause
 from agentkit_client._run.answers import pick
 from agentkit_client.cli import _output, _views
 from agentkit_client.cli._exits import CommandError
-from agentkit_client.cli._options import By, Json, RunId, Url, json_object
+from agentkit_client.cli._options import By, Json, RunId, Url, existing, json_object
 from agentkit_client.cli._output import line
 
 _Verdicts = dict[str, Approve | Deny]
@@ -110,7 +110,7 @@ async def respond(
 async def _open_pause(
     url: str | None, run_id: str, pause_id: str | None
 ) -> AsyncIterator[tuple[AgentHandle[Any], Pause]]:
-    async with AgentRuntime(url) as runtime:
+    async with existing(url) as runtime:
         handle = await runtime.attach(run_id)
         pauses = await handle.pauses()
         if pause_id is None and len(pauses) > 1:

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from agentkit_client import AgentRuntime, AgentVersion, DeploymentInfo
 from agentkit_client.cli import _output, _targets, _views
-from agentkit_client.cli._options import AgentOrName, Json, Url
+from agentkit_client.cli._options import AgentOrName, Json, Url, existing
 from agentkit_client.cli._output import line
 from agentkit_client.cli._targets import Target
 
@@ -36,7 +36,7 @@ async def serve(targets: Targets, url: Url = None, json: Json = False) -> None:
 
 async def versions(agent: AgentOrName, url: Url = None, json: Json = False) -> None:
     """List an agent's versions. Given its code, say whether older processes can be stopped."""
-    async with AgentRuntime(url) as runtime:
+    async with existing(url) as runtime:
         found = await runtime.versions(agent.agent)
     if json:
         for each in found:
@@ -64,7 +64,7 @@ async def rollback(
     json: Json = False,
 ) -> None:
     """Store an earlier version again as the latest, so that starts by name use it."""
-    async with AgentRuntime(url) as runtime:
+    async with existing(url) as runtime:
         _report("rolled back", await runtime.rollback(name, version), json)
 
 

@@ -9,6 +9,7 @@ from agentkit_client import Agent, AgentError, AgentRuntime
 from agentkit_client._conductor.client import transport_of
 from agentkit_client._runtime import checkup, rehearsal, stores
 from agentkit_client._runtime.checkup import Finding
+from agentkit_client._runtime.runtime import session_of
 from agentkit_client.cli import _output
 from agentkit_client.cli._exits import Exit
 from agentkit_client.cli._options import Json, Url
@@ -46,8 +47,12 @@ async def _findings(runtime: AgentRuntime, trial: Agent | None) -> AsyncGenerato
         if reached.level == "problem":
             return
         yield await checkup.check_release(server)
-        async for finding in checkup.check_queues(server):
+        async for finding in checkup.check_queues(server, stores.checked_namespace(None)):
             yield finding
+    else:
+        async with AgentRuntime(runtime.url) as own:  # in the user's namespace
+            for finding in await checkup.check_file_queues(session_of(own).store):
+                yield finding
     yield checkup.check_providers()
     async for finding in rehearsal.Rehearsal(runtime).findings():
         yield finding

@@ -5,21 +5,20 @@ from typing import Annotated
 
 import typer
 
-from agentkit_client import AgentRuntime
 from agentkit_client.cli import _output
-from agentkit_client.cli._options import Json, RunId, Url, age
+from agentkit_client.cli._options import Json, RunId, Url, age, existing
 from agentkit_client.cli._output import line
 
 
 def _older_than(given: str) -> timedelta:
-    if (found := age(given)) is None:
-        raise typer.BadParameter("give an age such as 12h or 30d")
+    if (found := age(given)) is None or given.strip().endswith("m"):  # which may mean months
+        raise typer.BadParameter("give an age such as 90min, 12h or 30d")
     return found
 
 
 async def delete(run_id: RunId, url: Url = None, json: Json = False) -> None:
     """Remove all that is stored of a run that has ended."""
-    async with AgentRuntime(url) as runtime:
+    async with existing(url) as runtime:
         handle = await runtime.attach(run_id)
         await handle.delete()
     _report([handle.execution_id], json)
@@ -34,7 +33,7 @@ async def prune(
     json: Json = False,
 ) -> None:
     """Delete the runs that ended that long ago, apart from the turns of live conversations."""
-    async with AgentRuntime(url) as runtime:
+    async with existing(url) as runtime:
         _report(await runtime.prune(older_than, agent=agent), json)
 
 

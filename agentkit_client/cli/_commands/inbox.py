@@ -10,7 +10,7 @@ from rich.text import Text
 from agentkit_client import AgentRuntime, Pause
 from agentkit_client.cli import _output, _views
 from agentkit_client.cli._asking import Outcome, ask, can_ask
-from agentkit_client.cli._options import By, Json, Url
+from agentkit_client.cli._options import By, Json, Url, existing
 from agentkit_client.cli._output import line
 
 _UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
@@ -27,7 +27,7 @@ async def inbox(
     json: Json = False,
 ) -> None:
     """Show what waits for a person, oldest first. At a terminal, ask about each."""
-    async with AgentRuntime(url) as runtime:
+    async with existing(url) as runtime:
         pauses: list[Pause] = []
         async with aclosing(runtime.pauses(agent=agent)) as found:
             async for pause in found:

@@ -11,7 +11,7 @@ from agentkit_client import AgentResult, AgentRuntime, RunSummary, Status
 from agentkit_client._runtime.steps import steps_of
 from agentkit_client.cli import _output, _views
 from agentkit_client.cli._commands.show import LARGE_RECORDS
-from agentkit_client.cli._options import Json, RunId, Url, age
+from agentkit_client.cli._options import Json, RunId, Url, age, existing
 from agentkit_client.cli._output import line
 from agentkit_client.cli._views import NextCommands
 
@@ -32,7 +32,7 @@ def _since(given: str) -> datetime:
 
 async def status(run_id: RunId, url: Url = None, json: Json = False) -> None:
     """Say where a run stands, and what it waits for."""
-    async with AgentRuntime(url, http=LARGE_RECORDS) as runtime:
+    async with existing(url, http=LARGE_RECORDS) as runtime:
         handle = await runtime.attach(run_id)
         now = await handle.status()
         result = await handle.wait_for_result(check=False) if now.is_complete else None
@@ -83,7 +83,7 @@ async def list_runs(
 ) -> None:
     """List runs, newest first."""
     runs: list[RunSummary] = []
-    async with AgentRuntime(url) as runtime:
+    async with existing(url) as runtime:
         found = runtime.runs(
             agent=agent,
             status=status,

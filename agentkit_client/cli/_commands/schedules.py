@@ -6,7 +6,7 @@ import typer
 
 from agentkit_client import AgentRuntime, Schedule
 from agentkit_client.cli import _output
-from agentkit_client.cli._options import AgentOrName, Json, Prompt, Url, command_line
+from agentkit_client.cli._options import AgentOrName, Json, Prompt, Url, command_line, existing
 from agentkit_client.cli._output import Part, line
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The schedule's name.")]
@@ -37,7 +37,7 @@ async def add(
 
 async def list_schedules(url: Url = None, json: Json = False) -> None:
     """List the schedules."""
-    async with AgentRuntime(url) as runtime:
+    async with existing(url) as runtime:
         schedules = await runtime.schedules()
     for schedule in schedules:
         _report(schedule, json)
@@ -47,19 +47,19 @@ async def list_schedules(url: Url = None, json: Json = False) -> None:
 
 async def pause(name: Name, url: Url = None, json: Json = False) -> None:
     """Start no more of a schedule's runs for now."""
-    async with AgentRuntime(url) as runtime:
+    async with existing(url) as runtime:
         _report(await runtime.pause_schedule(name), json, "paused")
 
 
 async def resume(name: Name, url: Url = None, json: Json = False) -> None:
     """Go on from a paused schedule's next time."""
-    async with AgentRuntime(url) as runtime:
+    async with existing(url) as runtime:
         _report(await runtime.resume_schedule(name), json, "resumed")
 
 
 async def remove(name: Name, url: Url = None, json: Json = False) -> None:
     """Delete a schedule. The runs that it has started go on."""
-    async with AgentRuntime(url) as runtime:
+    async with existing(url) as runtime:
         _report(await runtime.remove_schedule(name), json, "removed")
 
 

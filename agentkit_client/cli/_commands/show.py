@@ -7,11 +7,11 @@ import typer
 from msgspec.structs import replace
 from rich.text import Text
 
-from agentkit_client import AgentRuntime, HttpOptions
+from agentkit_client import HttpOptions
 from agentkit_client._run.steps import Step
 from agentkit_client._runtime.steps import steps_of
 from agentkit_client.cli import _output, _views
-from agentkit_client.cli._options import Json, RunId, Url
+from agentkit_client.cli._options import Json, RunId, Url, existing
 from agentkit_client.cli._output import Part, line
 
 _LONGEST_TEXT = 200  # characters, without --full
@@ -27,7 +27,7 @@ async def show(
     json: Json = False,
 ) -> None:
     """Show a run's steps: model calls, tool calls, attempts, times and tokens."""
-    async with AgentRuntime(url, http=LARGE_RECORDS) as runtime:
+    async with existing(url, http=LARGE_RECORDS) as runtime:
         root = await steps_of(runtime, run_id)
     if json:
         _output.write_json(root)

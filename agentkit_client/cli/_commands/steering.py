@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
-from agentkit_client import AgentRuntime, RunStatus, _codec
+from agentkit_client import RunStatus, _codec
 from agentkit_client.cli import _output, _views
 from agentkit_client.cli._exits import CommandError
-from agentkit_client.cli._options import Json, RunId, Url
+from agentkit_client.cli._options import Json, RunId, Url, existing
 from agentkit_client.cli._output import line
 
 
@@ -18,7 +18,7 @@ async def signal(
     json: Json = False,
 ) -> None:
     """Show the model a message from its next turn on."""
-    async with AgentRuntime(url) as runtime:
+    async with existing(url) as runtime:
         handle = await runtime.attach(run_id)
         await handle.signal(message)
         _report(await handle.status(), json, "the model will see the message at its next turn")
@@ -41,7 +41,7 @@ async def send(
         raise CommandError(
             f"the message must be JSON, with text in double quotes: {error}"
         ) from error
-    async with AgentRuntime(url) as runtime:
+    async with existing(url) as runtime:
         handle = await runtime.attach(run_id)
         await handle.send(name, value, key=key)
         _report(await handle.status(), json, "the message is stored")
@@ -49,7 +49,7 @@ async def send(
 
 async def stop(run_id: RunId, url: Url = None, json: Json = False) -> None:
     """End a run after its current turn."""
-    async with AgentRuntime(url) as runtime:
+    async with existing(url) as runtime:
         handle = await runtime.attach(run_id)
         await handle.stop()
         _report(await handle.status(), json, "it will end after its current turn")
@@ -62,7 +62,7 @@ async def cancel(
     json: Json = False,
 ) -> None:
     """End a run now."""
-    async with AgentRuntime(url) as runtime:
+    async with existing(url) as runtime:
         handle = await runtime.attach(run_id)
         await handle.cancel(reason)
         _report(await handle.status(), json, "it is being cancelled")

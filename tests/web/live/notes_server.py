@@ -1,6 +1,7 @@
 """An MCP server for the tests. Run as a program, it speaks on its standard streams."""
 
 import os
+from decimal import Decimal
 from pathlib import Path
 
 import anyio
@@ -22,6 +23,10 @@ def make():
     @server.tool()
     def whoami() -> dict[str, str]:
         return {"pid": str(os.getpid()), "owner": os.environ.get("OWNER", "")}
+
+    @server.tool()
+    def pay(amount: Decimal) -> str:
+        return f"paid {amount}"
 
     @server.tool()
     def draw():

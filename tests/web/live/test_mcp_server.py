@@ -16,7 +16,7 @@ from agentkit_client import (
     mcp_server,
     sync,
 )
-from agentkit_client.testing import call, say
+from agentkit_client.testing import call, raw_call, say
 from tests.support.asgi import served
 from tests.web.live import notes_server
 
@@ -152,6 +152,7 @@ async def test_the_callers_own_error_leaves_the_block_as_it_is(web):
         (['{ "ids": [1] }'], {"ids": [1]}, {"ids": [1]}),
         (["a", "2"], {"result": ["a", 2]}, ["a", 2]),
         (["Careful", "a"], {"result": "a"}, "Careful\na"),
+        (["1"], {"result": [0, 1, 2]}, ["1", [0, 1, 2]]),
         (["a", "b"], None, "a\nb"),
         (["x" * 1_100_000], None, "x" * 1_100_000),
         (["It is my-own-key"], {"k": "my-own-key"}, ["It is ***", {"k": "***"}]),
@@ -201,3 +202,11 @@ async def test_a_refused_key_is_reported_as_such(service):
     with pytest.raises(AgentConnectionError, match="HTTP 401 Unauthorized"):
         async with mcp_server(f"{service.url}/mcp"):
             pass
+
+
+@pytest.mark.file_only
+async def test_a_long_number_keeps_its_digits(web, runtime, make_agent):
+    async with mcp_server(web.url, only="pay") as tools:
+        paying = raw_call("pay", '{"amount": 1.123456789012345678}')
+        result = await runtime.run(make_agent(paying, say("Done"), tools=tools), "go")
+    assert result.tool_calls[0].result == "paid 1.123456789012345678"

@@ -9,14 +9,18 @@ from urllib.parse import quote, unquote
 import anyio
 
 from agentkit_client._definition.agent import Agent
-from agentkit_client._runtime.conversation import Conversation, open_turns, start_at_once
-from agentkit_client._runtime.runtime import AgentRuntime
+from agentkit_client._runtime.catalog import InWorker
+from agentkit_client._runtime.conversation import Conversation, open_turns, start_at_once, turn_ids
+from agentkit_client._runtime.runtime import AgentRuntime, session_of
 from agentkit_client.agentkit._host.agents.base import EventWriter, Turn
 from agentkit_client.agentkit._host.agents.hosted_run import HostedRun
 from agentkit_client.agentkit._host.replies import RefusalError, logger
 from agentkit_client.agentkit._host.sessions import HostedSession
 from agentkit_client.agentkit._protocol import Content, Part
-from agentkit_client.errors import AgentError, UnsupportedError
+from agentkit_client.errors import AgentAPIError, AgentError, UnsupportedError
+from agentkit_client.results import Status
+
+_OURS = "agentkit"  # begins the id of a session's conversation
 
 
 class ConductorAgent:
@@ -39,6 +43,8 @@ class ConductorAgent:
                 await exits.enter_async_context(self._runtime)
             await self._runtime.plan(self._agent)
             await self._chat("", "").open_turn()
+            with contextlib.suppress(AgentAPIError):  # a server may have no search index
+                await self._serve_open_runs()
             self._exits = exits.pop_all()
 
     async def adopt(self, session: HostedSession, state: dict[str, Any]) -> None:
@@ -49,14 +55,22 @@ class ConductorAgent:
         found = self._runtime.conversations(self._agent, prefix=prefix)
         return [unquote(chat.id.removeprefix(prefix)) async for chat in found]
 
+    async def stored_turns(self, user_id: str, session_id: str) -> list[str]:
+        return await turn_ids(self._chat(user_id, session_id))
+
     async def stored_events(self, user_id: str, session_id: str) -> list[bytes]:
-        return [
+        chat = self._chat(user_id, session_id)
+        events = [
             EventWriter("user").event(content=Content("user", [Part(text=each.content)]))
             if each.role == "user"
             else EventWriter(self.name).event(Part(text=each.content))
-            for each in await self._chat(user_id, session_id).history()
+            for each in await chat.history()
             if each.content
         ]
+        for handle in await open_turns(chat):
+            if await handle.pauses():  # a caller needs the ids of its confirmations
+                events += [each async for each in HostedRun(self.name, handle).events(follow=True)]
+        return events
 
     async def erase(self, user_id: str, session_id: str) -> None:
         chat = self._chat(user_id, session_id)
@@ -93,8 +107,20 @@ class ConductorAgent:
             group.cancel_scope.cancel()
 
     def _chat(self, user_id: str, session_id: str) -> Conversation[Any]:
-        parts = (quote(each, safe="") for each in ("agentkit", user_id, session_id))
+        parts = (quote(each, safe="") for each in (_OURS, user_id, session_id))
         return self._runtime.conversation(self._agent, "/".join(parts))
+
+    async def _serve_open_runs(self) -> None:
+        """Those from before a restart, which anybody may answer through `attach`."""
+        session = session_of(self._runtime)
+        agent = await session.resolve(self._agent)
+        async for run in self._runtime.runs(agent=self.name, status=Status.RUNNING):
+            record = await session.store.record(run.execution_id)
+            turn = record and record.start.turn
+            if record and turn and turn.conversation_id.startswith(f"{_OURS}/"):
+                ours = isinstance(agent, InWorker) and agent.program.definition.digest
+                if record.definition.digest == ours:  # or a trial would get production's runs
+                    await session.attach(record.id, agent)
 
     async def _disconnect_when_cancelled(self) -> None:
         """A closing runtime outlasts cancellation, and would wait on for a silent server."""
@@ -117,7 +143,9 @@ class ConductorAgent:
     async def _start_run(self, prompt: str, session: HostedSession) -> HostedRun:
         """A caller need not answer one pause to ask something else."""
         chat = self._chat(session.user.id, session.id)
-        return HostedRun(self.name, await start_at_once(chat, prompt, {"session_id": session.id}))
+        handle = await start_at_once(chat, prompt, {"session_id": session.id})
+        session.stored_turns.insert(0, handle.execution_id)
+        return HostedRun(self.name, handle)
 
     async def _asking_run(self, turn: Turn, runs: list[HostedRun]) -> HostedRun:
         if len(turn.responses) < len(turn.parts):
