@@ -61,7 +61,8 @@ async def perform(scope: Scope) -> e.Outcome:
 
 async def _in_time(scope: Scope) -> e.Outcome:
     run, timeout = scope.run, scope.agent.timeout or 0.0
-    deadline = run.once(scope.key(f"deadline{len(run.ledger.endings)}"), run.now() + timeout)
+    key = scope.key(f"deadline{round(run.lease.retried_at * 1000)}")  # a retry begins it anew
+    deadline = run.once(key, run.now() + timeout)
     run.alarms.append(deadline)
     try:
         with anyio.move_on_after(deadline - run.now()):

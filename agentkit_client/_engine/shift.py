@@ -34,6 +34,7 @@ class Shift:
         self._agent = agent
         self._ended: e.Ended | None = None
         self._listed = {each.id for each in run.ledger.pauses()}
+        self._has_listed = False
         self._trouble: Exception | None = None
         self._working = anyio.CancelScope()
         self._storing = anyio.CancelScope()
@@ -138,7 +139,8 @@ class Shift:
         answered = {letter.key for letter in self.run.mail}  # which the inbox leaves out itself
         pauses = [each for each in self.run.ledger.pauses() if each.id not in answered]
         listed, self._listed = self._listed - answered, {each.id for each in pauses}
-        if listed != self._listed:
+        if listed != self._listed or (pauses and not self._has_listed):
+            self._has_listed = True  # the shift before may have ended too soon for that
             await self.run.journal.flush()
             await self.run.lease.list_pauses(pauses)
 

@@ -170,12 +170,14 @@ class Lease(Protocol):
 
     Attributes:
         entries: The whole journal, as it was when the lease began.
+        retried_at: When the run was last retried, or else 0.
         lost: Set when the run is no longer this worker's: at once if this process cancelled it,
             and otherwise within about two seconds.
     """
 
     run: RunRecord
     entries: Sequence[bytes]
+    retried_at: float
     lost: anyio.Event
 
     @property

@@ -170,14 +170,21 @@ class Conversation(Generic[OutputT]):
         key = options.get("idempotency_key")
         if key and (run_id := await self._session.store.turn_with_key(name, self.id, str(key))):
             await self._session.check_may_join(run_id, options)
-            handle = await self._served(agent, run_id)
+            handle = await self._served(agent, run_id, options.get("deps"))
             handle.joined = True
             return handle
         return None
 
-    async def _served(self, agent: Resolved | str, run_id: str) -> AgentHandle[Any]:
-        """The process that started it may be gone."""
-        return await self._session.attach(run_id, None if isinstance(agent, str) else agent)
+    async def _served(
+        self, agent: Resolved | str, run_id: str, deps: object = None
+    ) -> AgentHandle[Any]:
+        """The process that started it may be gone. `deps` count if it was started with some."""
+        if isinstance(agent, str):
+            return await self._session.attach(run_id, None)
+        record = None if deps is None else await self._session.store.record(run_id)
+        return await self._session.attach(
+            run_id, agent, deps if record and record.start.has_deps else None
+        )
 
     async def _open_before(
         self, agent: Resolved | str, name: str, number: int | None
@@ -197,9 +204,11 @@ async def start_at_once(
     return await chat._start(prompt, options, "start")
 
 
-async def turn_ids(chat: Conversation[Any]) -> list[str]:
-    """Newest first."""
-    return await chat._all_turns()
+async def openness(chat: Conversation[Any]) -> dict[str, bool]:
+    """Whether each turn is open, by its run's id."""
+    return dict.fromkeys(await chat._all_turns(), False) | dict.fromkeys(
+        await chat._open_turns(), True
+    )
 
 
 async def open_turns(chat: Conversation[Any]) -> list[AgentHandle[Any]]:
@@ -214,12 +223,14 @@ async def start_if_idle(
     return await chat._start(prompt, options, "refuse")
 
 
-async def stored_turns(chat: Conversation[Any], last: int | None = None) -> list[StoredTurn]:
+async def stored_turns(
+    chat: Conversation[Any], last: int | None = None, deps: object = None
+) -> list[StoredTurn]:
     """All of them or the `last` few, oldest first."""
     (agent, name), session = await chat._agent(), chat._session
 
     async def read(run_id: str) -> StoredTurn:
-        handle = await chat._served(agent, run_id)
+        handle = await chat._served(agent, run_id, deps)
         if record := await session.store.record(run_id):
             start = record.start
             return StoredTurn(handle, start.prompt, start.turn.key if start.turn else None)

@@ -40,12 +40,13 @@ class StoredRun:
 
     async def status(self) -> RunStatus:
         progress = await self._following.read()
-        is_over = progress.status.ended
+        is_over, result = progress.status.ended, self.feed.result
+        is_current = result is not None and result.status is progress.status  # or it was retried
         return RunStatus(
             execution_id=self._id,
             status=progress.status,
             pauses=[] if is_over else self._following.reading.open_pauses(self.store.now()),
-            reason=self.feed.result.reason if is_over and self.feed.result else None,
+            reason=result.reason if result and is_current else progress.reason,
             holdup=self.holdup(),
         )
 

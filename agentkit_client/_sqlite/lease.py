@@ -31,6 +31,7 @@ class Claim(NamedTuple):
 
     n: int
     token: str
+    retried_at: float
     run: RunRecord
     entries: Sequence[bytes]
 
@@ -49,7 +50,7 @@ class Holder(Protocol):
 
 class FileLease:
     def __init__(self, holder: Holder, claim: Claim) -> None:
-        self._n, self.token, self.run, self.entries = claim
+        self._n, self.token, self.retried_at, self.run, self.entries = claim
         self.secrets: Mapping[str, str] = {
             name: value
             for name in self.run.definition.secrets

@@ -22,17 +22,17 @@ def queue(db: Connection, n: int) -> None:
 
 def hold(
     db: Connection, namespace: str, source: Queue, worker: str, most: int
-) -> list[tuple[int, str]]:
-    """Give a worker the runs that have waited longest, each with the token of a new lease."""
+) -> list[tuple[int, str, float]]:
+    """Give a worker the runs that have waited longest: each with a token, and its last retry."""
     rows = db.execute(
-        f"""SELECT n FROM runs INDEXED BY runs_on_offer WHERE {_ON_OFFER} AND label IS ?
-        ORDER BY queued_at LIMIT ?""",
+        f"""SELECT n, retried_at FROM runs INDEXED BY runs_on_offer WHERE {_ON_OFFER}
+        AND label IS ? ORDER BY queued_at LIMIT ?""",
         (namespace, source.agent, source.label, most),
     )
-    leases = [(n, uuid.uuid4().hex) for (n,) in rows]
+    leases = [(n, uuid.uuid4().hex, retried_at) for n, retried_at in rows]
     db.executemany(
         "UPDATE runs SET phase = 'held', worker = ?, lease = ? WHERE n = ?",
-        [(worker, token, n) for n, token in leases],
+        [(worker, token, n) for n, token, _ in leases],
     )
     return leases
 
@@ -65,7 +65,7 @@ def end(db: Connection, n: int, status: Status, reason: str | None) -> None:
 def reopen(db: Connection, n: int) -> None:
     db.execute(
         """UPDATE runs SET phase = 'queued', status = 'RUNNING', queued_at = :now, ended_at = NULL,
-        deadline = :now + timeout WHERE n = :n""",
+        retried_at = :now, deadline = :now + timeout WHERE n = :n""",
         {"now": db.now(), "n": n},
     )
     db.execute("DELETE FROM reasons WHERE run = ?", (n,))

@@ -41,6 +41,7 @@ CREATE TABLE runs (
     schedule TEXT,
     timeout REAL,
     created_at REAL NOT NULL,
+    retried_at REAL NOT NULL DEFAULT 0,
     status TEXT NOT NULL DEFAULT 'RUNNING',
     phase TEXT NOT NULL DEFAULT 'queued',  -- or held, delayed, resting, ended
     worker TEXT,

@@ -134,7 +134,9 @@ class Worker:
         held = phases.hold(db, self.namespace, queue, self.presence.id, most)
         if held:
             self.presence.announce(db, self.database.path)
-        return [Claim(n, token, runs.record(db, n), runs.entries(db, n)) for n, token in held]
+        return [
+            Claim(n, token, at, runs.record(db, n), runs.entries(db, n)) for n, token, at in held
+        ]
 
     def _return(self, tokens: set[str], db: Connection) -> None:
         for token, n in phases.held_by(db, self.presence.id).items():

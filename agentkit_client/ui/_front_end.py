@@ -149,7 +149,8 @@ class FrontEnd:
         return event_stream(showing.body(reports_failure=reports_failure), dialect.headers)
 
     async def _latest(self) -> StoredTurn | None:
-        return next(iter(await stored_turns(self._chat, last=1)), None)
+        turns = await stored_turns(self._chat, last=1, deps=self._options.get("deps"))
+        return next(iter(turns), None)
 
     async def _messages(self, dialect: Dialect, before: str | None) -> list[Json]:
         messages: list[Json] = []

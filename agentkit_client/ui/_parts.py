@@ -90,6 +90,7 @@ class TurnView:
                 self._stop_waiting(lambda wait: wait.id.startswith(f"{call.id}."))
                 self._put(_ended(call, event))
             case events.HandoffEvent():
+                self._close_texts(event.execution_id)  # the team's, and its members' so far
                 self._stop_waiting(lambda wait: wait.data["kind"] == "selection")
             case events.DoneEvent():
                 self._end(event.result)

@@ -243,5 +243,6 @@ async def test_a_paused_session_is_whole_after_a_restart_and_a_prune(
         (paused,) = [each async for each in desk.runs(agent=agent.name, status="RUNNING")]
         await (handle := await desk.attach(paused.execution_id)).approve()
         assert ((await handle.wait_for_result()).ok, calls) == (True, ["70"])
+        assert (await (await http.get(url)).text()).count("Fine") == 2
         await desk.conversation(agent, "agentkit/u/s").delete()
         assert (await (await http.get(url)).json())["events"] == []

@@ -3,7 +3,7 @@
 import pytest
 
 from agentkit_client import AgentRuntime, DefinitionError, human_tool
-from agentkit_client.testing import call, say
+from agentkit_client.testing import call, say, skip_time
 from tests.support.search_index import listed_pause
 from tests.support.tools import collect
 
@@ -79,3 +79,15 @@ async def test_a_pause_that_was_given_up_leaves_the_inbox(runtime, make_agent, p
         pass
     gate.open()
     assert "timed out" in (await handle.wait_for_result()).tool_calls[0].error
+
+
+@pytest.mark.file_only
+async def test_a_retry_gives_a_member_its_time_anew(runtime, make_agent, make_team, payments):
+    payer = make_agent(call("pay", amount=1), say("Paid"), tools=[payments.tool()], timeout=600)
+    handle = await runtime.start(make_team("sequential", payer), "go", max_duration=300)
+    await skip_time(handle, 3600)
+    assert (await handle.wait_for_result(check=False)).status == "TIMED_OUT"
+    await handle.retry()
+    await handle.wait_until_waiting()
+    await handle.approve()
+    assert (await handle.wait_for_result()).text == "Paid"

@@ -1,6 +1,7 @@
 """Tools that outlive their process: steps, sleeps, messages and progress."""
 
 import asyncio
+import contextlib
 import dataclasses
 import enum
 import gc
@@ -312,3 +313,23 @@ async def test_a_failure_keeps_its_class_through_an_outer_step(runtime, doing, t
 
     await skip_time(await runtime.start(doing(pay), "go"), 2 * DAY)
     assert seen == [None, str(tmp_path / "missing")] * 2
+
+
+async def test_a_retry_of_a_loop_does_what_is_left_for_each_item(runtime, doing):
+    charges, shipped = [], []
+
+    def charge(order: str) -> None:
+        charges.append(order)
+        if charges == ["A"]:
+            raise ConnectionError
+
+    async def ship_all(context: ToolContext) -> None:
+        for order in "ABC":
+            with contextlib.suppress(ConnectionError):
+                await context.step("charge", charge, order)
+                await context.step("ship", shipped.append, order)
+        if len(shipped) < 3:
+            raise ConnectionError
+
+    await runtime.run(doing(ship_all, retries=1), "go")
+    assert (charges, shipped) == (["A", "B", "C", "A"], ["B", "C", "A"])

@@ -4,11 +4,10 @@ import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
-from functools import partial
 
 import pytest
 
-from agentkit_client import ToolContext
+from agentkit_client import AgentRuntime, ToolContext
 from agentkit_client.testing import skip_time
 from tests.support.tools import collect, until_waiting
 
@@ -95,12 +94,12 @@ async def test_each_task_gets_its_own_values_again(runtime, doing):
 
     def label(order: dict, context: ToolContext) -> str:
         labelled.append(order["id"])
-        order["is_labelled"] = context.state[order["id"]] = True
+        context.state[order["id"]] = True
         return f"label {order['id']}"
 
     async def ship(context: ToolContext) -> list:
         async def one(order):
-            await context.step("look up", partial(look_up, order["id"]))
+            await look_up(order["id"])  # which is no step, and waits only the first time
             is_second_through.set()
             return await context.step("label", label, order, context)
 
@@ -163,3 +162,56 @@ async def test_a_retry_waits_for_the_thread_of_a_step_that_timed_out(runtime, do
 
     assert (await runtime.run(doing(pay, timeout=0.5, retries=3), "go")).text == "Charged"
     assert charges == [1]
+
+
+@pytest.mark.file_only
+async def test_a_step_that_changes_what_it_is_known_by_is_named(runtime, doing):
+    async def ship(context: ToolContext) -> None:
+        await asyncio.gather(context.step("enrich", dict.update, {"id": 1}, is_known=True))
+
+    assert "has changed the arguments" in (await runtime.run(doing(ship), "go")).text
+
+
+async def test_the_loser_of_a_race_leaves_its_message(server, doing):
+    async def listen(context: ToolContext) -> list:
+        heard = []
+        while "close" not in heard:
+            waits = [asyncio.create_task(context.wait_for(name)) for name in ("close", "comment")]
+            done, pending = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+            for each in pending:
+                each.cancel()
+            heard += [each.result() for each in done]
+        return heard
+
+    async with AgentRuntime(server.url) as sender:
+        await sender.deploy(agent := doing(listen))
+        handle = await sender.start(agent.name, "go")
+        for name in ("comment", "close"):
+            await handle.send(name, name)
+        async with AgentRuntime(server.url, agents=[agent]):
+            assert (await handle.wait_for_result()).tool_calls[0].result == ["comment", "close"]
+
+
+@pytest.mark.file_only
+async def test_a_replay_heeds_a_background_task_where_it_did_before(runtime, doing, gate):
+    mailed, counts = [], []
+
+    async def mail(number: int) -> None:
+        mailed.append(number)
+        await gate.tool.function()
+
+    async def campaign(context: ToolContext) -> None:
+        stop = asyncio.create_task(context.wait_for("stop"))
+        for number in range(1000):
+            if stop.done():
+                break
+            await context.step("mail", mail, number)
+        counts.append(len(mailed))
+        await context.sleep(3600)
+
+    handle = await runtime.start(doing(campaign), "go")
+    await gate.reached.wait()
+    await handle.send("stop", None)
+    gate.open()
+    await skip_time(handle, 7200)
+    assert counts == [len(mailed)] * 2

@@ -6,7 +6,7 @@ import json
 import aiohttp
 import pytest
 
-from agentkit_client import RegexGuardrail, ToolContext, tool
+from agentkit_client import AgentRuntime, RegexGuardrail, ToolContext, tool
 from agentkit_client.testing import call, fail, faults, say
 from tests.support.tools import recorder
 
@@ -168,3 +168,25 @@ async def test_a_review_of_a_call_is_answered_on_the_call(serve, post, runtime, 
 async def test_an_id_with_half_a_character_is_taken(serve, post, make_agent):
     status, stream = await post(await serve(make_agent(say("Hello."))), ("\ud800", "user", "Hi"))
     assert (status, "Hello." in stream) == (200, True)
+
+
+async def test_a_page_serves_its_turn_with_its_deps_after_a_restart(
+    server, serve, post, make_agent
+):
+    @tool(approval_required=True)
+    def refund(context: ToolContext) -> str:
+        return f"paid from {context.deps}"
+
+    agent = make_agent(call("refund"), say("Paid."), tools=[refund])
+    async with AgentRuntime(server.url) as earlier:
+        handle = await earlier.conversation(agent, "ada/c").start("Refund", deps="the old pool")
+        ids = [each.id for each in (await handle.wait_until_waiting()).tool_calls]
+    _, stream = await post(await serve(agent, may_answer=True, deps="the new pool"), approves=ids)
+    assert "paid from the new pool" in stream
+
+
+async def test_a_members_answer_stays_when_the_next_one_fails(serve, post, make_agent, make_team):
+    url = await serve(make_team("sequential", make_agent(say("The facts")), make_agent(fail())))
+    await post(url, ("1", "user", "Hi"))
+    async with aiohttp.request("GET", f"{url}/c/history") as reply:
+        assert "The facts" in await reply.text()

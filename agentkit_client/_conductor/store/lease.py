@@ -55,6 +55,7 @@ class TaskLease:
         self.run = record
         self.entries: Sequence[bytes] = run.entries()
         self.secrets = task.runtime_metadata or {}
+        self.retried_at = execution.last_retried_time / 1000
         self.lost = anyio.Event()
         self.task = task
         self._server = server

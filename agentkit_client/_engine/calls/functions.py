@@ -23,7 +23,7 @@ async def call_function(scope: Scope, call: PendingCall, tool: Tool[..., Any]) -
     if missing := [name for name in call.tool.credentials if name not in run.lease.secrets]:
         raise CallFailedError(call.refusal(f"there is no secret named {', '.join(missing)}"))
     user_call = UserCall(run)
-    steps = Steps(run, call.key, user_call)
+    steps = Steps(run, call.key, user_call, may_retry=tool.retries > 0)
     context = scope.context(
         call_id=call_id,
         approved_by=call.approved_by,

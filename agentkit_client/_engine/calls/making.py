@@ -84,7 +84,11 @@ async def _pull_messages(scope: Scope, call: PendingCall, most: int) -> Any:
     """It waits for the first, and takes more only if they are there."""
     run, taken = scope.run, list[Any]()
     while len(taken) < most:
-        woken = await messages.wait(run, f"{call.key}.m{len(taken)}", None, 0 if taken else None)
+        woken = run.journal.find(key := f"{call.key}.m{len(taken)}", e.Woken)
+        while woken is None:
+            wait = messages.MessageWait(run, key, None, 0 if taken else None)
+            await wait.until_over()
+            woken = wait.end()
         if woken.letter_id is None:
             break
         taken.append({"payload": messages.data_in(run, woken.letter_id)})

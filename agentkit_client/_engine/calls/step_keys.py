@@ -4,11 +4,10 @@ import asyncio
 import contextlib
 import dataclasses
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 
-import msgspec
-
+from agentkit_client import _codec
 from agentkit_client._definition import names
 
 
@@ -30,16 +29,14 @@ _position: ContextVar[_Position] = ContextVar("agentkit_client.step")
 class StepKeys:
     """Make it in the task that calls the tool.
 
-    Steps are known by their names and their order. The tasks that a tool starts may begin in any
-    order, as from a set, so their steps are known by their fixed arguments too.
-
-    Attributes:
-        has_tasks: Whether the tool is known to have started any.
+    Steps are known by their names and their order, as long as that order is sure. It is not among
+    the tasks that a tool starts, nor after a failure that a retry may mend. There they are known
+    by their arguments too.
     """
 
     def __init__(self, call_key: str) -> None:
         self.attempt = 0
-        self.has_tasks = False
+        self._is_order_sure = True
         self._own_tasks = {asyncio.current_task()}
         self._call_key = call_key
         self._seen: Counter[str] = Counter()
@@ -48,6 +45,14 @@ class StepKeys:
     @property
     def is_in_own_task(self) -> bool:
         return asyncio.current_task() in self._own_tasks
+
+    @property
+    def needs_arguments(self) -> bool:
+        return not (self._is_order_sure and self.is_in_own_task)
+
+    def doubt_order(self) -> None:
+        """For the rest of this attempt."""
+        self._is_order_sure = False
 
     def adopt_task(self, *, may_be_the_tools: bool) -> None:
         """For a task that acts for a thread. A pool's thread knows nothing of the tool."""
@@ -62,11 +67,9 @@ class StepKeys:
         if here.attempt != self.attempt and not here.within:
             raise asyncio.CancelledError
 
-    def next(self, what: str, *arguments: object) -> str:
+    def next(self, what: str, arguments: str = "") -> str:
         self.end_if_left_behind()
-        if not self.is_in_own_task:
-            self.has_tasks = True
-            what += f" {[_fixed(each) for each in arguments]}"
+        what += f" {arguments}" * self.needs_arguments
         self._seen[what := _position.get().within + what] += 1
         return f"{self._call_key}.s{names.digest(ascii(what))}-{self._seen[what]}"
 
@@ -84,13 +87,18 @@ class StepKeys:
 
     def begin_again(self) -> None:
         self._seen.clear()
+        self._is_order_sure = True
         _position.set(_Position(self.attempt))
 
 
-def _fixed(argument: object) -> str:
-    """What a step could change, or has no JSON form, counts only by its type."""
-    try:
-        hash(argument)
-        return msgspec.json.encode(argument, order="deterministic").decode()
-    except (TypeError, ValueError):
+def described(arguments: Iterable[object]) -> str:
+    """What has no JSON form, such as a client, counts only by its type."""
+
+    def describe(argument: object) -> str:
+        with contextlib.suppress(TypeError, ValueError, RecursionError):
+            if isinstance(argument, set | frozenset):
+                return str(sorted(map(describe, argument)))
+            return _codec.to_text([argument])
         return type(argument).__name__
+
+    return str(list(map(describe, arguments)))

@@ -64,7 +64,7 @@ class Host:
         if not (session_id and store) or (sessions.get(user_id, session_id) and not anew):
             return
         known = sessions.get(user_id, session_id)
-        seen = list(known.stored_turns) if known else []
+        seen = dict(known.stored_turns) if known else {}
         if (turns := await store.stored_turns(user_id, session_id)) == seen:
             return
         events = await store.stored_events(user_id, session_id)

@@ -58,7 +58,7 @@ class HostedSession:
     Attributes:
         events: Its ADK events, encoded, as callers may see them.
         history: The messages of the turns that ended well.
-        stored_turns: The ids of those that it shows of an agent's store, newest first.
+        stored_turns: Those that it shows of an agent's store, each with whether it was open.
         turns: How many are under way. A session in use is never evicted.
         size: Roughly its bytes.
     """
@@ -70,7 +70,7 @@ class HostedSession:
         self.events: list[msgspec.Raw] = []
         self.history: list[Message] = []
         self.updated = time.time()
-        self.stored_turns: list[str] = []
+        self.stored_turns: dict[str, bool] = {}
         self.turns = 0
         self.size = 0
         self._app_state = app_state

@@ -83,8 +83,8 @@ class KeepsSessions(Protocol):
 
     async def stored_ids(self, user_id: str) -> list[str]: ...
 
-    async def stored_turns(self, user_id: str, session_id: str) -> list[str]:
-        """Their ids, newest first."""
+    async def stored_turns(self, user_id: str, session_id: str) -> dict[str, bool]:
+        """Whether each is open, by its id."""
 
     async def stored_events(self, user_id: str, session_id: str) -> list[bytes]:
         """What was said in it. There are none if it has had no turn."""

@@ -10,7 +10,7 @@ import anyio
 
 from agentkit_client._definition.agent import Agent
 from agentkit_client._runtime.catalog import InWorker
-from agentkit_client._runtime.conversation import Conversation, open_turns, start_at_once, turn_ids
+from agentkit_client._runtime.conversation import Conversation, open_turns, openness, start_at_once
 from agentkit_client._runtime.runtime import AgentRuntime, session_of
 from agentkit_client.agentkit._host.agents.base import EventWriter, Turn
 from agentkit_client.agentkit._host.agents.hosted_run import HostedRun
@@ -55,8 +55,8 @@ class ConductorAgent:
         found = self._runtime.conversations(self._agent, prefix=prefix)
         return [unquote(chat.id.removeprefix(prefix)) async for chat in found]
 
-    async def stored_turns(self, user_id: str, session_id: str) -> list[str]:
-        return await turn_ids(self._chat(user_id, session_id))
+    async def stored_turns(self, user_id: str, session_id: str) -> dict[str, bool]:
+        return await openness(self._chat(user_id, session_id))
 
     async def stored_events(self, user_id: str, session_id: str) -> list[bytes]:
         chat = self._chat(user_id, session_id)
@@ -90,6 +90,7 @@ class ConductorAgent:
                 yield events
         finally:
             run.turns -= 1
+            turn.session.stored_turns[run.handle.execution_id] = run.pause is not None
             if not (run.pause or run.turns):
                 runs.remove(run)
                 if not run.ended:
@@ -143,9 +144,7 @@ class ConductorAgent:
     async def _start_run(self, prompt: str, session: HostedSession) -> HostedRun:
         """A caller need not answer one pause to ask something else."""
         chat = self._chat(session.user.id, session.id)
-        handle = await start_at_once(chat, prompt, {"session_id": session.id})
-        session.stored_turns.insert(0, handle.execution_id)
-        return HostedRun(self.name, handle)
+        return HostedRun(self.name, await start_at_once(chat, prompt, {"session_id": session.id}))
 
     async def _asking_run(self, turn: Turn, runs: list[HostedRun]) -> HostedRun:
         if len(turn.responses) < len(turn.parts):
