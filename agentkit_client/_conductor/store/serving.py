@@ -79,8 +79,7 @@ class Serving:
             self.polls.prompt(queue_name(execution.task_type, execution.domain))
         if phase == "ended" and (lease := self.leases.get(run.id)):
             lease.lost.set()
-        self._watches.on_seen(execution, phase)
-        self._watches.tell(run.id)
+        self._watches.on_moved(execution, phase)
 
     def _task_types(self) -> set[str]:
         return {queue.task_type for queue in self.polls.queues.values()}

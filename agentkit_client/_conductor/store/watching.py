@@ -7,6 +7,7 @@ those which rest can be checked seldom. The search only makes it quick: the turn
 import asyncio
 import logging
 import time
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 
@@ -31,6 +32,7 @@ _RESTING = 5.0
 _PATIENCE = 0.2  # of the time for which a run has not changed, until it is checked again
 _SCAN_EVERY = 1.0
 _AFTER_REFUSAL = 60.0
+_TOLD_STEPS = 1000  # more than end in a process between two searches
 _WAITS = ("HUMAN", "PULL_WORKFLOW_MESSAGES")
 
 Callback = Callable[[], None]
@@ -71,6 +73,7 @@ class Watches:
         self._quiet_budget = RateBudget(limits.checks_per_second * QUIET_SHARE)
         self._watches: dict[str, _Watch] = {}
         self._task_types = dict.fromkeys(_WAITS)
+        self._told_steps: deque[str] = deque(maxlen=_TOLD_STEPS)
         self._is_scanning = False
 
     def add(self, run_id: str, on_change: Callback, *, closely: bool) -> Callback:
@@ -94,6 +97,13 @@ class Watches:
             self._task_types[execution.task_type] = None
             watch.phase, watch.changed_at = phase, time.monotonic()
             self._plan(watch)
+
+    def on_moved(self, execution: Execution, phase: str) -> None:
+        """Every watcher hears of it now, so the step that led to a rest is no news later."""
+        if phase == "resting" and execution.step:
+            self._told_steps.append(execution.step.task_id)
+        self.on_seen(execution, phase)
+        self.tell(execution.workflow_id)
 
     def was_just_checked(self, run_id: str) -> bool:
         """True once after a check that had news. The next check tells of any later page."""
@@ -174,7 +184,9 @@ class Watches:
         self._is_scanning = False
 
     async def _hurry(self, tail: TaskTail) -> None:
-        for hit in await tail.read():
-            if watch := self._watches.get(hit.workflow_id):
+        hits = await tail.read()
+        told = set(self._told_steps)
+        for hit in hits:
+            if hit.task_id not in told and (watch := self._watches.get(hit.workflow_id)):
                 self._withdraw(watch)
                 self._budget.request(watch.turn)
