@@ -35,6 +35,10 @@ class Reader:
                 return stand_ins.load(repaired, self._type)
         except (RecursionError, UnicodeError) as error:
             raise msgspec.ValidationError("it is nested too deeply, or is not Unicode") from error
+        except msgspec.ValidationError:
+            raise
+        except Exception as error:  # from a class's own check, such as an `assert`
+            raise msgspec.ValidationError(f"its check raised {error!r}") from error
 
 
 def schema_of(annotation: Any) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from agentkit_client._codec.repairs import rewritten
 from agentkit_client._codec.writing import encode
 
 Schema = dict[str, Any]
@@ -86,18 +87,25 @@ class Alternatives:
         return {"anyOf": [describe(option) for option in self.options]}
 
     def load(self, value: object) -> Any:
-        keys = set(value) if isinstance(value, dict) else set()
-        order = sorted(self._described, key=lambda o: len(keys - set(o[1].get("properties", keys))))
-        problems = []
-        attempts = [(option, schema, True) for option, schema in order]
-        for option, schema, strict in attempts:
+        counts = [_key_counts(value, schema) for _, schema in self._described]
+        most_known, problems = max(known for known, _ in counts), []
+        # A Refund with a bad amount is an error, and not a Cancel, which has no amount.
+        attempts = [
+            (lost, strict, *self._described[place])
+            for strict in (True, False)
+            for place, (known, lost) in enumerate(counts)
+            if not lost or known == most_known
+        ]
+        hopeless: list[Schema] = []
+        for _, strict, option, schema in sorted(attempts, key=lambda attempt: attempt[0]):
+            if any(schema is each for each in hopeless):
+                continue
             try:
                 return load(value, option, strict=strict)
             except msgspec.ValidationError as error:
                 # A stand-in is lenient already, and asking twice at each depth would take ages.
-                if strict and error.__cause__ is None:
-                    attempts.append((option, schema, False))
-                else:
+                if not strict or error.__cause__:
+                    hopeless.append(schema)
                     problems.append(": ".join(filter(None, [schema.get("title"), str(error)])))
         raise ValueError(f"it fits none of its types ({'; '.join(problems)})")
 
@@ -105,6 +113,23 @@ class Alternatives:
     def _described(self) -> list[tuple[Any, Schema]]:
         ranked = sorted(zip(self.ranks, self.options, strict=True), key=lambda pair: pair[0])
         return [(option, describe(option)) for _, option in ranked]
+
+
+def _key_counts(data: object, schema: Schema) -> tuple[int, int]:
+    """How many keys with a value, at any depth, the schema has a field for, and would drop."""
+    known = lost = 0
+
+    def count(value: Any, options: list[Schema]) -> Any:
+        nonlocal known, lost
+        fields = [option["properties"] for option in options if "properties" in option]
+        if fields and isinstance(value, dict):
+            keys = {key for key, item in value.items() if item is not None}
+            unknown = keys.difference(*fields)
+            known, lost = known + len(keys - unknown), lost + len(unknown)
+        return value
+
+    rewritten(data, schema, count)
+    return known, lost
 
 
 class _StandIn(type):

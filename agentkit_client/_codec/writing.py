@@ -96,7 +96,7 @@ def _labelled(data: bytes) -> str | dict[str, str]:
 def _or_a_note(value: Any) -> Any:
     try:
         return _sendable(_simplified(value))
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, AttributeError) as error:
         if hasattr(value, "model_dump"):
             return _sendable(value.model_dump(by_alias=True))
         logger.warning("part of a tool's result was left out: %s", error)
@@ -115,7 +115,7 @@ def _simplified(value: Any) -> Any:
     if library == "pandas" and hasattr(value, "to_dict"):
         # Rows and columns may share a label, so labels cannot be keys.
         return (value.to_frame() if value.ndim == 1 else value).to_dict("tight")
-    if library == "numpy" and hasattr(value, "ndim"):  # `tolist` would drop names and units
+    if library == "numpy" and hasattr(value, "dtype"):  # `tolist` would drop names and units
         if names := value.dtype.names:
             return list(value) if value.ndim else {name: value[name] for name in names}
         if value.dtype.kind in "mM":
@@ -127,8 +127,8 @@ def _simplified(value: Any) -> Any:
             return convert(value)
     if hasattr(value, "isoformat"):
         return value.isoformat()
-    if library in ("ipaddress", "fractions", "pandas", "pydantic"):
-        return str(value)
+    if library in ("ipaddress", "fractions", "pandas", "pydantic") or hasattr(value, "descr"):
+        return str(value)  # `descr` marks one of NumPy's types of data
     raise TypeError(f"{type(value).__name__} has no JSON form")
 
 

@@ -169,9 +169,9 @@ class _Describer:
         model = msgspec.structs.replace(self._model("model", agent.model), settings=settings)
         if not agent.base_url:
             return model
-        if len(providers_of(agent.model)) > 1:
+        if len(providers_of(agent.model)) > 1 or (model.code and not is_model(agent.model)):
             raise DefinitionError(
-                f"agent {agent.name!r}: its base_url would be sent the keys of several providers. "
+                f"agent {agent.name!r}: its base_url could be sent the keys of several providers. "
                 "Give each model its own, as in OpenAI(name, base_url=...)"
             )
         what = f"base_url {names.digest(agent.base_url)}"

@@ -132,7 +132,7 @@ class Anthropic(WireModel):
         """Neighbours with one role are one message, as the results of parallel calls must be."""
         messages: list[Json] = []
         for message in as_sent_to(
-            f"{self._provider_name}/", self._provider.call_id, request.messages
+            f"{self._provider_name}/", self._provider.call_id, request.messages, self._origin
         ):
             match message:
                 case UserMessage(text, media):

@@ -73,7 +73,7 @@ class MessageReader(Reader):
             elif arguments:  # of a tool that the provider runs itself
                 block["partial_json"] = arguments
             native.append(block)
-        reason = self._reason or "end_turn"
+        reason, by_lifetime = self._reason or "end_turn", self._usage.get("cache_creation", {})
         return Reply(
             text="".join(texts["text"]),
             thinking=PARAGRAPH.join(filter(None, texts["thinking"])),
@@ -81,6 +81,7 @@ class MessageReader(Reader):
             finish_reason=_REASONS.get(reason, reason.upper()),
             usage=self._tokens(),
             cache_write_tokens=self._usage.get("cache_creation_input_tokens", 0),
+            hour_cache_tokens=by_lifetime.get("ephemeral_1h_input_tokens") or 0,
             native=None if all(set(each) in _PLAIN for each in native) else {FORMAT: native},
         )
 

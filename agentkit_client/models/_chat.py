@@ -50,7 +50,7 @@ class OpenAIChat(WireModel):
         ]
         return {
             "model": self._id,
-            "messages": list(self._messages(request)),
+            "messages": list(self._with_bridges(self._messages(request))),
             "tools": [{"type": "function", "function": each} for each in functions] or None,
             "response_format": {"type": "json_schema", "json_schema": answer} if schema else None,
             provider.max_tokens: request.settings.max_tokens,
@@ -72,7 +72,7 @@ class OpenAIChat(WireModel):
     def _messages(self, request: Request) -> Iterator[Json]:
         # Every compatible server goes by OpenAI's name, and they take different things.
         own = self.name if self._provider_name == "openai" else f"{self._provider_name}/"
-        messages = as_sent_to(own, self._provider.call_id, request.messages)
+        messages = as_sent_to(own, self._provider.call_id, request.messages, self._origin)
         opening = [SystemMessage(request.instructions)] if request.instructions else []
         everything: list[Any] = [*opening, *messages]
         for kind, group in itertools.groupby(everything, type):
@@ -84,6 +84,14 @@ class OpenAIChat(WireModel):
                 yield from (self._user(each.text, each.media) for each in group)
             else:
                 yield from (self._assistant(each) for each in group if each.text or each.calls)
+
+    def _with_bridges(self, messages: Iterable[Json]) -> Iterator[Json]:
+        last_role, bridge = "", self._provider.after_results
+        for message in messages:
+            if bridge and (last_role, message["role"]) == ("tool", "user"):
+                yield {"role": "assistant", "content": bridge}
+            yield message
+            last_role = message["role"]
 
     def _results(self, results: Iterable[ToolResult]) -> Iterator[Json]:
         """A result holds only text, so the files follow the last result as the user's."""
@@ -99,7 +107,7 @@ class OpenAIChat(WireModel):
             yield {"role": "user", "content": shown}
 
     def _user(self, text: str, media: Sequence[File | str]) -> Json:
-        parts = list(parts_of(text, media, self._media_types))
+        parts = list(parts_of(text, media, self._media_types, pdf_links=self._provider.pdf_links))
         texts = [part for part in parts if isinstance(part, str)]
         content = "\n".join(texts) if texts == parts else [_part(part) for part in parts]
         return {"role": "user", "content": content}

@@ -3,6 +3,7 @@
 import base64
 import mimetypes
 from collections.abc import Collection, Iterator, Sequence
+from email.message import Message
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes, urlsplit
 
@@ -10,6 +11,9 @@ from agentkit_client.models._messages import File
 from agentkit_client.models._providers import PDF
 
 _TEXT_ENDINGS = ("/json", "+json", "/xml", "+xml", "/yaml", "/x-yaml")
+# Any other ending of a URL, such as `.php`, says nothing of what comes from there.
+_SHOWN_BEGINNINGS = ("image/", "audio/", "video/", "text/", "application/vnd.")
+_SHOWN_ENDINGS = (*_TEXT_ENDINGS, "/pdf", "/msword", "/zip")
 
 
 class Attachment(NamedTuple):
@@ -30,7 +34,7 @@ class Attachment(NamedTuple):
 
 
 def parts_of(
-    text: str, media: Sequence[File | str], taken: Collection[str]
+    text: str, media: Sequence[File | str], taken: Collection[str], *, pdf_links: bool = True
 ) -> Iterator[str | Attachment]:
     if text:
         yield text
@@ -40,24 +44,27 @@ def parts_of(
         elif (url := each.strip()).startswith("data:"):
             yield _file(_inside(url), taken)
         else:
-            yield _link(url, taken)
+            yield _link(url, taken if pdf_links else set(taken) - {PDF})
 
 
 def _file(file: File, taken: Collection[str]) -> str | Attachment:
+    declared = Message()
+    declared["Content-Type"] = file.media_type
     kind = file.media_type.partition(";")[0].strip().lower().replace("image/jpg", "image/jpeg")
     label = f"file {file.name!r}" if file.name else "file"
     if kind in taken:
         attachment = Attachment(kind, base64=base64.b64encode(file.data).decode())
         return attachment._replace(name=file.name) if file.name else attachment
     if kind.startswith("text/") or kind.endswith(_TEXT_ENDINGS):
-        return f"[The {label}, of type {kind}:]\n{file.data.decode(errors='replace')}"
+        text = file.data.decode(declared.get_content_charset("utf-8"), errors="replace")
+        return f"[The {label}, of type {kind}:]\n{text}"
     return f"[A {label} of {len(file.data)} bytes was left out: this model cannot take {kind}.]"
 
 
 def _link(url: str, taken: Collection[str]) -> str | Attachment:
     """A URL that does not show its type is taken for an image's."""
     kind = mimetypes.guess_type(urlsplit(url).path)[0] or ""
-    if kind != PDF and not kind.startswith(("image/", "audio/", "video/", "text/")):
+    if not (kind.startswith(_SHOWN_BEGINNINGS) or kind.endswith(_SHOWN_ENDINGS)):
         kind = "image/png"
     if kind in taken:
         return Attachment(kind, link=url)

@@ -42,8 +42,10 @@ class Reply(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             provider's own word in capitals. Only with `TOOL_CALLS` are there any `calls`.
         model: `provider/name`.
         cache_write_tokens: The part of the prompt that was put in a cache, at a higher price.
+        hour_cache_tokens: The part of those that is kept for an hour, at a higher price still.
         cost: In US dollars, if the model's prices are known.
         native: What the provider sent and wants back, beyond the other fields.
+        origin: A digest of the model's own `base_url`. No other address gets `native`.
     """
 
     text: str = ""
@@ -53,8 +55,10 @@ class Reply(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     model: str = ""
     usage: TokenUsage = TokenUsage()
     cache_write_tokens: int = 0
+    hour_cache_tokens: int = 0
     cost: Decimal | None = None
     native: Any = None
+    origin: str = ""
 
 
 @dataclass(frozen=True, slots=True)

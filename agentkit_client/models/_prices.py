@@ -26,6 +26,7 @@ async def cost_of(reply: Reply) -> Decimal | None:
             output_tokens=reply.usage.completion_tokens,
             cache_read_tokens=reply.usage.cached_tokens,
             cache_write_tokens=reply.cache_write_tokens,
+            cache_write_1h_tokens=reply.hour_cache_tokens,
         )
         return genai_prices.calc_price(usage, name, provider_id=seller).total_price
     except LookupError:

@@ -41,6 +41,8 @@ class Provider:
         call_id: What the id of another provider's call must look like.
         budget: The path of its field for a thinking budget, in chat completions.
         streaming: What asks it to end a stream with the usage, in chat completions.
+        pdf_links: Whether it fetches a PDF from a URL, in chat completions.
+        after_results: What the assistant says after a result, where the user may not speak next.
         foreign_reply: What it demands of a reply with calls, if that was not its own.
         foreign_call: What it demands of such a reply's first call.
     """
@@ -60,6 +62,8 @@ class Provider:
     max_tokens: str = "max_tokens"
     budget: tuple[str, ...] = ()
     streaming: Json = field(default_factory=lambda: {"stream_options": {"include_usage": True}})
+    pdf_links: bool = False
+    after_results: str = ""
     foreign_reply: Json = field(default_factory=dict)
     foreign_call: Json = field(default_factory=dict)
 
@@ -143,6 +147,7 @@ PROVIDERS = {
         prices="openrouter",
         media_types=(*IMAGES, PDF),
         budget=("reasoning", "max_tokens"),
+        pdf_links=True,
     ),
     "mistral": _row(
         "MISTRAL",
@@ -152,6 +157,7 @@ PROVIDERS = {
         traced_as="mistral_ai",
         call_id=re.compile(r"[A-Za-z0-9]{9}"),
         streaming={},
+        after_results="I have the results.",
     ),
     "cohere": _row("COHERE", "https://api.cohere.ai/compatibility/v1", prices="cohere"),
     "perplexity": _row("PERPLEXITY", "https://api.perplexity.ai", prices="perplexity"),

@@ -139,7 +139,7 @@ class OpenAI(WireModel):
     def _input(self, request: Request, *, reasons: bool) -> Iterator[Json]:
         """A model that does not reason refuses another's reasoning."""
         own = f"{self._provider_name}/" if reasons else self.name
-        for message in as_sent_to(own, self._provider.call_id, request.messages):
+        for message in as_sent_to(own, self._provider.call_id, request.messages, self._origin):
             match message:
                 case UserMessage(text, media):
                     yield {"role": "user", "content": self._content(text, media)}

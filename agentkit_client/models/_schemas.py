@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from agentkit_client import _codec
-from agentkit_client._codec.repairs import with_own_top
+from agentkit_client._codec.repairs import types_of, with_own_top
 from agentkit_client.models._messages import Json
 
 _ONE_SCHEMA = ("items", "additionalProperties", "not")
@@ -44,7 +44,8 @@ def for_tool(schema: Json, unknown_keywords: Collection[str] = ()) -> Json:
 def for_answer(schema: Json) -> Json | None:
     """The form that a provider can enforce, or `None` if that would rule out a right answer.
 
-    Every field is required in it, and limits such as `minimum` are left to our own check.
+    Every field is required in it, so one that may be left out may be null. Limits such as
+    `minimum` are left to our own check.
     """
 
     def close(node: Json) -> Json:
@@ -64,13 +65,24 @@ def for_answer(schema: Json) -> Json | None:
             types = sorted({_TYPE_NAMES.get(type(each), "number") for each in values})
             kept.setdefault("type", types if types[1:] else types[0])
         if "object" in kinds:
-            kept |= {"required": list(node["properties"]), "additionalProperties": False}
+            fields = {
+                name: field if name in node.get("required", ()) else _or_null(field)
+                for name, field in node["properties"].items()
+            }
+            kept |= {"properties": fields, "required": list(fields), "additionalProperties": False}
         return kept
 
     try:
         return _rewritten(schema, close) if schema.get("type") == "object" else None
     except _NotEnforceableError:
         return None
+
+
+def _or_null(schema: Json) -> Json:
+    options = schema.get("anyOf", [schema])
+    if any("null" in types_of(option) for option in options):
+        return schema
+    return {**(schema if "anyOf" in schema else {}), "anyOf": [*options, {"type": "null"}]}
 
 
 def _as_one_object(schema: Json) -> Json:

@@ -18,11 +18,12 @@ _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 def as_sent_to(
-    own: str, call_id: re.Pattern[str], messages: Sequence[ModelMessage]
+    own: str, call_id: re.Pattern[str], messages: Sequence[ModelMessage], origin: str = ""
 ) -> Iterator[ModelMessage]:
     """The messages without what is native to other models, and with usable call ids.
 
-    `own` is how the names of the models begin whose replies go back as they came.
+    `own` is how the names of the models begin whose replies go back as they came, if they came
+    from `origin`: one account cannot read what another has signed or encrypted.
     A model may repeat an id or give none. Its replacement is the same in every request, so that
     the provider's cache still holds.
     """
@@ -38,7 +39,7 @@ def as_sent_to(
 
     for message in messages:
         if isinstance(message, Reply):
-            is_own = message.model.startswith(own)
+            is_own = message.model.startswith(own) and message.origin == origin
             calls = [usable(call, is_own) for call in message.calls]
             unanswered = deque(calls)
             native = message.native if is_own else None

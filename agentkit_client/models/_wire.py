@@ -100,6 +100,7 @@ class WireModel(ABC):
         self._provider = self._row(is_named=provider is not None, has_address=bool(base_url))
         self._api_key = api_key
         self._url = self._provider.located_at(base_url) if base_url else None
+        self._origin = _digest(self._url.host_port_subcomponent) if self._url else ""
         self._headers = HttpOptions(headers=dict(headers or {})).headers
         self._extra = dict(extra or {})
         self._media_types = self._provider.media_types if media_types is None else media_types
@@ -112,7 +113,7 @@ class WireModel(ABC):
         url, key = self._destination(context.secrets, context.base_url)
         headers = {**self._key_headers(key), **self._headers}
         if request.thread:
-            headers[THREAD_HEADER] = hashlib.sha256(ascii(request.thread).encode()).hexdigest()[:32]
+            headers[THREAD_HEADER] = _digest(request.thread)
         sent = _encoded(self._route, merged(self._body(request), self._extra), headers)
         reader = self._reader(context)
         try:
@@ -121,7 +122,7 @@ class WireModel(ABC):
                     await _read_stream(response.events(), reader)
                 else:
                     reader.on_whole(_decoded(await response.read()))
-            return msgspec.structs.replace(reader.reply(), model=self.name)
+            return msgspec.structs.replace(reader.reply(), model=self.name, origin=self._origin)
         except AgentAPIError as error:
             failure = _failures.refusal(str(error), error.status, error.retry_after)
         except AgentConnectionError as error:
@@ -186,6 +187,10 @@ def merged(body: Json, extra: Mapping[str, Any]) -> Json:
         else:
             result[key] = value
     return {key: value for key, value in result.items() if value is not None}
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:32]
 
 
 def _encoded(route: str, body: Json, headers: Mapping[str, str]) -> http.Request:

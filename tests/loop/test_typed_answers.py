@@ -1,3 +1,4 @@
+import dataclasses
 import enum
 from typing import Literal
 
@@ -61,3 +62,28 @@ async def test_the_last_misfit_is_the_result(runtime, make_agent, make_team, sen
 def test_retries_need_a_type():
     with pytest.raises(DefinitionError, match="needs an output_type"):
         Agent(name="untyped", model="openai/gpt-4o", output_retries=1)
+
+
+@pytest.mark.file_only
+async def test_a_provider_lets_the_model_leave_out_an_optional_field(runtime, make_agent, sent):
+    class Contact(pydantic.BaseModel):
+        name: str
+        phone: str = "unknown"
+
+    agent = make_agent(say({"name": "Ada", "phone": None}), output_type=Contact)
+    assert (await runtime.run(agent, "go")).output == Contact(name="Ada")
+    fields = sent(agent)[0].body["text"]["format"]["schema"]["properties"]
+    assert (fields["name"]["type"], fields["phone"]["anyOf"][1]) == ("string", {"type": "null"})
+
+
+@pytest.mark.file_only
+async def test_any_exception_from_a_types_own_check_is_a_misfit(runtime, make_agent):
+    @dataclasses.dataclass
+    class Count:
+        n: int
+
+        def __post_init__(self):
+            assert self.n > 0
+
+    agent = make_agent(say({"n": 0}), say({"n": 1}), output_type=Count, output_retries=1)
+    assert (await runtime.run(agent, "go")).output == Count(1)

@@ -6,10 +6,11 @@ from decimal import Decimal
 from typing import Literal
 
 import msgspec
+import pydantic
 import pytest
 from aiohttp import web
 
-from agentkit_client import Budget, DefinitionError, File, Tool, UnsupportedError
+from agentkit_client import Agent, Budget, DefinitionError, File, Tool, UnsupportedError
 from agentkit_client.models import Fallback, OpenAIChat, Retries, UserMessage
 from agentkit_client.testing import ScriptedModel, call, fail, reply, say
 from tests.support.database import holds_text
@@ -157,12 +158,13 @@ async def test_a_photo_does_not_keep_results_from_being_shortened(runtime, make_
 
 
 @pytest.mark.file_only
-async def test_a_file_within_a_result_is_no_text(runtime, make_agent, sent):
-    class Scan(msgspec.Struct):
-        pages: list[File]
+@pytest.mark.parametrize("record", [msgspec.Struct, pydantic.BaseModel])
+async def test_a_file_within_a_result_is_no_text(runtime, make_agent, sent, record):
+    class Scan(record):
+        pages: list
 
     def scan() -> Scan:
-        return Scan([File(PNG, "image/png")])
+        return Scan(pages=[File(PNG, "image/png")])
 
     await runtime.run(agent := make_agent(call("scan"), say("Done"), tools=scan), "go")
     assert f"data:image/png;base64,{base64.b64encode(PNG).decode()}" in str(sent(agent)[-1].body)
@@ -174,6 +176,8 @@ async def test_a_base_url_is_sent_no_other_providers_key(server, runtime, make_a
     agent = make_agent(base_url=server.model.url)
     with pytest.raises(DefinitionError, match="keys of several providers"):
         await runtime.start(agent.replace(model=Fallback(agent.model, "anthropic/claude")), "go")
+    with pytest.raises(DefinitionError, match="keys of several providers"):
+        await runtime.start(agent.replace(model=lambda context: "anthropic/claude"), "go")
     with pytest.raises(UnsupportedError, match="may be another provider's"):
         await runtime.start(agent, "go", model="anthropic/claude")
 
@@ -192,3 +196,22 @@ async def test_a_choice_of_schemas_and_a_list_of_numbers_are_adapted(runtime, ma
     offered, answer = request.tools["find"]["parameters"], request.body["text"]["format"]["schema"]
     assert ("anyOf" in offered, list(offered["properties"])) == (False, ["id", "url"])
     assert answer["properties"]["stars"] == {"type": "integer", "enum": [1, 2]}
+
+
+@pytest.mark.file_only
+@pytest.mark.parametrize(
+    ("media", "shown"),
+    [
+        (File("5 €".encode("cp1252"), "text/csv; charset=windows-1252"), "5 €"),
+        (File("5 €".encode("utf-16"), 'text/plain;charset="UTF-16"'), "5 €"),
+        ("https://files.example/a.json", "was left out"),
+        ("https://files.example/a.doc", "was left out"),
+        ("https://files.example/a.pdf", "was left out"),
+        ("https://files.example/photo.php?id=1", "image_url"),
+    ],
+)
+async def test_media_go_in_a_form_that_can_work(runtime, media, shown):
+    async with ScriptedModel([say("Hi")]) as served:
+        agent = Agent(name="reader", model=OpenAIChat("m", base_url=served.url))
+        await runtime.run(agent, "go", media=[media])
+    assert shown in str(served.requests[0].body)

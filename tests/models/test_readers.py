@@ -3,7 +3,7 @@
 import pytest
 from aiohttp import web
 
-from agentkit_client import TokenUsage
+from agentkit_client import TokenUsage, ToolContext
 from agentkit_client.models import Anthropic, Fallback, OpenAI, OpenAIChat, Retries
 from tests.support.tools import recorder
 
@@ -177,3 +177,30 @@ async def test_a_model_that_does_not_reason_is_sent_no_reasoning(provider, run):
     models = (OpenAI(name, base_url=served.url) for name in ("gpt-5", "gpt-4.1"))
     await run(Fallback(*models), tools=recorder()[0])
     assert ["sealed" in str(each) for each in served.bodies] == [False, True, False]
+
+
+async def test_one_account_is_not_sent_anothers_reasoning(provider, run):
+    thought = {"type": "reasoning", "id": "r", "summary": [], "encrypted_content": "sealed"}
+    asked = {"type": "function_call", "call_id": "a", "name": "refund", "arguments": ONE}
+    completed = {"type": "response.completed", "response": {"output": [thought, asked]}}
+    east, west = await provider([completed], down), await provider(down)
+    models = (OpenAI("gpt-5", provider="azure", base_url=each.url) for each in (east, west))
+    await run(Fallback(*models), tools=recorder()[0])
+    assert ["sealed" in str(each.bodies[-1]) for each in (east, west)] == [True, False]
+
+
+async def test_a_cache_of_an_hour_costs_more(provider, run):
+    usage = {"cache_creation_input_tokens": 90, "cache_creation": {"ephemeral_1h_input_tokens": 60}}
+    served = await provider(claude({"type": "text", "text": "Hi"}, **usage))
+    result = await run(Anthropic("claude-sonnet-4-5", base_url=served.url, api_key="k"))
+    assert float(result.cost) == pytest.approx((30 * 3.75 + 60 * 6) / 1e6)
+
+
+async def test_mistral_gets_no_users_message_right_after_a_result(provider, run):
+    def refund(order_id: str, context: ToolContext) -> None:
+        context.state["paid"] = True
+
+    served = await provider([calling(ONE, id="abcdefghi"), delta("tool_calls")], DONE)
+    await run(OpenAIChat("m", provider="mistral", base_url=served.url), tools=refund)
+    roles = [each["role"] for each in served.bodies[1]["messages"]]
+    assert roles == ["user", "assistant", "tool", "assistant", "user"]

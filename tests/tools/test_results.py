@@ -59,6 +59,7 @@ def table(index, columns, data, name=None):
         (Held({(1, 2): 3}), {"item": {"[1,2]": 3}}),
         ({1: "a", "1": "b"}, [[1, "a"], ["1", "b"]]),
         ({"paid": True, "held": Held(threading.Lock())}, {"paid": True, "held": {"item": LOCK}}),
+        ({"rows": 3, "type": np.dtype("int64")}, {"rows": 3, "type": "int64"}),
         (b"in stock", "in stock"),
         (Tagged([bytearray(b"a"), b"\x89PNG"]), {"type": "Tagged", "theItem": ["a", PNG]}),
         (Model(item=b"\x89PNG"), {"item": PNG}),
