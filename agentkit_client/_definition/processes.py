@@ -1,5 +1,6 @@
 """Running a program for a tool, so that neither it nor its children outlive the call."""
 
+import asyncio
 import contextlib
 import os
 import signal
@@ -14,13 +15,15 @@ from anyio.abc import ByteReceiveStream, Process
 @contextlib.asynccontextmanager
 async def process_group(command: Sequence[str], **options: Any) -> AsyncIterator[Process]:
     options = {"stdin": subprocess.DEVNULL, "stderr": subprocess.STDOUT} | options
-    process = await anyio.open_process(command, start_new_session=True, **options)
+    # A start that is cancelled halfway kills the program, but not the children that it has by then.
+    starting = asyncio.create_task(anyio.open_process(command, start_new_session=True, **options))
     try:
-        yield process
+        yield await asyncio.shield(starting)
     finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
         with anyio.CancelScope(shield=True):
+            process = await starting
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
             await process.aclose()
 
 

@@ -60,7 +60,8 @@ async def test_a_missing_prompt_is_not_waited_for_at_a_terminal(offline):
 
 
 @pytest.mark.parametrize("args", [("run", "nobody_at_all", "go"), ("status", "nobody_at_all")])
-async def test_what_the_server_does_not_have_exits_with_4(cli, args):
+async def test_what_the_server_does_not_have_exits_with_4(cli, runtime, args):
+    await runtime.health()  # a file that does not exist yet is another mistake
     done = await cli(*args)
     assert (done.code, done.out) == (4, "")
     assert "nobody_at_all" in done.err
