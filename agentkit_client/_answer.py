@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -66,20 +67,33 @@ def _candidates(reply: str) -> tuple[list[Any], str]:
     reply = reply.removeprefix("\ufeff")
     if whole := _decoded(reply):
         return whole, reply.strip()
-    position, start, found = 0, 0, []
-    while landmark := _LANDMARK.search(reply, position):
-        if landmark.lastgroup == "json":
-            position = _end_of_json(reply, landmark.start())
-            found += _decoded(reply[landmark.start() : position])
-        elif landmark.lastgroup == "end_of_thought":
-            position = start = landmark.end()
-            found = []
-        else:
-            position = landmark.end()
-            start = start if reply[start : landmark.start()].strip() else position
+    start, found = 0, []
+    for kind, begin, end in _landmarks(reply):
+        if kind == "json":
+            found += _decoded(reply[begin:end])
+        elif kind == "end_of_thought":
+            start, found = end, []
+        elif not reply[start:begin].strip():
+            start = end
     rest = reply[start:].strip()
     fenced = _FENCED.fullmatch(rest)
     return found or _decoded(fenced[1] if fenced else rest), rest
+
+
+def json_in(text: str) -> Iterator[tuple[str, Any]]:
+    """Each JSON value that could be taken for the answer, as it is written and as data."""
+    pieces = [text]
+    with contextlib.suppress(msgspec.ValidationError):
+        pieces.extend(text[begin:end] for kind, begin, end in _landmarks(text) if kind == "json")
+    return ((piece, data) for piece in dict.fromkeys(pieces) for data in _decoded(piece))
+
+
+def _landmarks(reply: str) -> Iterator[tuple[str | None, int, int]]:
+    end = 0
+    while landmark := _LANDMARK.search(reply, end):
+        kind, begin = landmark.lastgroup, landmark.start()
+        end = _end_of_json(reply, begin) if kind == "json" else landmark.end()
+        yield kind, begin, end
 
 
 def _end_of_json(reply: str, start: int) -> int:

@@ -1,7 +1,7 @@
 """Running any agent: what is the same for a lone agent and for every team."""
 
 import dataclasses
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 import anyio
@@ -11,8 +11,10 @@ from agentkit_client._definition.strategy import Strategy
 from agentkit_client._engine import guardrails
 from agentkit_client._engine.endings import HaltedError, RunFailedError
 from agentkit_client._engine.journal import entries as e
+from agentkit_client._engine.journal.results import request_in
 from agentkit_client._engine.own_loop import own_loop
-from agentkit_client._engine.scope import Scope
+from agentkit_client._engine.scope import Scope, Task
+from agentkit_client._engine.spec import GuardrailSpec
 from agentkit_client._engine.strategies.discussion import discussion
 from agentkit_client._engine.strategies.handoff import handoff
 from agentkit_client._engine.strategies.parallel import parallel
@@ -75,9 +77,7 @@ async def _in_time(scope: Scope) -> e.Outcome:
 async def _answer(scope: Scope) -> e.Outcome:
     agent = scope.agent
     if checks := agent.guardrails_at("input"):
-        prompt = await guardrails.passed(scope, scope.key("input"), checks, scope.task.prompt)
-        if prompt != scope.task.prompt:  # no member may be given what a guardrail took out
-            scope.task = dataclasses.replace(scope.task, prompt=prompt, request=prompt)
+        scope.task = await _screened_task(scope, checks)
     await scope.notify(scope.path, "before_agent")
     if agent.own_loop:
         outcome = await own_loop(scope, agent.own_loop)
@@ -92,3 +92,16 @@ async def _answer(scope: Scope) -> e.Outcome:
     calls = partial(scope.run.ledger.calls_within, scope.path)
     await scope.notify(scope.path, "after_agent", outcome.text or "", calls)
     return outcome
+
+
+async def _screened_task(scope: Scope, checks: Sequence[GuardrailSpec]) -> Task:
+    """Nobody within the agent may be given what its guardrails took out, or have never seen."""
+    run, task = scope.run, scope.task
+    prompt = await guardrails.passed(scope, scope.key("input"), checks, task.prompt)
+    if prompt != task.prompt:
+        request = prompt if task.request == task.prompt else request_in(prompt, task.request)
+        task = dataclasses.replace(task, prompt=prompt, request=request)
+    if scope.role == "member" and task.history and run.start.turn:
+        history = await run.services.earlier_turns(run.lease.run, scope.agent.name)
+        task = dataclasses.replace(task, history=history)
+    return task

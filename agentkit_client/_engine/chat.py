@@ -83,15 +83,20 @@ class Chat:
         return reply
 
     async def has_unheard_signals(self) -> bool:
-        await self._scope.run.look()
-        return bool(self._unheard_signals())
+        """Those count only while the model may be asked again."""
+        scope = self._scope
+        await scope.run.look()
+        return bool(self._unheard_signals()) and not self._halt()
+
+    def _halt(self) -> e.Halt | None:
+        return STOPPED if self._scope.run.is_stopped else budgets.halt_before_call(self._scope)
 
     async def _briefing(self, key: str) -> e.Briefed:
         run = self._scope.run
         if briefed := run.journal.find(key, e.Briefed):
             return briefed
         await run.before_step()
-        if halt := STOPPED if run.is_stopped else budgets.halt_before_call(self._scope):
+        if halt := self._halt():
             return run.journal.add(e.Briefed(key, halt=halt))
         known, shown = self._context, _shown(run.stored_state) if self._sees_context else {}
         briefed = e.Briefed(

@@ -95,6 +95,7 @@ async def review(scope: Scope, key: str, ruling: Ruling, calls: Sequence[str] = 
         response_schema=pauses.form("approved", approved="boolean", reason="string", **edits),
     )
     edit, comment = None if calls else answer.text("edited_output"), answer.text("reason")
+    edit = None if edit == ruling.text else edit  # a form sends back what it was filled with
     is_approved = bool(edit) or pauses.is_yes(answer.body.get("approved"))
     verdict = "approved" if is_approved else "rejected"
     pauses.close(scope, key, [answer.decision(verdict, edited_output=edit, comment=comment)])
@@ -144,6 +145,8 @@ async def _judged(
         return GuardrailResult(True)
     instructions = checks.judge_instructions(guardrail.policy, fixes=guardrail.on_fail == "fix")
     request = Request(instructions=instructions, messages=[UserMessage(text)])
+    if not scope.run.journal.find(f"{key}.brief", e.Briefed):
+        await scope.run.before_step()
     allowed = e.Briefed(f"{key}.brief", halt=budgets.halt_before_call(scope))
     if halt := scope.run.journal.add(allowed).halt:
         raise HaltedError(halt)

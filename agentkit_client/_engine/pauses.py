@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
+import msgspec
+
 from agentkit_client import _codec
 from agentkit_client._engine.branches import Wait
 from agentkit_client._engine.journal import entries as e
@@ -48,9 +50,13 @@ async def ask_person(
     *,
     calls: Sequence[str] = (),
     timeout: float | None = None,
+    on_stop: dict[str, Any] | None = None,
     **fields: Any,
 ) -> Answer:
-    """`calls` are the keys of those that it is about. The caller must `close` the pause."""
+    """The caller must `close` the pause.
+
+    `calls` are the keys of those that it is about. `on_stop` is the answer if the run is stopped.
+    """
     run, now = scope.run, scope.run.now()
     records = (run.ledger.calls[each] for each in calls)
     pause = Pause(
@@ -71,12 +77,15 @@ async def ask_person(
         return next((each for each in run.mail if each.key == pause.id), None)
 
     def is_over() -> bool | None:
-        return bool(answer_in_mail() or (deadline and run.now() >= deadline)) or None
+        is_due = (deadline and run.now() >= deadline) or (on_stop and run.is_stopped)
+        return bool(answer_in_mail() or is_due) or None
 
     await run.until(is_over, Wait(pause=pause, until=deadline))
     if not answer_in_mail():  # an answer that is on its way competes with this one for the key
-        expiry = Letter(id=f"{_EXPIRY}{uuid.uuid4().hex}", kind="answer", key=pause.id)
-        await run.services.store.post(run.id, expiry)
+        letter_id, ours = f"{_EXPIRY}{uuid.uuid4().hex}", msgspec.json.encode(on_stop)
+        await run.services.store.post(
+            run.id, Letter(id=letter_id, kind="answer", key=pause.id, body=ours)
+        )
         await run.look()
     letter = await run.until(answer_in_mail, Wait(requeue_after=0))
     if pause.expires_at and is_late(letter, pause):

@@ -126,6 +126,13 @@ class Run:
             changed = self.journal.add(e.Changed(key, values=values, removed=removed))
             self._stored_state = _state_after(self._stored_state, [changed])
 
+    async def was_stopped_before(self, key: str) -> bool:
+        async def look() -> bool:
+            await self.look()
+            return self.is_stopped
+
+        return await self.step(f"{key}.stop", bool, look)
+
     @property
     def is_stopped(self) -> bool:
         return any(letter.kind == "stop" for letter in self.mail)

@@ -40,7 +40,8 @@ class Services:
 
     Attributes:
         tool_slots: Bounds the tools that run at once.
-        earlier_turns: What a run's model is shown of the turns before it.
+        earlier_turns: What a run's model is shown of the turns before it. With a member's name,
+            it leaves out the prompts that this member's guardrails have not passed.
     """
 
     store: Store
@@ -49,4 +50,4 @@ class Services:
     tool_slots: anyio.CapacityLimiter
     web: Web
     audience: Audience
-    earlier_turns: Callable[[RunRecord], Awaitable[list[Message]]]
+    earlier_turns: Callable[[RunRecord, str | None], Awaitable[list[Message]]]

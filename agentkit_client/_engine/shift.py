@@ -150,7 +150,7 @@ class Shift:
         if run.ledger.entries:  # it was woken, most likely by a letter
             await run.look()
         start, key = run.start, f"end{len(run.ledger.endings)}"
-        earlier = await run.services.earlier_turns(run.lease.run)
+        earlier = await run.services.earlier_turns(run.lease.run, None)
         task = Task(start.prompt, start.prompt, earlier, start.media)
         try:
             outcome = await perform(Scope.root(run, self._agent, task, perform))

@@ -94,7 +94,7 @@ class RunRecord(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Letter(msgspec.Struct, frozen=True, kw_only=True):
-    """Something for a run, from outside. An answer or a message wakes a run that rests.
+    """Something for a run, from outside. All but a signal wake a run that rests.
 
     Attributes:
         id: Made by the sender, so that a letter which is sent twice arrives once.
@@ -111,7 +111,7 @@ class Letter(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def wakes(self) -> bool:
-        return self.kind in ("answer", "message")
+        return self.kind != "signal"
 
 
 class Progress(msgspec.Struct, frozen=True, kw_only=True):

@@ -76,7 +76,7 @@ def response(pause: Pause, data: Mapping[str, Any] | str) -> dict[str, Any]:
     if isinstance(data, str):
         data = {key: data} if key else {}
     elif pause.kind == "review" and isinstance(data, Mapping) and data.get("edited_output"):
-        data = {**data, "approved": False}  # or the server would give out the original
+        data = {"approved": True, **data}
     answer = json_object("an answer that is not text", data)
     # Given anything else, Conductor asks a model what the person may have meant.
     if key is None and not isinstance(answer.get("approved"), bool):

@@ -35,7 +35,7 @@ class Surroundings:
     supervisor: Supervisor
     limits: Limits
     worker: Worker
-    earlier_turns: Callable[[RunRecord], Awaitable[list[Message]]]
+    earlier_turns: Callable[[RunRecord, str | None], Awaitable[list[Message]]]
     active: "set[Following]" = field(default_factory=set)
 
 
@@ -146,7 +146,7 @@ class Following:
             return
         ledger, record, earlier = self.reading.ledger, self.record, self.earlier
         if earlier is None:
-            earlier = await self._around.earlier_turns(record)
+            earlier = await self._around.earlier_turns(record, None)
         result = result_of(ledger, progress.status, progress.reason, earlier, record.start.prompt)
         if result.text:
             name = record.definition.name

@@ -36,7 +36,7 @@ class Runs:
         *,
         web: Web,
         deps: object,
-        earlier_turns: Callable[[RunRecord], Awaitable[list[Message]]],
+        earlier_turns: Callable[[RunRecord, str | None], Awaitable[list[Message]]],
     ) -> None:
         self.connections = Connections()
         services = Services(
@@ -168,10 +168,10 @@ class Runs:
         following = self._following_of(record)
         return following.equipment_now if following else None
 
-    async def _earlier_turns(self, record: RunRecord) -> list[Message]:
+    async def _earlier_turns(self, record: RunRecord, member: str | None) -> list[Message]:
         """Read at each lease, since one may have been deleted. The run's result has them too."""
-        earlier = await self._around.earlier_turns(record)
-        if following := self._following_of(record):
+        earlier = await self._around.earlier_turns(record, member)
+        if member is None and (following := self._following_of(record)):
             following.earlier = earlier
         return earlier
 

@@ -40,18 +40,20 @@ class Turns:
         self._store = store
         self._on_server = on_server
 
-    async def before(self, record: RunRecord) -> list[Message]:
-        """What a run's model is shown ahead of its prompt."""
+    async def before(self, record: RunRecord, member: str | None) -> list[Message]:
+        """What a model is shown ahead of a run's prompt. `member` is one that checks its input."""
         if turn := record.start.turn:
-            return await self.window(record.definition.name, turn)
+            return await self.window(record.definition.name, turn, member)
         return record.start.history
 
-    async def window(self, agent: str, turn: ConversationTurn) -> list[Message]:
+    async def window(
+        self, agent: str, turn: ConversationTurn, member: str | None = None
+    ) -> list[Message]:
         """The latest turns that fit. One that is too large by itself is shortened."""
         kept: list[Message] = []
         room = whole = turn.max_history_tokens * _BYTES_PER_TOKEN
         async with aclosing(
-            self._newest_first(agent, turn.conversation_id, turn.number)
+            self._newest_first(agent, turn.conversation_id, turn.number, member)
         ) as earlier:
             async for messages in earlier:
                 for shorten in (_without_results, _with_short_text, _with_calls_counted):
@@ -66,13 +68,13 @@ class Turns:
         return [message for messages in reversed(turns) for message in messages]
 
     async def _newest_first(
-        self, agent: str, conversation_id: str, before: int | None
+        self, agent: str, conversation_id: str, before: int | None, member: str | None = None
     ) -> AsyncGenerator[list[Message], None]:
         for_model = before is not None
         while before != 1 and (
             page := await self._store.turns(agent, conversation_id, before=before, limit=_AT_ONCE)
         ):
-            reads = (self._said_in(run_id, for_model=for_model) for _, run_id in page)
+            reads = (self._said_in(run_id, member, for_model=for_model) for _, run_id in page)
             for said in await asyncio.gather(*reads, return_exceptions=True):
                 if isinstance(said, list):
                     yield said
@@ -80,10 +82,10 @@ class Turns:
                     raise said
             before = page[-1][0]
 
-    async def _said_in(self, run_id: str, *, for_model: bool) -> list[Message]:
+    async def _said_in(self, run_id: str, member: str | None, *, for_model: bool) -> list[Message]:
         """All that was done, however the turn ended. Of an open one, only its prompt."""
         if record := await self._store.record(run_id):
-            status, messages = await self._in_journal(record, for_model)
+            status, messages = await self._in_journal(record, member, for_model)
         else:
             status, messages = await self._on_server(run_id)
             if for_model and not status.ended:  # its prompt may yet be refused
@@ -94,7 +96,9 @@ class Turns:
             return messages[:1] + [Message(role, _OPEN)] * for_model
         return [*messages, Message(role, _ENDINGS[status])] if status in _ENDINGS else messages
 
-    async def _in_journal(self, record: RunRecord, for_model: bool) -> tuple[Status, list[Message]]:
+    async def _in_journal(
+        self, record: RunRecord, member: str | None, for_model: bool
+    ) -> tuple[Status, list[Message]]:
         progress, prompt = await self._store.read(record.id), record.start.prompt
         ledger = Ledger.of(record.id, progress.entries)
         is_guarded = any(
@@ -102,7 +106,9 @@ class Turns:
         )
         is_withheld = is_guarded and (for_model or progress.status.ended)
         is_refused = is_withheld and not results.is_prompt_cleared(ledger, progress.status)
-        messages = results.messages_of(ledger, progress.status, None if is_refused else prompt)
+        is_unseen = member is not None and not results.has_seen_prompt(ledger, member)
+        shown = None if is_refused or is_unseen else prompt
+        messages = results.messages_of(ledger, progress.status, shown)
         return progress.status, messages
 
 

@@ -122,6 +122,8 @@ class ServerRun:
         self.feed.fail(error)
 
     def _checked(self, pause: Pause, answer: dict[str, Any]) -> dict[str, Any]:
+        if pause.kind == "review" and answer.get("edited_output"):
+            return answer | {"approved": False}  # or the server would give out the original
         if "verdicts" not in answer or pause.kind != "approval":
             return answer
         if not is_settled_by_script(pause.id):

@@ -152,6 +152,9 @@ async def test_a_broken_guardrail_lets_nothing_through(runtime, make_agent, func
     [
         ({"approved": True}, "A secret"),
         ({"approved": True, "edited_output": "A story"}, "A story"),
+        ({"edited_output": "A secret"}, "A secret"),
+        ({"approved": False, "edited_output": "A story"}, "A story"),
+        ({"approved": False, "edited_output": "A secret"}, ""),
         ({"approved": False}, ""),
     ],
 )

@@ -11,7 +11,7 @@ from typing import Literal
 import pytest
 
 from agentkit_client import Agent, AgentRuntime, tool
-from agentkit_client.models import Anthropic, OpenAI, OpenAIChat
+from agentkit_client.models import Anthropic, OpenAI, OpenAIChat, Reply
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -59,6 +59,21 @@ async def test_it_heeds_the_reminder_of_a_required_tool(runtime, agent):
     events = [event async for event in runtime.stream(greeter, "Say hello.")]
     steps = [event.type for event in events if event.type in ("guardrail", "tool_call")]
     assert (steps[:2], events[-1].result.ok) == (["guardrail", "tool_call"], True)
+
+
+async def test_a_coordinator_that_was_unclear_picks_a_member(runtime, agent):
+    real, scripted = agent().model, [Reply(text="Let me see who could help with that.")]
+
+    class UnclearAtFirst:
+        name = real.name
+
+        async def reply(self, request, context):
+            return scripted.pop() if scripted else await real.reply(request, context)
+
+    poet = agent(name="poet", instructions="Write poems.")
+    calculator = agent(name="calculator", instructions="Do arithmetic.")
+    desk = agent(model=UnclearAtFirst(), agents=[poet, calculator], max_turns=1, temperature=0)
+    assert list((await runtime.run(desk, "What is 12 + 30?")).sub_results) == ["calculator"]
 
 
 async def test_the_typed_answer(runtime, agent):

@@ -4,6 +4,7 @@ import pytest
 from agentkit_client import (
     AgentRunError,
     AgentTimeoutError,
+    Budget,
     NotWaitingError,
     Op,
     Plan,
@@ -148,3 +149,15 @@ async def test_a_signal_during_a_members_last_reply_arrives(runtime, make_agent,
     await handle.signal("In French")
     gate.open()
     assert (await handle.wait_for_result()).text == "In French"
+
+
+@pytest.mark.parametrize("limit", ["stop", "budget"])
+async def test_a_signal_that_no_turn_can_follow_costs_no_answer(runtime, make_agent, gate, limit):
+    budget = Budget(model_calls=1) if limit == "budget" else None
+    handle = await runtime.start(make_agent(gate.step(say("Whole")), budget=budget), "go")
+    await gate.reached.wait()
+    await handle.signal("Wrap up")
+    if limit == "stop":
+        await handle.stop()
+    gate.open()
+    assert (await handle.wait_for_result()).text == "Whole"

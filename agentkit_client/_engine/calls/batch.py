@@ -27,6 +27,7 @@ class Batch:
     results: list[ToolResult]
     notes: list[str]
     made: Callable[[], list[ToolCall]]
+    has_cut_result: bool
     is_rejected: bool
     rejection: str | None
 
@@ -66,6 +67,7 @@ async def make_calls(
         results=[_for_the_model(call.asked, returned) for call, returned in ended if returned],
         notes=verdicts.notes,
         made=lambda: [each.made for each in records],
+        has_cut_result=any(each.returned and each.returned.is_cut for each in records),
         is_rejected=verdicts.is_rejected,
         rejection=verdicts.reason,
     )

@@ -13,7 +13,7 @@ from agentkit_client._engine.calls.functions import CallFailedError, call_functi
 from agentkit_client._engine.calls.toolbox import Toolbox
 from agentkit_client._engine.endings import RunFailedError
 from agentkit_client._engine.journal import entries as e
-from agentkit_client._engine.journal.results import as_data
+from agentkit_client._engine.journal.results import as_data, with_members_faults
 from agentkit_client._engine.scope import Scope
 from agentkit_client._engine.spec import AgentSpec
 from agentkit_client._engine.store import MAX_ENTRY_BYTES
@@ -23,6 +23,7 @@ from agentkit_client.results import is_finished
 
 _ROOM = MAX_ENTRY_BYTES - 10_000
 _KEPT_OF_TOO_MUCH = 100_000
+_LISTS_OF_FIELDS = ("__struct_fields__", "__dataclass_fields__", "model_fields", "__attrs_attrs__")
 _QUESTION = pauses.form("response", response="string")
 
 
@@ -64,10 +65,9 @@ async def _call_agent(scope: Scope, call: PendingCall, agent: AgentSpec) -> Any:
         raise CallFailedError(f"The agent gave no answer: {failure}") from failure
     if outcome.text is None:
         raise CallFailedError(f"The agent gave no answer: {outcome.reason or 'it was rejected'}")
-    if not is_finished(outcome.finish_reason):
-        raise CallFailedError(
-            f"The agent's answer is not whole, as {outcome.reason}: {outcome.text}"
-        )
+    judged = with_members_faults(scope.run.ledger, f"{call.key}.agent", outcome)
+    if not is_finished(judged.finish_reason):
+        raise CallFailedError(f"The agent's answer is not whole, as {judged.reason}: {judged.text}")
     return as_data(outcome.text, outcome.is_data)
 
 
@@ -120,20 +120,24 @@ def as_entry(key: str, value: Any) -> e.Returned:
         value = "\n".join(_codec.to_text(_codec.sendable(each)) for each in lines)
     data = _codec.sendable(value)
     result = msgspec.json.encode(data) if isinstance(data, str) else _codec.to_text(data).encode()
-    if len(result) > (room + _KEPT_OF_TOO_MUCH * 6):
+    if is_cut := len(result) > (room + _KEPT_OF_TOO_MUCH * 6):
         note = (
             f"[The call succeeded, but its result has {len(result):,} bytes, and {_ROOM:,} can be "
             f"kept. All after its first {_KEPT_OF_TOO_MUCH:,} characters was left out.]"
         )
         result = msgspec.json.encode(f"{_codec.to_text(data)[:_KEPT_OF_TOO_MUCH]}\n{note}")
-    return e.Returned(key, result=msgspec.Raw(result), files=files)
+    return e.Returned(key, result=msgspec.Raw(result), is_cut=is_cut, files=files)
 
 
 def _parts_of(value: Any) -> dict[Any, Any]:
     """Those of a container or a record, by their keys."""
     if isinstance(value, dict | list | tuple):
         return value if isinstance(value, dict) else dict(enumerate(value))
-    names = getattr(value, "__struct_fields__", None) or getattr(value, "__dataclass_fields__", ())
+    kind = type(value)
+    fields = next(filter(None, (getattr(kind, each, ()) for each in _LISTS_OF_FIELDS)), ())
+    if isinstance(fields, dict):  # of a dataclass or of pydantic, which may keep one from its JSON
+        fields = [name for name, field in fields.items() if not getattr(field, "exclude", False)]
+    names = [getattr(each, "name", each) for each in fields]
     return {name: getattr(value, name, None) for name in names}
 
 

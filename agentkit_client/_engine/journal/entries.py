@@ -163,9 +163,10 @@ class Changed(_Entry, frozen=True, kw_only=True):
 
 
 class Returned(_Entry, frozen=True, kw_only=True):
-    """A call ended, whether or not its tool ran."""
+    """A call ended, whether or not its tool ran. A result that `is_cut` was too large to keep."""
 
     result: msgspec.Raw = NULL
+    is_cut: bool = False
     files: list[File] = []
     error: str | None = None
     is_rejected: bool = False

@@ -37,14 +37,18 @@ class Spent:
 
 @dataclass(slots=True)
 class Execution:
-    """One agent's part in a run. `is_called` also holds for all within an agent used as a tool."""
+    """One agent's part in a run. `top` is the path of the root, or of the tool that it is in."""
 
     path: str
     id: str
     agent_name: str
-    is_called: bool
+    top: str
     spent: Spent = field(default_factory=Spent)
     outcome: e.Outcome | None = None
+
+    @property
+    def is_called(self) -> bool:
+        return self.top != e.ROOT
 
 
 @dataclass(slots=True)
@@ -107,10 +111,8 @@ class Ledger:
         match entry:
             case e.Began():
                 path, self._stem = parent(key), self.run_id + entry.nonce
-                is_called = entry.role == "tool" or (
-                    entry.role == "member" and self.execution_of(path).is_called
-                )
-                self.executions[path] = Execution(path, self.id_of(path), entry.agent, is_called)
+                top = self.execution_of(path).top if entry.role == "member" else path
+                self.executions[path] = Execution(path, self.id_of(path), entry.agent, top)
             case e.Finished():
                 self.executions[key].outcome = entry.outcome
             case e.Briefed(halt=None):
@@ -155,6 +157,14 @@ class Ledger:
             if is_within(key, path)
             and (not call.returned.is_rejected if call.returned else call.started)
         ]
+
+    def has_rejection_within(self, path: str) -> bool:
+        return any(
+            decision.verdict == "rejected"
+            for key, entry in self.entries.items()
+            if isinstance(entry, e.Answered) and is_within(key, path)
+            for decision in entry.decisions
+        )
 
     def pauses(self) -> list[Pause]:
         """Those that the run has yet to close, though the mail may have their answers."""

@@ -24,7 +24,7 @@ from agentkit_client.results import (
     of_kind,
 )
 
-_REFUSED = "[A message that did not pass the checks is left out here.]"
+_REFUSED = "[A message that has not passed the checks is left out here.]"
 _SAID_BY_OTHERS = re.compile(r"(?=\n\n(?:Previous agent output:\n|\[[\w-]+\]: ))")
 _JSON_ALONE = re.compile(
     r"\s*(?:```(?:json)?\s*([\[{].*)```|([\[{].*))\s*", re.DOTALL | re.IGNORECASE
@@ -40,7 +40,8 @@ def result_of(
     decisions = [decision for each in answered for decision in ledger.decisions_in(each)]
     rejections = [each.comment for each in decisions if each.verdict == "rejected"]
     why = outcome.reason if status in (Status.COMPLETED, Status.FAILED) else None
-    messages = [*earlier, *messages_of(ledger, status, prompt)]
+    is_refused = _doubted(ledger) and not is_prompt_cleared(ledger, status)
+    messages = [*earlier, *messages_of(ledger, status, None if is_refused else prompt)]
     usage = list(_usage(ledger))
     result = AgentResult[Any](
         execution_id=ledger.run_id,
@@ -104,14 +105,50 @@ def is_prompt_cleared(ledger: Ledger, status: Status) -> bool:
     """Whether an agent's input guardrails let it through, or else refused it or never saw it."""
     if status is Status.COMPLETED and _outcome(ledger, status).finish_reason != "BUDGET":
         return True
-    doubted = [
-        e.parent(key)
+    return all(_has_asked(ledger, path) for path in [e.ROOT, *_doubted(ledger)])
+
+
+def has_seen_prompt(ledger: Ledger, member: str) -> bool:
+    """Whether a member got to work, and so its input guardrails had passed the prompt."""
+    return any(
+        _text_of(each) or _has_asked(ledger, path)
+        for path, each in ledger.executions.items()
+        if each.agent_name == member and not each.is_called
+    )
+
+
+def request_in(fixed: str, request: str) -> str:
+    """A member is given the request and then what others have said, and a fix covers both."""
+    return "".join(_SAID_BY_OTHERS.split(fixed)[: len(_SAID_BY_OTHERS.split(request))])
+
+
+def with_members_faults(ledger: Ledger, path: str, outcome: e.Outcome) -> e.Outcome:
+    """The answer of the root or of a called agent is not whole if it rests on one that was cut."""
+    for within, each in ledger.executions.items() if is_finished(outcome.finish_reason) else ():
+        has_fallen_back = f"{e.parent(within)}.fallback" in ledger.executions
+        counts = each.top == path and not (has_fallen_back and within.endswith(".planner"))
+        if (own := each.outcome) and counts and _spoils_a_team(own):
+            return msgspec.structs.replace(
+                outcome, finish_reason=own.finish_reason, reason=own.reason
+            )
+    return outcome
+
+
+def _doubted(ledger: Ledger) -> list[str]:
+    """The inputs that a guardrail neither passed nor fixed, by the paths of their agents."""
+    agents = (
+        ledger.execution_of(key)
         for key, each in ledger.entries.items()
         if isinstance(each, e.Checked) and ".input." in key and not (each.passed or each.fixed)
-    ]
-    asked = [key for key, each in ledger.entries.items() if isinstance(each, e.Asked) and each.turn]
-    paths = [e.ROOT, *map(e.parent, doubted)]
-    return all(any(e.is_within(key, path) for key in asked) for path in paths)
+    )
+    return [each.path for each in agents if not each.is_called]
+
+
+def _has_asked(ledger: Ledger, path: str) -> bool:
+    return any(
+        isinstance(each, e.Asked) and each.turn and e.is_within(key, path)
+        for key, each in ledger.entries.items()
+    )
 
 
 def _as_fixed(ledger: Ledger, prompt: str) -> str:
@@ -124,10 +161,8 @@ def _as_fixed(ledger: Ledger, prompt: str) -> str:
         elif is_input and isinstance(entry, e.Answered) and entry.decisions[0].edited_output:
             fixes[path] = entry.decisions[0].edited_output
     prompt = fixes.pop(e.ROOT, prompt)
-    # A member is given the prompt, and then what others have said.
-    parts = len(_SAID_BY_OTHERS.split(prompt))
     by_members = {
-        "".join(_SAID_BY_OTHERS.split(fixed)[:parts])
+        request_in(fixed, prompt)
         for path, fixed in fixes.items()
         if not ledger.executions[path].is_called
     }
@@ -149,15 +184,7 @@ def _outcome(ledger: Ledger, status: Status) -> e.Outcome:
     if not (ledger.endings and ledger.endings[-1].status is status):
         return e.Outcome()
     outcome = ledger.endings[-1].outcome
-    if status is Status.COMPLETED and is_finished(outcome.finish_reason):
-        for path, execution in ledger.executions.items():
-            has_fallen_back = f"{e.parent(path)}.fallback" in ledger.executions
-            counts = not (execution.is_called or (has_fallen_back and path.endswith(".planner")))
-            if (own := execution.outcome) and counts and _spoils_a_team(own):
-                return msgspec.structs.replace(
-                    outcome, finish_reason=own.finish_reason, reason=own.reason
-                )
-    return outcome
+    return with_members_faults(ledger, e.ROOT, outcome) if status is Status.COMPLETED else outcome
 
 
 def _spoils_a_team(outcome: e.Outcome) -> bool:

@@ -30,11 +30,14 @@ async def _next_speaker(scope: Scope, talk: Talk) -> str:
 
 
 async def _selected(scope: Scope, key: str, options: list[str], talk: Talk) -> str:
+    if await scope.run.was_stopped_before(key):
+        return DONE
     said = [f"[{turn.agent_name}]: {turn.text}" for turn in talk.turns[-1:]]
     answer = await pauses.ask_person(
         scope,
         key,
         "selection",
+        on_stop={"selected": DONE},
         question="\n\n".join([*said, f"Who speaks next? One of: {', '.join(options)}"]),
         response_schema=pauses.form("selected", selected={"type": "string", "enum": options}),
     )

@@ -3,42 +3,50 @@
 from agentkit_client._definition.choices import DONE, members_named
 from agentkit_client._engine import budgets
 from agentkit_client._engine.chat import Chat
+from agentkit_client._engine.endings import RunFailedError
 from agentkit_client._engine.journal import entries as e
 from agentkit_client._engine.scope import Scope
 from agentkit_client._engine.strategies.talk import Talk
 from agentkit_client._engine.turns import take_turns, unfinished
-from agentkit_client.models import Reply
 
 _COORDINATOR = """You are a coordinator. Read the conversation, and choose the agent to act next:
 {roster}
 Reply with that agent's name alone, or with {done} if the request has been met."""
+_TRIES = 2
 
 
 async def handoff(scope: Scope) -> e.Outcome:
     if scope.agent.tools:
         return await _with_tools(scope)
     team, talk = scope.agent, Talk(scope)
-    options = [*(member.name for member in team.agents), DONE]
     while True:
         choice = await _choice(scope, talk)
-        if reason := unfinished(scope, choice):
-            return e.Outcome(finish_reason=choice.finish_reason, reason=reason)
-        named = members_named(choice.text, options)
-        if len(named) != 1 or named == [DONE]:
+        if isinstance(choice, e.Outcome):
+            return choice
+        if choice == DONE:
             break
-        await talk.give_turn(team.member(named[0]))
+        await talk.give_turn(team.member(choice))
         if await talk.is_over():
             break
     return await talk.answer(synthesize=team.synthesize)
 
 
-async def _choice(scope: Scope, talk: Talk) -> Reply:
+async def _choice(scope: Scope, talk: Talk) -> str | e.Outcome:
+    """Who is next, or how the team ends if its model's reply is not whole."""
     roster = "\n".join(f"- {member.name}: {member.summary}" for member in scope.agent.agents)
     instructions = [await scope.instructions(), _COORDINATOR.format(roster=roster, done=DONE)]
     chat = Chat(scope, "\n\n".join(filter(None, instructions)), talk.so_far)
-    reply = await chat.reply(key := chat.next_key())
-    budgets.charge(scope, f"{key}.charge", reply, 0)
-    return reply
+    options = [*(member.name for member in scope.agent.agents), DONE]
+    for _ in range(_TRIES):
+        reply = await chat.reply(key := chat.next_key())
+        budgets.charge(scope, f"{key}.charge", reply, 0)
+        if reason := unfinished(scope, reply):
+            return e.Outcome(finish_reason=reply.finish_reason, reason=reason)
+        if len(named := members_named(reply.text, options)) == 1:
+            return named[0]
+        chat.note(f"Reply with exactly one of these words: {', '.join(options)}")
+    reason = f"its model answered {reply.text!r}, which does not pick out exactly one of "
+    raise RunFailedError(reason + ", ".join(options), may_retry=False)
 
 
 async def _with_tools(scope: Scope) -> e.Outcome:

@@ -7,7 +7,7 @@ import msgspec
 from agentkit_client import _codec
 from agentkit_client._definition.plan_json import read_plan
 from agentkit_client._engine.calls.toolbox import Toolbox
-from agentkit_client._engine.endings import RejectedError, RunFailedError
+from agentkit_client._engine.endings import RunFailedError
 from agentkit_client._engine.journal import entries as e
 from agentkit_client._engine.scope import Scope
 from agentkit_client._engine.spec import NoteSpec
@@ -41,9 +41,9 @@ async def plan_execute(scope: Scope) -> e.Outcome:
     async def attempt() -> _Attempt:
         try:
             return _Attempt(await _carry_out(scope, toolbox, written))
-        except RejectedError:  # a fallback would only find a way around the person
-            raise
         except RunFailedError as failure:
+            if scope.run.ledger.has_rejection_within(scope.path):
+                raise  # a fallback would only find a way around the person
             stopped = f"It stopped, because {failure}"
             parts = [f"Plan:\n{written}", _calls_made(scope), stopped]
             return _Attempt(trouble="\n\n".join(filter(None, parts)))

@@ -3,13 +3,13 @@
 import dataclasses
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from agentkit_client import _codec
 from agentkit_client._answer import answer_request, find_answer
-from agentkit_client._definition.plan import Generate, Op, Plan, Ref, Step, layers_of
+from agentkit_client._definition.plan import Generate, Op, Plan, Ref, Step
 from agentkit_client._definition.plan_json import Hook
 from agentkit_client._engine import budgets
 from agentkit_client._engine.branches import together
@@ -24,8 +24,14 @@ from agentkit_client._engine.turns import unfinished
 from agentkit_client.models import Call
 
 
+class _TooLarge(NamedTuple):
+    """Stands for a result that was cut. No model is there to read the note on it."""
+
+    tool: str
+
+
 class PlanRun:
-    """Steps that do not depend on each other run at the same time."""
+    """Each step begins as soon as those that it depends on have ended."""
 
     def __init__(self, scope: Scope, toolbox: Toolbox) -> None:
         self._scope = scope
@@ -36,13 +42,22 @@ class PlanRun:
     async def carry_out(self, plan: Plan, hooks: Mapping[str, list[Hook]]) -> Any:
         operations = [op for step in plan.steps for op in step.operations]
         self._numbers = {id(op): number for number, op in enumerate(operations, 1)}
-        for layer in layers_of(plan):
-            await together([partial(self._take, step) for step in layer])
-        return (
-            await self._validated(hooks)
-            if "validation" in hooks
-            else self._values[plan.steps[-1].id]
-        )
+        await self._go_on(plan, [step for step in plan.steps if not step.depends_on])
+        if "validation" in hooks:
+            return await self._validated(hooks)
+        return _whole(self._values[plan.steps[-1].id])
+
+    async def _go_on(self, plan: Plan, ready: list[Step]) -> None:
+        """Whichever of a step's dependencies ends last begins it."""
+        while len(ready) == 1:  # a long chain must not recurse
+            await self._take(ended := ready[0])
+            ready = [
+                step
+                for step in plan.steps
+                if ended.id in step.depends_on and self._values.keys() >= set(step.depends_on)
+            ]
+        if ready:
+            await together([partial(self._go_on, plan, [step]) for step in ready])
 
     async def _take(self, step: Step) -> None:
         jobs = [partial(self._operate, op) for op in step.operations]
@@ -61,7 +76,7 @@ class PlanRun:
     async def _call(self, name: str, tool: str, args: Any) -> Any:
         scope, call = self._scope, Call("", tool, _codec.to_text(args))
         key = scope.key(f"plan.{name}")
-        if await scope.run.step(f"{key}.stop", bool, self._is_stopped):
+        if await scope.run.was_stopped_before(key):
             raise HaltedError(STOPPED)
         budgets.charge(scope, f"{key}.charge", None, 1)
         batch = await make_calls(scope, self._toolbox, key, [call], may_retry=False)
@@ -70,11 +85,7 @@ class PlanRun:
         (made,) = batch.made()
         if made.error is not None:
             raise RunFailedError(f"the plan's call {made} failed. {made.error}", may_retry=False)
-        return made.result
-
-    async def _is_stopped(self) -> bool:
-        await self._scope.run.look()
-        return self._scope.run.is_stopped
+        return _TooLarge(tool) if batch.has_cut_result else made.result
 
     async def _generated(self, name: str, number: int, op: Op, generate: Generate) -> Any:
         tool = self._toolbox.tools[op.tool]
@@ -113,7 +124,7 @@ class PlanRun:
 
     def _filled(self, value: Any) -> Any:
         if isinstance(value, Ref):
-            return self._values[value.step]
+            return _whole(self._values[value.step])
         if isinstance(value, Mapping):
             return {key: self._filled(item) for key, item in value.items()}
         return [self._filled(item) for item in value] if isinstance(value, list) else value
@@ -123,7 +134,8 @@ class PlanRun:
             check.tool
             for index, check in enumerate(hooks["validation"])
             if not conditions.holds(
-                check.success_condition, await self._call(f"check{index}", check.tool, check.args)
+                check.success_condition,
+                _whole(await self._call(f"check{index}", check.tool, check.args)),
             )
         ]
         for index, hook in enumerate(hooks.get("on_failure" if failed else "on_success", ())):
@@ -131,3 +143,11 @@ class PlanRun:
         if failed:
             raise RunFailedError(f"the plan failed the validation of {failed[0]}", may_retry=False)
         return "passed"
+
+
+def _whole(value: Any) -> Any:
+    for each in value if isinstance(value, list) else [value]:
+        if isinstance(each, _TooLarge):
+            reason = f"the plan needs the result of {each.tool}, which was too large to keep"
+            raise RunFailedError(reason, may_retry=False)
+    return value

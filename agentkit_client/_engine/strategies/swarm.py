@@ -1,7 +1,5 @@
 """The members pass the conversation to each other."""
 
-import msgspec
-
 from agentkit_client import _codec
 from agentkit_client._definition.handoffs import Turn
 from agentkit_client._definition.strategy import Strategy
@@ -17,8 +15,11 @@ async def swarm(scope: Scope) -> e.Outcome:
     while True:
         outcome = await talk.give_turn(speaker, _peers(team, speaker))
         following = None if await talk.is_over() else await _next(scope, speaker, talk.turns)
+        if following is None and outcome.transfer_to:  # whose text is meant for that member
+            reason = f"swarm {team.name!r} ended during a transfer to {outcome.transfer_to!r}"
+            return e.Outcome(finish_reason="TOOL_CALLS", reason=reason)
         if following is None:
-            return msgspec.structs.replace(outcome, transfer_to=None)
+            return outcome
         speaker = team.member(following)
 
 
