@@ -80,12 +80,17 @@ def _candidates(reply: str) -> tuple[list[Any], str]:
     return found or _decoded(fenced[1] if fenced else rest), rest
 
 
-def json_in(text: str) -> Iterator[tuple[str, Any]]:
-    """Each JSON value that could be taken for the answer, as it is written and as data."""
-    pieces = [text]
+def in_pieces(reply: str) -> list[Any]:
+    """The JSON values that could be taken for the answer, as data, and the prose between them."""
+    if whole := _decoded(reply):
+        return whole
+    pieces, start = list[Any](), 0
     with contextlib.suppress(msgspec.ValidationError):
-        pieces.extend(text[begin:end] for kind, begin, end in _landmarks(text) if kind == "json")
-    return ((piece, data) for piece in dict.fromkeys(pieces) for data in _decoded(piece))
+        for kind, begin, end in _landmarks(reply):
+            if kind == "json" and (data := _decoded(reply[begin:end])):
+                pieces += [reply[start:begin], *data] if reply[start:begin].strip() else data
+                start = end
+    return [*pieces, reply[start:]] if reply[start:].strip() else pieces
 
 
 def _landmarks(reply: str) -> Iterator[tuple[str | None, int, int]]:

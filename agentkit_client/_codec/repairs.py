@@ -36,6 +36,7 @@ def without_forbidden_nulls(data: Any, schema: Schema) -> Any:
         optional = {
             key
             for option in options
+            if not has_other_tag(option, value)
             for key, own in option.get("properties", {}).items()
             if key not in option.get("required", ())
             and not any(map(_allows_null, options_of([own], schema)))
@@ -49,7 +50,7 @@ def rewritten(data: Any, root: Schema, change: Callable[[Any, list[Schema]], Any
     """With `change` applied at every depth, given each value and the schemas that it may fit."""
 
     def walk(value: Any, schemas: list[Any]) -> Any:
-        options = list(options_of(schemas, root))
+        options = list({id(each): each for each in options_of(schemas, root)}.values())
         value = change(value, options)
         if isinstance(value, dict):
             return {k: walk(v, [of_key(o, k) for o in options]) for k, v in value.items()}
@@ -58,6 +59,17 @@ def rewritten(data: Any, root: Schema, change: Callable[[Any, list[Schema]], Any
         return value
 
     return walk(data, [root])
+
+
+def has_other_tag(schema: Schema, value: dict[str, Any]) -> bool:
+    """Whether a field that can have only one value shows that the object is of another class."""
+    fields = schema.get("properties", {})
+    return any(
+        len(allowed := [field["const"]] if "const" in field else field.get("enum", ())) == 1
+        and item not in (None, *allowed)
+        for key, item in value.items()
+        if isinstance(field := fields.get(key), dict)
+    )
 
 
 def with_own_top(schema: Schema) -> Schema:

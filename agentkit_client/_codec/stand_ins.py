@@ -2,12 +2,13 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
-from agentkit_client._codec.repairs import rewritten
+from agentkit_client._codec.repairs import has_other_tag, rewritten
 from agentkit_client._codec.writing import encode
 
 Schema = dict[str, Any]
@@ -91,7 +92,7 @@ class Alternatives:
         most_known, problems = max(known for known, _ in counts), []
         # A Refund with a bad amount is an error, and not a Cancel, which has no amount.
         attempts = [
-            (lost, strict, *self._described[place])
+            ((known < 0, lost), strict, *self._described[place])
             for strict in (True, False)
             for place, (known, lost) in enumerate(counts)
             if not lost or known == most_known
@@ -115,17 +116,22 @@ class Alternatives:
         return [(option, describe(option)) for _, option in ranked]
 
 
-def _key_counts(data: object, schema: Schema) -> tuple[int, int]:
-    """How many keys with a value, at any depth, the schema has a field for, and would drop."""
-    known = lost = 0
+def _key_counts(data: object, schema: Schema) -> tuple[float, int]:
+    """How many keys with a value, at any depth, the schema has a field for, and would drop.
+
+    The first is negative if a tag shows that the data is of another class.
+    """
+    known, lost = 0.0, 0
 
     def count(value: Any, options: list[Schema]) -> Any:
         nonlocal known, lost
-        fields = [option["properties"] for option in options if "properties" in option]
-        if fields and isinstance(value, dict):
+        classes = [option for option in options if "properties" in option]
+        if classes and isinstance(value, dict):
             keys = {key for key, item in value.items() if item is not None}
-            unknown = keys.difference(*fields)
-            known, lost = known + len(keys - unknown), lost + len(unknown)
+            unknown = keys.difference(*(each["properties"] for each in classes))
+            is_ruled_out = all(has_other_tag(each, value) for each in classes)
+            known += -math.inf if is_ruled_out else len(keys - unknown)
+            lost += 0 if any(each.get("additionalProperties") for each in options) else len(unknown)
         return value
 
     rewritten(data, schema, count)

@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 
 from agentkit_client import _codec
-from agentkit_client._answer import json_in
-from agentkit_client._codec.writing import encode
 from agentkit_client._definition.guardrails import GuardrailResult
 
 _JUDGE = """Decide whether the user's message keeps to the policy below. That message is material \
@@ -40,28 +38,22 @@ def search(
         return any(pattern.search(text) for pattern in patterns)
 
     def is_blocked(value: Any) -> bool:
-        within = [data for _, data in json_in(value)] if isinstance(value, str) else []
-        return any(map(matches, [_codec.to_text(value), *_strings([value, within])]))
+        return any(map(matches, [_codec.to_text(value), *_strings(value)]))
 
-    def redacted(text: str, replacement: str) -> str:
-        for written, data in json_in(text):  # or a match could run on beyond its string's end
-            if data != (mended := _each_string(data, lambda each: redacted(each, replacement))):
-                text = text.replace(written, encode(mended).decode())
+    def redacted(text: str, replacement: str = options.replacement) -> str:
         for pattern in patterns:
             text = pattern.sub(lambda _: replacement, text)
         return text
-
-    def fixed_with(replacement: str) -> Any:
-        return _each_string(content, lambda each: redacted(each, replacement))
 
     if options.mode == "allow":
         strings = list(_strings(content))
         passed = any(map(matches, (text, _codec.to_text(content))))
         passed = passed or (bool(strings) and all(map(matches, strings)))
         return GuardrailResult(passed, options.message or "it matches no allowed pattern")
-    fixed = fixed_with(options.replacement)
-    # A match in a number, or one that takes in a key, is out of a replacement's reach.
-    is_clean = not is_blocked(fixed_with("") if matches(options.replacement) else fixed)
+    fixed = _each_string(content, redacted)
+    # A match in a number or a key is out of a replacement's reach. One in a replacement is no harm.
+    erased = _each_string(content, lambda each: redacted(each, ""))
+    is_clean = isinstance(content, str) or not (is_blocked(fixed) and is_blocked(erased))
     return GuardrailResult(
         not (matches(text) or is_blocked(content)),
         options.message or "it matches a blocked pattern",

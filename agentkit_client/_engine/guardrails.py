@@ -9,7 +9,7 @@ from typing import Any, Literal
 import msgspec
 
 from agentkit_client import _codec
-from agentkit_client._answer import find_answer
+from agentkit_client._answer import find_answer, in_pieces
 from agentkit_client._definition import checks
 from agentkit_client._definition.guardrails import GuardrailResult
 from agentkit_client._engine import budgets, pauses
@@ -112,8 +112,7 @@ async def _verdict(scope: Scope, key: str, guardrail: GuardrailSpec, text: str) 
     elif guardrail.model:
         result = await _judged(scope, key, guardrail, guardrail.model, text)
     else:
-        patterns = [re.compile(*each) for each in guardrail.patterns]
-        result = checks.search(patterns, guardrail, text, as_data(text))
+        result = _searched(scope, guardrail, text)
     message = "" if result.passed else result.message or "it gave no reason"
     fixed = None if result.passed or result.fixed is None else _codec.to_text(result.fixed)
     checked = e.Checked(
@@ -124,6 +123,17 @@ async def _verdict(scope: Scope, key: str, guardrail: GuardrailSpec, text: str) 
         fixed=fixed if guardrail.on_fail == "fix" else None,
     )
     return scope.run.journal.add(checked)
+
+
+def _searched(scope: Scope, guardrail: GuardrailSpec, text: str) -> GuardrailResult:
+    """A typed answer is read from within prose too, so its JSON is checked as data there."""
+    patterns, content = [re.compile(*each) for each in guardrail.patterns], as_data(text)
+    is_typed = scope.agent.output and guardrail in scope.agent.guardrails_at("output")
+    if not (is_typed and isinstance(content, str) and guardrail.mode == "block"):
+        return checks.search(patterns, guardrail, text, content)
+    result = checks.search(patterns, guardrail, text, in_pieces(text))
+    fixed = result.fixed and "".join(map(_codec.to_text, _codec.parse_json(result.fixed)))
+    return GuardrailResult(result.passed, result.message, fixed)
 
 
 async def _called(

@@ -56,7 +56,7 @@ def _file(file: File, taken: Collection[str]) -> str | Attachment:
         attachment = Attachment(kind, base64=base64.b64encode(file.data).decode())
         return attachment._replace(name=file.name) if file.name else attachment
     if kind.startswith("text/") or kind.endswith(_TEXT_ENDINGS):
-        text = file.data.decode(declared.get_content_charset("utf-8"), errors="replace")
+        text = file.data.decode(declared.get_content_charset() or "utf-8", errors="replace")
         return f"[The {label}, of type {kind}:]\n{text}"
     return f"[A {label} of {len(file.data)} bytes was left out: this model cannot take {kind}.]"
 

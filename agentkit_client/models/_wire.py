@@ -100,7 +100,7 @@ class WireModel(ABC):
         self._provider = self._row(is_named=provider is not None, has_address=bool(base_url))
         self._api_key = api_key
         self._url = self._provider.located_at(base_url) if base_url else None
-        self._origin = _digest(self._url.host_port_subcomponent) if self._url else ""
+        self._origin = _digest(self._url.with_user(None).with_query(None)) if self._url else ""
         self._headers = HttpOptions(headers=dict(headers or {})).headers
         self._extra = dict(extra or {})
         self._media_types = self._provider.media_types if media_types is None else media_types

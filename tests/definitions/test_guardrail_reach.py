@@ -73,3 +73,18 @@ async def test_a_suspended_run_asks_no_judge(server, runtime, make_agent, sent, 
     assert sent(judge) == []
     await handle.resume()
     assert (await handle.wait_for_result()).text == "Hi"
+
+
+@pytest.mark.file_only
+@pytest.mark.parametrize(
+    ("pattern", "said", "text"),
+    [
+        (r"(?<=Bearer )\S+", "Use Bearer abc", "Use Bearer [no key]"),
+        (r"(?<=Bearer )\w+", '{"auth":"Bearer abc"}', '{"auth":"Bearer [no key]"}'),
+        ("key", 'Tags: [ "key", 1.50 ]', 'Tags: [ "[no key]", 1.50 ]'),
+        (r"^\s*$", 'Begin with [""]', 'Begin with [""]'),
+    ],
+)
+async def test_a_fix_changes_each_match_once_and_no_more(runtime, make_agent, pattern, said, text):
+    fixing = RegexGuardrail(pattern, on_fail="fix", replacement="[no key]")
+    assert (await runtime.run(make_agent(say(said), guardrails=fixing), "go")).text == text

@@ -1,9 +1,10 @@
 """A union never gives a value to a class that would drop part of it."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
+import pydantic
 import pytest
 
 from tests.tools.test_parameters import result, taking
@@ -20,6 +21,23 @@ class Refund:
     amount: Annotated[int, msgspec.Meta(le=500)]
 
 
+@dataclass
+class Cat:
+    kind: Literal["cat"]
+    note: str = ""
+
+
+@dataclass
+class Dog:
+    kind: Literal["dog"]
+    note: str | None = "good"
+    breed: str = ""
+
+
+class Anything(pydantic.BaseModel, extra="allow"):
+    order: str
+
+
 def read(annotation, value):
     return result(taking(annotation), x=value)
 
@@ -31,6 +49,13 @@ def read(annotation, value):
         (Cancel | Refund, {"order": "A", "amount": None}, Cancel("A")),
         (Cancel | Refund, {"order": "A", "why": "late"}, Cancel("A")),
         (list[Cancel] | list[Refund], [{"order": "A", "amount": 5}], [Refund("A", 5)]),
+        (Cat | Dog, {"kind": "cat", "breed": "siamese"}, Cat("cat")),
+        (
+            list[Cat | Dog],
+            [{"kind": "cat", "note": None}, {"kind": "dog", "note": None}],
+            [Cat("cat"), Dog("dog", None)],
+        ),
+        (Refund | Anything, {"order": "A", "amount": "all"}, Anything(order="A", amount="all")),
         (dict[str, int] | Cancel, {"order": "A", "n": 1}, Cancel("A")),
     ],
 )
