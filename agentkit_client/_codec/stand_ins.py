@@ -92,10 +92,10 @@ class Alternatives:
         most_known, problems = max(known for known, _ in counts), []
         # A Refund with a bad amount is an error, and not a Cancel, which has no amount.
         attempts = [
-            ((known < 0, lost), strict, *self._described[place])
+            (lost, strict, *self._described[place])
             for strict in (True, False)
             for place, (known, lost) in enumerate(counts)
-            if not lost or known == most_known
+            if known == most_known or not (lost or known < 0 < most_known)
         ]
         hopeless: list[Schema] = []
         for _, strict, option, schema in sorted(attempts, key=lambda attempt: attempt[0]):
