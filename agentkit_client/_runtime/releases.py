@@ -31,6 +31,7 @@ from agentkit_client.wire import CompileResponse
 logger = logging.getLogger("agentkit_client.releases")
 
 _LISTED = 20
+_READ_AT_DEPLOY = 100  # runs, since every process deploys as it starts
 
 
 async def deploy(session: Session, agent: Resolved) -> DeploymentInfo:
@@ -153,7 +154,7 @@ async def _learn_queues(session: Session, agent: str, by_version: dict[int, Queu
 
 async def _warn_of_stranded_runs(session: Session, agent: InWorker, latest: int) -> None:
     try:
-        for version, count in (await _open_runs(session, agent.name)).items():
+        for version, count in (await _open_runs(session, agent.name, _READ_AT_DEPLOY)).items():
             if version != latest:
                 deployed = await session.store.deployed(agent.name, version)
                 if missing := await _missing(session, agent, deployed):
@@ -169,16 +170,22 @@ async def _warn_of_stranded_runs(session: Session, agent: InWorker, latest: int)
         logger.warning("cannot find the open runs of agent %r: %s", agent.name, error)
 
 
-async def _open_runs(session: Session, name: str) -> Counter[int]:
-    """By version. A run of an agent that was not deployed has none."""
-    return Counter(
-        [
-            run.version
-            for status in (Status.RUNNING, Status.PAUSED)
-            async for run in session.store.runs({"agent": name, "status": status})
-            if run.version > 0
-        ]
-    )
+async def _open_runs(session: Session, name: str, most_read: int | None = None) -> Counter[int]:
+    """By version. One that was started as an object must be read, to see if that was deployed."""
+    runs = [
+        run
+        for status in (Status.RUNNING, Status.PAUSED)
+        async for run in session.store.runs({"agent": name, "status": status})
+    ]
+    counts = Counter(run.version for run in runs if run.version > 0)
+    if as_objects := [run.execution_id for run in runs if run.version <= 0][:most_read]:
+        await _learn_queues(session, name, released := dict[int, Queue | None]())
+        version_of = {queue: version for version, queue in released.items() if queue}
+        for run_id in as_objects:
+            with contextlib.suppress(AgentNotFoundError, KeyError):
+                if record := await session.store.record(run_id):
+                    counts[version_of[shared_queue(record.definition)]] += 1
+    return counts
 
 
 async def _missing(session: Session, agent: Resolved, deployed: Deployed) -> list[str]:

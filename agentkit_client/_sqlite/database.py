@@ -30,6 +30,7 @@ _SETTINGS = (
     "secure_delete = ON",
     "journal_size_limit = 2000000",
 )
+_OPEN: dict[int, tuple[Path, int]] = {}  # each open file, with the id of the process that opened it
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,9 +100,21 @@ class Database:
 
     def _open(self) -> None:
         self.path = Path(os.path.realpath(self.path))  # all must agree on the names beside it
+        self._note_opener()
         location.prepare(self.path)
         self._writing, self._reading, self.polling = (self._connect() for _ in range(3))
         self._patiently(self._set_up)
+
+    def _note_opener(self) -> None:
+        """In a fork, SQLite believes that it holds the parent's locks, and so takes none."""
+        if any(path == self.path and pid != os.getpid() for path, pid in _OPEN.copy().values()):
+            raise location.unusable(
+                self.path,
+                "this process was forked while its parent had the file open, so steps could be "
+                "lost. Close the runtime before the fork, or use the start method 'spawn'",
+            )
+        _OPEN[id(self)] = self.path, os.getpid()
+        self.closing.callback(_OPEN.pop, id(self), None)
 
     def _connect(self) -> Connection:
         db = sqlite3.connect(

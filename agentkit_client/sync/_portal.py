@@ -14,6 +14,7 @@ from collections.abc import AsyncIterator, Callable, Generator
 from functools import partial
 from typing import Any
 
+from agentkit_client._run.threads import thread_lent
 from agentkit_client.errors import RuntimeClosedError
 from agentkit_client.sync._loop_thread import LoopThread
 
@@ -40,6 +41,10 @@ class Caller:
             if outcome.set_running_or_notify_cancel():
                 try:
                     outcome.set_result(function(*args))
+                except StopIteration as error:  # which no future of asyncio can hold
+                    failure = RuntimeError("a callback raised StopIteration")
+                    failure.__cause__ = error
+                    outcome.set_exception(failure)
                 except Exception as error:
                     outcome.set_exception(error)
 
@@ -88,7 +93,8 @@ class Portal:
         thread = self._open_thread()
         future = _submit(function, thread)
         try:
-            return caller.wait_for(future, thread)
+            with thread_lent():
+                return caller.wait_for(future, thread)
         finally:
             future.cancel()
 

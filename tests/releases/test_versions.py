@@ -109,6 +109,16 @@ async def test_a_run_that_needs_old_code_is_named_until_it_ends(server, make_age
         await indexed(new, agent.name, 0)
 
 
+async def test_a_run_of_an_object_counts_for_the_version_that_equals_it(runtime, make_agent):
+    agent = make_agent(call("refund", order_id="1"), tools=recorder(approval_required=True)[0])
+    await runtime.deploy(agent)
+    for each in (agent.replace(instructions="A trial"), agent):
+        await (await runtime.start(each, "go")).wait_until_waiting()
+    await runtime.deploy(changed := agent.replace(tools=[]))
+    await indexed(runtime, agent.name, 1)
+    assert [each.open_runs for each in await runtime.versions(changed)] == [0, 1]
+
+
 async def test_a_trial_does_not_replace_what_is_deployed(server, runtime, make_agent):
     careful, paid = recorder(approval_required=True)
     careless, paid_in_the_trial = recorder()

@@ -6,6 +6,7 @@ import sqlite3
 import sys
 from contextlib import closing
 
+import anyio
 import pytest
 
 from agentkit_client import AgentConnectionError, Status
@@ -202,3 +203,30 @@ async def test_only_the_last_minutes_times_are_made_up_for(here, url, path, away
 
         made = len(await collect(restarted.store.runs({"schedule": "often"})))
     assert min(away, 60) <= made <= min(away, 60) + 1 + here.store.now() - before
+
+
+FORKING = """
+import os, sys
+from agentkit_client import AgentConnectionError, sync
+
+def open_in_a_fork():
+    if os.fork() == 0:
+        try:
+            with sync.AgentRuntime(sys.argv[1]) as own:
+                print(own.health().ok, flush=True)
+        except AgentConnectionError as error:
+            print("forked" in str(error) and "refused", flush=True)
+        finally:
+            os._exit(0)
+    os.wait()
+
+with sync.AgentRuntime(sys.argv[1]) as runtime:
+    runtime.health()
+    open_in_a_fork()
+open_in_a_fork()
+"""
+
+
+async def test_a_fork_cannot_open_a_file_that_its_parent_had_open(url):
+    done = await anyio.run_process([sys.executable, "-c", FORKING, url])
+    assert done.stdout.split() == [b"refused", b"True"]

@@ -12,7 +12,7 @@ from subprocess import PIPE
 import anyio
 import pytest
 
-from agentkit_client import AgentTimeoutError, RuntimeClosedError, Status, sync, tool
+from agentkit_client import AgentTimeoutError, Limits, RuntimeClosedError, Status, sync, tool
 from agentkit_client.testing import call, say
 
 TENANT = contextvars.ContextVar("tenant")
@@ -224,3 +224,33 @@ async def test_a_second_ctrl_c_ends_the_wait_for_a_def_tool(server, case):
 async def test_a_runtime_from_before_a_fork_says_so_instead_of_hanging(server):
     out, err = await (await program(server, "fork")).communicate()
     assert (b"first use it after the fork" in out, b"ResourceWarning" in err) == (True, False)
+
+
+async def test_a_tool_that_waits_for_a_run_leaves_it_a_thread(server, make_agent):
+    def look() -> str:
+        return "seen"
+
+    def ask() -> str:
+        return runtime.run(inner, "go").tool_calls[0].result
+
+    inner = make_agent(call("look"), say("Done"), tools=look)
+    outer = make_agent(call("ask"), say("Done"), tools=ask)
+    runtime = sync.AgentRuntime(server.url, limits=Limits(max_threads=1))
+
+    def script():
+        with runtime:
+            return runtime.run(outer, "go", timeout=30)
+
+    result = await asyncio.to_thread(script)
+    assert result.tool_calls[0].result == "seen"
+
+
+async def test_a_callbacks_stop_iteration_reaches_the_caller(server, make_agent):
+    agent = make_agent(call("sync_refund", order_id="1"), tools=[sync_refund])
+
+    def script():
+        with sync.AgentRuntime(server.url) as runtime:
+            runtime.run(agent, "go", on_pause=lambda *_: next(iter(())), timeout=30)
+
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        await asyncio.to_thread(script)
