@@ -12,7 +12,7 @@ async def test_an_unclear_coordinator_is_asked_once_more(runtime, make_agent, se
     writer = make_agent(say("An article")).replace(name="writer")
     team = make_agent(say(unclear), say("writer"), say("DONE"), agents=[writer], synthesize=False)
     assert (await runtime.run(team, "go")).text == "[writer]: An article"
-    assert sent(team)[1].messages[-1][1].endswith("one of these words: writer, DONE")
+    assert sent(team)[1].prompt.endswith("Reply with one word: writer or DONE.")
 
     lost = make_agent(say(unclear), say(unclear), agents=[writer])
     result = await runtime.run(lost, "go", check=False)

@@ -12,7 +12,7 @@ from agentkit_client._engine.turns import take_turns, unfinished
 _COORDINATOR = """You are a coordinator. Read the conversation, and choose the agent to act next:
 {roster}
 Reply with that agent's name alone, or with {done} if the request has been met."""
-_TRIES = 2
+_QUESTION = "Which agent is to act next? Reply with one word: {names} or {done}."
 
 
 async def handoff(scope: Scope) -> e.Outcome:
@@ -35,16 +35,17 @@ async def _choice(scope: Scope, talk: Talk) -> str | e.Outcome:
     """Who is next, or how the team ends if its model's reply is not whole."""
     roster = "\n".join(f"- {member.name}: {member.summary}" for member in scope.agent.agents)
     instructions = [await scope.instructions(), _COORDINATOR.format(roster=roster, done=DONE)]
-    chat = Chat(scope, "\n\n".join(filter(None, instructions)), talk.so_far)
-    options = [*(member.name for member in scope.agent.agents), DONE]
-    for _ in range(_TRIES):
+    names = [member.name for member in scope.agent.agents]
+    options, question = [*names, DONE], _QUESTION.format(names=", ".join(names), done=DONE)
+    # A small model that is shown its own unclear reply takes the request for met.
+    for prompt in (talk.so_far, f"{talk.so_far}\n\n{question}"):
+        chat = Chat(scope, "\n\n".join(filter(None, instructions)), prompt)
         reply = await chat.reply(key := chat.next_key())
         budgets.charge(scope, f"{key}.charge", reply, 0)
         if reason := unfinished(scope, reply):
             return e.Outcome(finish_reason=reply.finish_reason, reason=reason)
         if len(named := members_named(reply.text, options)) == 1:
             return named[0]
-        chat.note(f"Reply with exactly one of these words: {', '.join(options)}")
     reason = f"its model answered {reply.text!r}, which does not pick out exactly one of "
     raise RunFailedError(reason + ", ".join(options), may_retry=False)
 
