@@ -82,11 +82,14 @@ class Chat:
         await scope.notify(key, "after_model", reply.text, lambda: shown_calls(reply))
         return reply
 
-    async def has_unheard_signals(self) -> bool:
-        """Those count only while the model may be asked again."""
-        scope = self._scope
-        await scope.run.look()
-        return bool(self._unheard_signals()) and not self._halt()
+    async def has_unheard_signals(self, key: str) -> bool:
+        """As the step at `key`. Signals count only while the model may be asked again."""
+
+        async def look() -> bool:
+            await self._scope.run.look()
+            return bool(self._unheard_signals()) and not self._halt()
+
+        return await self._scope.run.step(key, bool, look)
 
     def _halt(self) -> e.Halt | None:
         return STOPPED if self._scope.run.is_stopped else budgets.halt_before_call(self._scope)

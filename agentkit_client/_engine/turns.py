@@ -82,12 +82,14 @@ async def take_turns(
             return outcome
         is_final = is_finished(outcome.finish_reason) and not outcome.transfer_to
         may_end_run = is_final and may_go_on and not scope.is_called
-        if may_end_run and await scope.run.step(f"{key}.late", bool, chat.has_unheard_signals):
-            continue  # or a signal that came during the last reply would be lost
+        # A signal that came during the last reply, or during its guardrails, would be lost.
+        if may_end_run and await chat.has_unheard_signals(f"{key}.late"):
+            continue
         ruling = await check.rule(key, outcome.text, is_final=is_final, may_retry=may_go_on)
-        if not ruling.action:
+        if ruling.action:
+            chat.note(ruling.message)
+        elif not (checks and may_end_run and await chat.has_unheard_signals(f"{key}.later")):
             return msgspec.structs.replace(outcome, text=ruling.text)
-        chat.note(ruling.message)
     return _cut_short(scope, f"used all of its max_turns, {agent.max_turns}")
 
 

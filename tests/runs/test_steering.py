@@ -8,6 +8,7 @@ from agentkit_client import (
     NotWaitingError,
     Op,
     Plan,
+    RegexGuardrail,
     Status,
     Step,
     UnsupportedError,
@@ -128,6 +129,16 @@ async def test_a_signal_during_the_last_reply_is_not_lost(runtime, make_agent, g
     await gate.reached.wait()
     await handle.signal("One more thing")
     gate.open()
+    assert (await handle.wait_for_result()).text == "One more thing"
+
+
+async def test_a_signal_while_the_answer_is_reviewed_is_not_lost(runtime, make_agent):
+    review = RegexGuardrail("First", on_fail="human")
+    agent = make_agent(say("First"), lambda asked: say(asked.messages[-1][1]), guardrails=review)
+    handle = await runtime.start(agent, "go")
+    await handle.wait_until_waiting()
+    await handle.signal("One more thing")
+    await handle.approve()
     assert (await handle.wait_for_result()).text == "One more thing"
 
 
