@@ -228,3 +228,18 @@ async def test_a_member_that_runs_out_of_turns_passes_on_no_answer(runtime, make
     result = await runtime.run(first >> second, "go")
     assert sent(second)[0].prompt.strip() == "go\n\nPrevious agent output:"
     assert result.sub_results[first.name] == ""
+
+
+async def test_an_answer_that_broke_off_is_not_passed_on_as_whole(
+    runtime, make_agent, make_team, sent
+):
+    cut, editor = make_agent(say("Take 1", cut_short=True)), make_agent(say("It is incomplete"))
+    marked = "Take 1\n(This answer broke off before its end.)"
+    result = await runtime.run(cut >> editor, "go")
+    assert sent(editor)[0].prompt.endswith(marked)
+    assert result.sub_results[cut.name] == "Take 1"
+    for team in (
+        make_team("parallel", cut, synthesize=False),
+        make_team("round_robin", cut, max_turns=1),
+    ):
+        assert (await runtime.run(team, "go")).text == f"[{cut.name}]: {marked}"

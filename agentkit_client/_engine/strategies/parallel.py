@@ -5,7 +5,6 @@ from functools import partial
 from agentkit_client._engine.branches import together
 from agentkit_client._engine.journal import entries as e
 from agentkit_client._engine.scope import Scope
-from agentkit_client._engine.stopping import turn_of
 from agentkit_client._engine.strategies.talk import Talk
 
 
@@ -16,5 +15,5 @@ async def parallel(scope: Scope) -> e.Outcome:
     )
     talk = Talk(scope)
     for (step, member), outcome in zip(steps.items(), outcomes, strict=True):
-        talk.turns.append(turn_of(scope, step, member.name, outcome))
+        talk.add(step, member, outcome)
     return await talk.answer(synthesize=scope.agent.synthesize)

@@ -3,6 +3,7 @@
 from agentkit_client._engine.endings import RunFailedError
 from agentkit_client._engine.journal import entries as e
 from agentkit_client._engine.scope import Scope
+from agentkit_client._engine.strategies.talk import passed_on
 
 
 async def sequential(scope: Scope) -> e.Outcome:
@@ -12,7 +13,7 @@ async def sequential(scope: Scope) -> e.Outcome:
         answer, key = outcome.text or "", scope.key(f"gate{index}")
         if member.gate and not await scope.consult(key, member.gate, answer, bool, _as_bool):
             break
-        prompt = f"{scope.task.prompt}\n\nPrevious agent output:\n{answer}"
+        prompt = f"{scope.task.prompt}\n\nPrevious agent output:\n{passed_on(outcome)}"
     return outcome
 
 

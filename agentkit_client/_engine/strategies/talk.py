@@ -8,11 +8,19 @@ from agentkit_client._engine.scope import Scope
 from agentkit_client._engine.spec import AgentSpec
 from agentkit_client._engine.stopping import should_stop, turn_of
 from agentkit_client._engine.turns import take_turns
+from agentkit_client.results import is_finished
 
 _SYNTHESIS = (
     "Several agents have worked on the user's request, and their answers follow it. "
     "Combine them into one answer that loses nothing the user needs."
 )
+
+
+def passed_on(outcome: e.Outcome) -> str:
+    """A member's answer, for readers who could not otherwise tell that it broke off."""
+    if outcome.text and not is_finished(outcome.finish_reason):
+        return f"{outcome.text}\n(This answer broke off before its end.)"
+    return outcome.text or ""
 
 
 class Talk:
@@ -21,10 +29,11 @@ class Talk:
     def __init__(self, scope: Scope) -> None:
         self.turns: list[Turn] = []
         self._scope = scope
+        self._paragraphs: list[str] = []
 
     @property
     def transcript(self) -> str:
-        return "\n\n".join(f"[{turn.agent_name}]: {turn.text}" for turn in self.turns)
+        return "\n\n".join(self._paragraphs)
 
     @property
     def so_far(self) -> str:
@@ -33,8 +42,12 @@ class Talk:
     async def give_turn(self, member: AgentSpec, peers: Sequence[AgentSpec] = ()) -> e.Outcome:
         step = f"m{len(self.turns)}"
         outcome = await self._scope.member(step, member, self.so_far, peers)
-        self.turns.append(turn_of(self._scope, step, member.name, outcome))
+        self.add(step, member, outcome)
         return outcome
+
+    def add(self, step: str, member: AgentSpec, outcome: e.Outcome) -> None:
+        self.turns.append(turn_of(self._scope, step, member.name, outcome))
+        self._paragraphs.append(f"[{member.name}]: {passed_on(outcome)}")
 
     async def is_over(self) -> bool:
         """By the team's limits, after the latest turn."""
