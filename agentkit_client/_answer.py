@@ -20,6 +20,8 @@ _LANDMARK = re.compile(
     re.DOTALL | re.VERBOSE,
 )
 _BRACKET_OR_STRING = re.compile(r'[][{}]|"(?:[^"\\]|\\.)*+"?', re.DOTALL)
+# A citation, an index or a tick box: alike in form to a list, but with words on its line.
+_MARK = re.compile(r"[^\s`:][ \t]*(\[(?:\d+| )\])|(\[(?:\d+| )\])[ \t]*\w")
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
@@ -76,6 +78,9 @@ def _candidates(reply: str) -> tuple[list[Any], str]:
         elif not reply[start:begin].strip():
             start = end
     rest = reply[start:].strip()
+    marks = [data for mark in _MARK.findall(rest) for data in _decoded("".join(mark))]
+    if all(data in marks for data in found):  # beside a real list, one still makes it ambiguous
+        found = []
     fenced = _FENCED.fullmatch(rest)
     return found or _decoded(fenced[1] if fenced else rest), rest
 

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -102,13 +103,18 @@ class Alternatives:
             if any(schema is each for each in hopeless):
                 continue
             try:
-                return load(value, option, strict=strict)
+                return self._unspoiled(value, load(value, option, strict=strict))
             except msgspec.ValidationError as error:
                 # A stand-in is lenient already, and asking twice at each depth would take ages.
                 if not strict or error.__cause__:
                     hopeless.append(schema)
                     problems.append(": ".join(filter(None, [schema.get("title"), str(error)])))
         raise ValueError(f"it fits none of its types ({'; '.join(problems)})")
+
+    def _unspoiled(self, value: object, loaded: Any) -> Any:
+        """A code such as "007" stays text where text is allowed, since 7 would lose part of it."""
+        is_rewritten = isinstance(loaded, Decimal) and str(loaded) != value
+        return value if is_rewritten and isinstance(value, str) and str in self.options else loaded
 
     @functools.cached_property
     def _described(self) -> list[tuple[Any, Schema]]:

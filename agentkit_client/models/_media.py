@@ -56,7 +56,10 @@ def _file(file: File, taken: Collection[str]) -> str | Attachment:
         attachment = Attachment(kind, base64=base64.b64encode(file.data).decode())
         return attachment._replace(name=file.name) if file.name else attachment
     if kind.startswith("text/") or kind.endswith(_TEXT_ENDINGS):
-        text = file.data.decode(declared.get_content_charset() or "utf-8", errors="replace")
+        try:
+            text = file.data.decode(declared.get_content_charset() or "utf-8", errors="replace")
+        except LookupError:
+            return f"[A {label} was left out: the charset of {file.media_type} is unknown.]"
         return f"[The {label}, of type {kind}:]\n{text}"
     return f"[A {label} of {len(file.data)} bytes was left out: this model cannot take {kind}.]"
 

@@ -204,6 +204,7 @@ async def test_a_choice_of_schemas_and_a_list_of_numbers_are_adapted(runtime, ma
     [
         (File("5 €".encode("cp1252"), "text/csv; charset=windows-1252"), "5 €"),
         (File("5 €".encode("utf-16"), 'text/plain;charset="UTF-16"'), "5 €"),
+        (File(b"5", "text/plain; charset=binary"), "charset=binary is unknown"),
         ("https://files.example/a.json", "was left out"),
         ("https://files.example/a.doc", "was left out"),
         ("https://files.example/a.pdf", "was left out"),

@@ -40,6 +40,12 @@ def test_the_object_is_found(reply):
         (f"They are [{OSLO}].", list[City], [{"name": "Oslo"}]),
         ('They are [1, 2, "x"].', list[int | str], [1, 2, "x"]),
         ("None: [].", list[int], []),
+        ("[7]", list[int], [7]),
+        ("The list: [7].", list[int], [7]),
+        ("Here it is\n[7]\nAnything else?", list[int], [7]),
+        ("It is `[7]` now.", list[int], [7]),
+        ("```json [7]```", list[int], [7]),
+        ('{"a": [[7]]}', dict[str, list[list[int]]], {"a": [[7]]}),
         ("<think>6 * 7</think>\n```\n42\n```", int, 42),
         ("<thinking>no?</thinking> yes\n", Literal["yes", "no"], "yes"),
         ("2", Literal["1", "2"], "2"),
@@ -66,3 +72,12 @@ def test_other_shapes_are_found(reply, output_type, expected):
 def test_no_guess_is_made(reply, message):
     with pytest.raises(msgspec.ValidationError, match=message):
         find_answer(reply, City)
+
+
+@pytest.mark.parametrize(
+    "reply", ["I found no figures [1].", "See rows[0]", "None\n[1] Smith, 2020", "- [ ] count them"]
+)
+def test_a_mark_in_a_sentence_is_not_taken_for_a_list(reply):
+    with pytest.raises(msgspec.ValidationError, match="Expected `array`, got `str`"):
+        find_answer(reply, list[int])
+    assert find_answer(reply, list[int] | str) == reply
