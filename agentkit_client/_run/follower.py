@@ -1,7 +1,7 @@
 """Waiting on a run's feed, for one handle."""
 
 import math
-from collections.abc import AsyncGenerator, Callable, Container
+from collections.abc import AsyncGenerator, Callable, Container, Coroutine
 from typing import Any, Generic, TypeVar
 
 import anyio
@@ -40,8 +40,9 @@ class Follower(Generic[OutputT]):
             self._last_shown = status.pauses[0].id if len(status.pauses) == 1 else None
         return status
 
-    async def until_end(self) -> None:
-        await self._wait_for(lambda: None)
+    def until_end(self) -> Coroutine[Any, Any, None]:
+        """With no frame or function of its own, since one process may hold 100,000 such waits."""
+        return self._wait_for(_nothing)
 
     async def events(self, *, check: bool) -> AsyncGenerator[Event, None]:
         feed, position, failures = self._feed, 0, self._feed.failures
@@ -112,3 +113,7 @@ class Follower(Generic[OutputT]):
         if check and result.status is not Status.COMPLETED:
             raise AgentRunError(result)
         return result
+
+
+def _nothing() -> None:
+    return None

@@ -29,7 +29,7 @@ class Reading:
         self._feed = feed
         self._ledger: Ledger | None = None
         self._published = 0
-        self._answered: frozenset[str | None] = frozenset()
+        self._answered: tuple[str | None, ...] = ()  # an empty set has 216 bytes
 
     @property
     def ledger(self) -> Ledger:
@@ -62,7 +62,7 @@ class Reading:
     def take_mail(self, mail: Sequence[Letter]) -> None:
         """A pause is closed as soon as it has an answer, whether or not a worker has seen that."""
         if answers := [letter.key for letter in mail if letter.kind == "answer"]:
-            self._answered = self._answered.union(answers)
+            self._answered = tuple({*self._answered, *answers})
 
     def open_pauses(self, now: float) -> list[Pause]:
         return [

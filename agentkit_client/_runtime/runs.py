@@ -1,7 +1,6 @@
 """The engine's runs that a runtime starts, attaches to and serves."""
 
 import contextlib
-import copy
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any
@@ -138,15 +137,14 @@ class Runs:
         return following
 
     def _handle(self, following: Following, equipment: Equipment | None) -> AgentHandle[Any]:
-        store, record = self._around.store, following.record
-        run = StoredRun(store, following)
+        run = StoredRun(self._around.store, following)
         return AgentHandle(
             run,
             equipment and equipment.program and equipment.program.output_type,
-            retry=partial(self._retry, record, equipment),
-            read_private=partial(_private_of, record),
+            retry=partial(self._retry, following.record, equipment),
+            read_private=run.private,
             send=run.send,
-            delete=partial(store.delete, record.id),
+            delete=run.delete,
         )
 
     async def _retry(self, record: RunRecord, equipment: Equipment | None, _: bool) -> StoredRun:
@@ -174,7 +172,3 @@ class Runs:
         if member is None and (following := self._following_of(record)):
             following.earlier = earlier
         return earlier
-
-
-async def _private_of(record: RunRecord) -> dict[str, Any]:
-    return copy.deepcopy(record.start.private)

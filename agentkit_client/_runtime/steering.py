@@ -1,5 +1,6 @@
 """One run of the engine, as a handle needs it."""
 
+import copy
 import uuid
 from typing import Any, Literal
 
@@ -49,6 +50,12 @@ class StoredRun:
             reason=result.reason if result and is_current else progress.reason,
             holdup=self.holdup(),
         )
+
+    async def private(self) -> dict[str, Any]:
+        return copy.deepcopy(self._following.record.start.private)
+
+    async def delete(self) -> None:
+        await self.store.delete(self._id)
 
     async def answer(self, pause: Pause, answer: dict[str, Any]) -> None:
         self._check_edits(pause, answer)

@@ -24,7 +24,7 @@ logger = logging.getLogger("agentkit_client.workers")
 _LEFT_FOR_OTHERS = 1.0  # seconds for which a run that is not for this process stays away
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Equipment:
     """What this process has for a run. Without a `program`, it serves one that needs no code."""
 
@@ -32,7 +32,7 @@ class Equipment:
     deps: object = None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Claim:
     """Somebody's need for a queue to be served. With `equipment`, it is for any run there."""
 

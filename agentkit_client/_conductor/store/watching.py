@@ -39,17 +39,22 @@ Callback = Callable[[], None]
 
 
 class _Watch:
-    __slots__ = ("callbacks", "changed_at", "id", "is_fresh", "outline", "phase", "timer", "turn")
+    """It is its own turn in a `RateBudget`."""
 
-    def __init__(self, run_id: str, take_turn: "Callable[[_Watch], bool]") -> None:
+    __slots__ = ("callbacks", "changed_at", "id", "is_fresh", "outline", "owner", "phase", "timer")
+
+    def __init__(self, run_id: str, owner: "Watches") -> None:
         self.id = run_id
+        self.owner = owner
         self.callbacks: list[tuple[Callback, bool]] = []
-        self.turn = partial(take_turn, self)
         self.timer: asyncio.TimerHandle | None = None
         self.outline = 0
         self.phase = "queued"
         self.changed_at = time.monotonic()
         self.is_fresh = False
+
+    def __call__(self) -> bool:
+        return self.owner.take_turn(self)
 
     @property
     def is_close(self) -> bool:
@@ -80,7 +85,7 @@ class Watches:
         if not self._is_scanning:
             self._supervisor.spawn(self._scan)
             self._is_scanning = True
-        watch = self._watches.get(run_id) or _Watch(run_id, self._take_turn)
+        watch = self._watches.get(run_id) or _Watch(run_id, self)
         self._watches[run_id] = watch
         watch.callbacks.append(entry := (on_change, closely))
         self._plan(watch)
@@ -126,8 +131,8 @@ class Watches:
         if watch.timer:
             watch.timer.cancel()
         watch.timer = None
-        self._budget.withdraw(watch.turn)
-        self._quiet_budget.withdraw(watch.turn)
+        self._budget.withdraw(watch)
+        self._quiet_budget.withdraw(watch)
 
     def _plan(self, watch: _Watch) -> None:
         self._withdraw(watch)
@@ -141,9 +146,9 @@ class Watches:
 
     def _queue_up(self, watch: _Watch) -> None:
         watch.timer = None
-        (self._quiet_budget if watch.is_quiet else self._budget).request(watch.turn)
+        (self._quiet_budget if watch.is_quiet else self._budget).request(watch)
 
-    def _take_turn(self, watch: _Watch) -> bool:
+    def take_turn(self, watch: _Watch) -> bool:
         if self._holds(watch.id):  # its lease tells of everything
             self._plan(watch)
             return False
@@ -189,4 +194,4 @@ class Watches:
         for hit in hits:
             if hit.task_id not in told and (watch := self._watches.get(hit.workflow_id)):
                 self._withdraw(watch)
-                self._budget.request(watch.turn)
+                self._budget.request(watch)
