@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import anyio
 
 from agentkit_client._bridges.web.credentials import Credentials
-from agentkit_client._bridges.web.mcp_session import Session, Transport, reason
+from agentkit_client._bridges.web.mcp_session import Session, Transport, reason, was_never_sent
 from agentkit_client._bridges.web.offers import ServiceError
 from agentkit_client._extras import needs_extra
 from agentkit_client._run.supervisor import Supervisor
@@ -101,6 +101,9 @@ class Connection:
             session.over.set()
             if may_repeat:  # the server turned it away unread, as it does no other failure
                 return await self._ask(request, may_repeat=False)
+        if was_never_sent(failure):
+            message = f"cannot reach {self} ({reason(failure)}): nothing was sent"
+            raise AgentConnectionError(self.hide(message), maybe_applied=False)
         if isinstance(failure, ConnectionClosedError):
             message = f"no reply from {self} ({reason(failure)}): the call may have taken effect"
             raise AgentConnectionError(self.hide(message), maybe_applied=True)

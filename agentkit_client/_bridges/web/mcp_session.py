@@ -114,6 +114,19 @@ async def over_http(url: str, credentials: Credentials) -> AsyncIterator[Any]:
         yield streams
 
 
+def was_never_sent(failure: Exception) -> bool:
+    """Whether a request got no connection, and was the first of its call.
+
+    Later ones are a GET that resumes a broken reply, and a POST that goes on with a call's state.
+    """
+    import httpx2
+
+    cause = failure.__cause__
+    if not isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+        return False
+    return cause.request.method == "POST" and b'"requestState"' not in cause.request.read()
+
+
 def reason(error: BaseException) -> str:
     if isinstance(error, BaseExceptionGroup):
         return reason(error.exceptions[0])
