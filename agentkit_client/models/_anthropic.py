@@ -1,14 +1,14 @@
 """Anthropic's Messages format."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import msgspec
 
 from agentkit_client import _codec
 from agentkit_client.errors import ModelError
-from agentkit_client.models import _providers, _schemas
-from agentkit_client.models._anthropic_reader import FORMAT, MessageReader
+from agentkit_client.models import _failures, _providers, _schemas
 from agentkit_client.models._media import Attachment, parts_of
 from agentkit_client.models._messages import (
     Call,
@@ -22,14 +22,122 @@ from agentkit_client.models._messages import (
     UserMessage,
 )
 from agentkit_client.models._model import ModelContext
-from agentkit_client.models._transcript import PARAGRAPH, Parts, as_sent_to, native_of, object_text
-from agentkit_client.models._wire import WireModel
+from agentkit_client.models._transcript import PARAGRAPH, Parts, native_of, object_text
+from agentkit_client.models._wire import Reader, WireModel
+from agentkit_client.results import TokenUsage
 
+_FORMAT = "messages"
+_REASONS = {
+    "end_turn": "STOP",
+    "stop_sequence": "STOP",
+    "tool_use": "TOOL_CALLS",
+    "refusal": "CONTENT_FILTER",
+    "model_context_window_exceeded": "MAX_TOKENS",
+}
+_PLAIN = ({"type", "text"}, {"type"}, {"type", "caller"})
 _MAX_TOKENS = 16_384  # the format demands a limit
 _MOST_UNIONS = 16  # in a schema that Anthropic enforces
 _THINKING = ("thinking", "redacted_thinking")
 _BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _UNBOUND = {"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
+
+
+class _Reader(Reader):
+    def __init__(self, context: ModelContext) -> None:
+        super().__init__(context)
+        self._blocks: dict[int, Json] = {}
+        self._pieces: defaultdict[int, defaultdict[str, list[str]]]
+        self._pieces = defaultdict(lambda: defaultdict(list))
+        self._usage: Json = {}
+        self._reason: str | None = None
+        self._last_thought: int | None = None
+
+    def on_event(self, event: Json) -> None:
+        match event.get("type"):
+            case "content_block_delta":
+                self._on_delta(event["index"], event["delta"])
+            case "content_block_start":
+                self._on_block(event["index"], event["content_block"])
+            case "message_start":
+                self._on_message(event["message"])
+            case "message_delta":
+                self._on_message(event["delta"] | {"usage": event.get("usage")})
+            case "message_stop":
+                self.has_ended = True
+            case "error":
+                raise _failures.reported(event.get("error"))
+
+    def on_whole(self, body: Json) -> None:
+        if body.get("error"):
+            raise _failures.reported(body["error"])
+        self._on_message(body)
+        self.has_ended = True
+
+    def reply(self) -> Reply:
+        if not (self.has_ended or self._reason):
+            raise _failures.cut_short()
+        texts: dict[str, list[str]] = {"text": [], "thinking": []}
+        calls, native = [], []
+        for index, opened in self._blocks.items():
+            streamed = {key: "".join(each) for key, each in self._pieces[index].items()}
+            arguments = streamed.pop("partial_json", "")
+            block, kind = opened | streamed, opened["type"]
+            if kind in texts:
+                texts[kind].append(block.get(kind) or "")
+                block[kind] = len(texts[kind][-1])
+            elif kind == "tool_use":
+                whole = _codec.to_text(block.pop("input", None) or {})
+                calls.append(
+                    Call(block.pop("id", None) or "", block.pop("name"), arguments or whole)
+                )
+            elif arguments:  # of a tool that the provider runs itself
+                block["partial_json"] = arguments
+            native.append(block)
+        reason, by_lifetime = self._reason or "end_turn", self._usage.get("cache_creation", {})
+        return Reply(
+            text="".join(texts["text"]),
+            thinking=PARAGRAPH.join(filter(None, texts["thinking"])),
+            calls=calls,
+            finish_reason=_REASONS.get(reason, reason.upper()),
+            usage=self._tokens(),
+            cache_write_tokens=self._usage.get("cache_creation_input_tokens", 0),
+            hour_cache_tokens=by_lifetime.get("ephemeral_1h_input_tokens") or 0,
+            native=None if all(set(each) in _PLAIN for each in native) else {_FORMAT: native},
+        )
+
+    def _on_message(self, message: Json) -> None:
+        self._reason = message.get("stop_reason") or self._reason
+        self._usage |= {key: count for key, count in (message.get("usage") or {}).items() if count}
+        for index, block in enumerate(message.get("content") or ()):
+            self._on_block(index, block)
+
+    def _on_block(self, index: int, block: Json) -> None:
+        self._blocks[index] = dict(block)
+        if (kind := block["type"]) in ("text", "thinking"):
+            self._on_delta(index, {kind: block.get(kind)})
+
+    def _on_delta(self, index: int, delta: Json) -> None:
+        """A delta's fields go on the block's fields of the same name."""
+        for key, piece in delta.items():
+            if key == "citation":
+                block = self._blocks[index]
+                block["citations"] = [*(block.get("citations") or ()), piece]
+            elif key != "type" and piece and isinstance(piece, str):
+                self._pieces[index][key].append(piece)
+                if key == "text":
+                    self.context.on_text(piece)
+                elif key == "thinking":
+                    gap = "" if self._last_thought in (None, index) else PARAGRAPH
+                    self._last_thought = index
+                    self.context.on_thinking(gap + piece)
+
+    def _tokens(self) -> TokenUsage:
+        """Anthropic's `input_tokens` leaves out what was read from the cache or written to it."""
+        count = self._usage.get
+        cached, written = count("cache_read_input_tokens", 0), count("output_tokens", 0)
+        read = count("input_tokens", 0) + cached + count("cache_creation_input_tokens", 0)
+        reasoning = count("output_tokens_details", {}).get("thinking_tokens") or 0
+        return TokenUsage(read, written, read + written, cached, reasoning)
 
 
 class Anthropic(WireModel):
@@ -41,7 +149,7 @@ class Anthropic(WireModel):
 
     _usual_provider = "anthropic"
     _route = "/messages"
-    _reader = MessageReader
+    _reader = _Reader
 
     async def reply(self, request: Request, context: ModelContext) -> Reply:
         """Make one attempt.
@@ -72,19 +180,11 @@ class Anthropic(WireModel):
         if budget and _began_without_thinking(messages):
             thinking = {}  # as after another provider's calls; it cannot begin in mid-turn
         output = {"effort": effort, "format": self._answer_format(request)}
-        tools = [
-            {
-                "name": tool.name,
-                "description": tool.description,
-                "input_schema": _schemas.for_tool(tool.parameters),
-            }
-            for tool in request.tools
-        ]
         return {
             "model": self._id,
             "system": [_part(system) | self._breakpoint()] if system else None,
             "messages": messages,
-            "tools": tools or None,
+            "tools": [_schemas.declared(tool, "input_schema") for tool in request.tools] or None,
             "max_tokens": settings.max_tokens or self._usual_limit() + budget,
             "temperature": settings.temperature,
             "thinking": thinking or None,
@@ -114,7 +214,7 @@ class Anthropic(WireModel):
                 budget = min(budget, max((settings.max_tokens or 2 * budget) // 2, 1024))
             effort = None
         elif _providers.CLAUDE_WITHOUT_BUDGETS.match(self._id):
-            budget, effort = None, effort or _providers.effort_of(budget)
+            budget, effort = None, _providers.effort_of(settings)
             adaptive["display"] = "summarized"  # these models would send the signature alone
         effort = "low" if effort == "minimal" else effort
         if budget:
@@ -122,7 +222,7 @@ class Anthropic(WireModel):
         return adaptive if effort else {}, effort
 
     def _answer_format(self, request: Request) -> Json | None:
-        schema = (wanted := self._schema_for(request)) and _schemas.for_answer(wanted)
+        schema = self._schema_for(request)
         if not schema or _providers.CLAUDE_WITHOUT_SCHEMAS.match(self._id):
             return None
         is_simple = _codec.to_text(schema).count('"anyOf"') <= _MOST_UNIONS
@@ -131,9 +231,7 @@ class Anthropic(WireModel):
     def _messages(self, request: Request) -> list[Json]:
         """Neighbours with one role are one message, as the results of parallel calls must be."""
         messages: list[Json] = []
-        for message in as_sent_to(
-            f"{self._provider_name}/", self._provider.call_id, request.messages, self._origin
-        ):
+        for message in self._history(request, own=f"{self._provider_name}/"):
             match message:
                 case UserMessage(text, media):
                     role, blocks = "user", self._content(text, media) or [_part("(empty)")]
@@ -159,7 +257,7 @@ class Anthropic(WireModel):
 def _blocks(reply: Reply) -> Iterator[Json]:
     parts = {"text": Parts(reply.text), "thinking": Parts(reply.thinking, PARAGRAPH)}
     calls = iter(reply.calls)
-    for block in native_of(reply, FORMAT) or ():
+    for block in native_of(reply, _FORMAT) or ():
         if (kind := block["type"]) in parts:
             yield block | {kind: parts[kind].take(block[kind])}
         elif kind == "tool_use":

@@ -1,32 +1,33 @@
 """Asking a model: retries, fallback, the time limit, cost and the span."""
 
+import functools
 import logging
 import sys
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
 import anyio
+import anyio.to_thread
 import msgspec
 
 from agentkit_client import _tracing
 from agentkit_client._codec.writing import well_formed
 from agentkit_client.errors import AgentError, DefinitionError, ModelError
-from agentkit_client.models import _prices, _providers
+from agentkit_client.models import _providers
 from agentkit_client.models._anthropic import Anthropic
 from agentkit_client.models._chat import OpenAIChat
-from agentkit_client.models._connections import Connections
 from agentkit_client.models._messages import Reply, Request
-from agentkit_client.models._model import Listener, Model, ModelContext, Retries
+from agentkit_client.models._model import Connections, Listener, Model, ModelContext, Retries
 from agentkit_client.models._responses import OpenAI
-from agentkit_client.models._transcript import ended
 from agentkit_client.models._wire import WireModel
 
 __all__ = [
     "Connections",
     "Fallback",
-    "Listener",
     "as_model",
     "ask",
+    "cost_of",
     "is_model",
     "model_named",
     "providers_of",
@@ -154,12 +155,12 @@ async def _ask(model: Model, request: Request, context: ModelContext) -> Reply:
     row, settings = _providers.PROVIDERS.get(provider), request.settings
     asked = {"max_tokens": settings.max_tokens, "temperature": settings.temperature}
     with _tracing.chat_span((row and row.traced_as) or provider, name, asked) as trace:
-        reply = _storable(ended(await _with_retries(model, request, context)))
+        reply = _storable(_ended(await _with_retries(model, request, context)))
         reply = msgspec.structs.replace(reply, model=reply.model or model.name)
         if trace:
             trace.on_reply(reply.text, reply.finish_reason, reply.usage)
     if reply.cost is None:
-        return msgspec.structs.replace(reply, cost=await _prices.cost_of(reply))
+        return msgspec.structs.replace(reply, cost=await cost_of(reply))
     return reply
 
 
@@ -199,6 +200,15 @@ async def _attempt(model: Model, request: Request, context: ModelContext) -> Rep
     raise ModelError(f"no whole reply came within {timeout:g} s", is_transient=True)
 
 
+def _ended(reply: Reply) -> Reply:
+    """With the finish reason that its content shows. Of a broken reply only the words are kept."""
+    reason = reply.finish_reason
+    if reason not in ("STOP", "TOOL_CALLS"):
+        return msgspec.structs.replace(reply, calls=[], native=None)
+    reason = "TOOL_CALLS" if reply.calls else "STOP" if reply.text.strip() else "EMPTY"
+    return msgspec.structs.replace(reply, finish_reason=reason)
+
+
 def _storable(reply: Reply) -> Reply:
     """With no lone surrogate, which JSON in UTF-8 cannot hold."""
     try:
@@ -206,3 +216,35 @@ def _storable(reply: Reply) -> Reply:
     except UnicodeEncodeError:
         return msgspec.convert(well_formed(msgspec.to_builtins(reply)), Reply)
     return reply
+
+
+async def cost_of(reply: Reply) -> Decimal | None:
+    """By the prices that `genai-prices` ships with. `None` without them, or without any usage."""
+    provider, name = _providers.split(reply.model)
+    row = _providers.PROVIDERS.get(provider)
+    seller = row.prices if row else provider
+    if not seller or not reply.usage.total_tokens:
+        return None
+    if not _load_prices.cache_info().currsize:
+        await anyio.to_thread.run_sync(_load_prices)
+    import genai_prices  # noqa: PLC0415
+
+    try:
+        usage = genai_prices.Usage(
+            input_tokens=reply.usage.prompt_tokens,
+            output_tokens=reply.usage.completion_tokens,
+            cache_read_tokens=reply.usage.cached_tokens,
+            cache_write_tokens=reply.cache_write_tokens,
+            cache_write_1h_tokens=reply.hour_cache_tokens,
+        )
+        return genai_prices.calc_price(usage, name, provider_id=seller).total_price
+    except (LookupError, ValueError):  # the model is unknown, or its counts contradict each other
+        return None
+
+
+@functools.cache
+def _load_prices() -> None:
+    """The import and the first look-up take a good part of a second."""
+    import genai_prices  # noqa: PLC0415
+
+    genai_prices.calc_price(genai_prices.Usage(input_tokens=1), "gpt-4o", provider_id="openai")

@@ -9,7 +9,7 @@ from typing import Literal
 from yarl import URL
 
 from agentkit_client._transport.urls import parse_base_url
-from agentkit_client.models._messages import Json
+from agentkit_client.models._messages import Json, Settings
 
 IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 PDF = "application/pdf"
@@ -187,7 +187,10 @@ def split(model: str) -> tuple[str, str]:
     return ALIASES.get(provider, provider), name.strip()
 
 
-def effort_of(budget: int | None) -> str | None:
-    if budget is None:
+def effort_of(settings: Settings) -> str | None:
+    """The effort that was asked for, or else the like of the thinking budget."""
+    if settings.reasoning_effort:
+        return settings.reasoning_effort
+    if (budget := settings.thinking_budget_tokens) is None:
         return None
     return next((each for each in ("low", "medium") if budget <= BUDGET_OF_EFFORT[each]), "high")

@@ -61,12 +61,7 @@ class PydanticAIModel:
 
     def _parameters(self, request: Request) -> Any:
         tools = [
-            ToolDefinition(
-                name=tool.name,
-                description=tool.description,
-                parameters_json_schema=_schemas.for_tool(tool.parameters),
-                strict=False,
-            )
+            ToolDefinition(**_schemas.declared(tool, "parameters_json_schema"), strict=False)
             for tool in request.tools
         ]
         can_enforce = not tools and self._model.profile.get("supports_json_schema_output")
@@ -94,7 +89,7 @@ def _settings(request: Request) -> Any:
     settings = {
         "max_tokens": given.max_tokens,
         "temperature": given.temperature,
-        "thinking": given.reasoning_effort or _providers.effort_of(given.thinking_budget_tokens),
+        "thinking": _providers.effort_of(given),
         "max_retries": 0,  # so that our policy is the only one, and its count is true
     }
     if settings["thinking"] == "none":

@@ -15,7 +15,7 @@ from agentkit_client.models._messages import (
     UserMessage,
 )
 from agentkit_client.models._model import ModelContext
-from agentkit_client.models._transcript import PARAGRAPH, Parts, as_sent_to, native_of
+from agentkit_client.models._transcript import PARAGRAPH, Parts, native_of
 from agentkit_client.models._wire import Reader, WireModel, token_detail
 from agentkit_client.results import TokenUsage
 
@@ -107,19 +107,12 @@ class OpenAI(WireModel):
     _reader = _Reader
 
     def _body(self, request: Request) -> Json:
-        settings = request.settings
-        effort = settings.reasoning_effort or _providers.effort_of(settings.thinking_budget_tokens)
+        settings, schema = request.settings, self._schema_for(request)
+        effort = _providers.effort_of(settings)
         reasons = effort or _providers.REASONING_GPT.match(self._id)
-        schema = (wanted := self._schema_for(request)) and _schemas.for_answer(wanted)
         answer = {"type": "json_schema", "name": "answer", "schema": schema, "strict": True}
-        tools = [
-            {
-                "type": "function",
-                "name": tool.name,
-                "description": tool.description,
-                "parameters": _schemas.for_tool(tool.parameters),
-                "strict": False,  # or the model must fill in every optional parameter
-            }
+        tools = [  # not strict, or the model must fill in every optional parameter
+            {"type": "function", **_schemas.declared(tool, "parameters"), "strict": False}
             for tool in request.tools
         ]
         return {
@@ -139,7 +132,7 @@ class OpenAI(WireModel):
     def _input(self, request: Request, *, reasons: bool) -> Iterator[Json]:
         """A model that does not reason refuses another's reasoning."""
         own = f"{self._provider_name}/" if reasons else self.name
-        for message in as_sent_to(own, self._provider.call_id, request.messages, self._origin):
+        for message in self._history(request, own=own):
             match message:
                 case UserMessage(text, media):
                     yield {"role": "user", "content": self._content(text, media)}
@@ -213,8 +206,6 @@ def _part(part: str | Attachment) -> Json:
 
 def _usage(usage: Json) -> TokenUsage:
     read, written = usage.get("input_tokens") or 0, usage.get("output_tokens") or 0
-    cached, reasoning = (
-        token_detail(usage, "input", "cached"),
-        token_detail(usage, "output", "reasoning"),
-    )
+    cached = token_detail(usage, "input", "cached")
+    reasoning = token_detail(usage, "output", "reasoning")
     return TokenUsage(read, written, read + written, cached, reasoning)

@@ -5,7 +5,7 @@ from typing import Any
 
 from agentkit_client import _codec
 from agentkit_client._codec.repairs import types_of, with_own_top
-from agentkit_client.models._messages import Json
+from agentkit_client.models._messages import Json, ToolSchema
 
 _ONE_SCHEMA = ("items", "additionalProperties", "not")
 _LISTS_OF_SCHEMAS = ("anyOf", "oneOf", "allOf", "prefixItems", "items")
@@ -19,6 +19,12 @@ _COMBINED = ("allOf", "anyOf", "oneOf")
 
 class _NotEnforceableError(Exception):
     pass
+
+
+def declared(tool: ToolSchema, schema_key: str, unknown_keywords: Collection[str] = ()) -> Json:
+    """A tool as every format has it, which differ in what they call its schema."""
+    schema = for_tool(tool.parameters, unknown_keywords)
+    return {"name": tool.name, "description": tool.description, schema_key: schema}
 
 
 def for_tool(schema: Json, unknown_keywords: Collection[str] = ()) -> Json:

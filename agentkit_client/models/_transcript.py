@@ -1,4 +1,4 @@
-"""Stored replies on their way back to a provider, and what all formats make of a new one."""
+"""Stored replies on their way back to a provider."""
 
 import itertools
 import re
@@ -86,12 +86,3 @@ class Parts:
     def rest(self) -> str:
         """What no part has claimed, which is all of the text where there is no native form."""
         return self.take(len(self._text))
-
-
-def ended(reply: Reply) -> Reply:
-    """With the finish reason that its content shows. Of a broken reply only the words are kept."""
-    reason = reply.finish_reason
-    if reason not in ("STOP", "TOOL_CALLS"):
-        return msgspec.structs.replace(reply, calls=[], native=None)
-    reason = "TOOL_CALLS" if reply.calls else "STOP" if reply.text.strip() else "EMPTY"
-    return msgspec.structs.replace(reply, finish_reason=reason)

@@ -4,7 +4,7 @@ import copy
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, ClassVar, Self
 
 import anyio
@@ -22,9 +22,10 @@ from agentkit_client.errors import (
     DefinitionError,
     ModelError,
 )
-from agentkit_client.models import _failures, _providers
-from agentkit_client.models._messages import Json, Reply, Request
+from agentkit_client.models import _failures, _providers, _schemas
+from agentkit_client.models._messages import Json, ModelMessage, Reply, Request
 from agentkit_client.models._model import ModelContext, Retries
+from agentkit_client.models._transcript import as_sent_to
 
 THREAD_HEADER = "X-Agentkit-Thread"
 
@@ -57,6 +58,7 @@ class WireModel(ABC):
     """A model that is asked over HTTP."""
 
     _usual_provider: ClassVar[str] = "openai"
+    _unnamed_server: ClassVar[_providers.Provider | None] = None  # at a `base_url` alone
     _route: ClassVar[str]
     _reader: ClassVar[type[Reader]]
 
@@ -97,7 +99,8 @@ class WireModel(ABC):
             raise DefinitionError(f"retries takes Retries(attempts=...), not {retries!r}")
         self.name = f"{self._provider_name}/{self._id}"
         self.retries = retries
-        self._provider = self._row(is_named=provider is not None, has_address=bool(base_url))
+        unnamed = self._unnamed_server if base_url and provider is None else None
+        self._provider = unnamed or _providers.PROVIDERS[self._provider_name]
         self._api_key = api_key
         self._url = self._provider.located_at(base_url) if base_url else None
         self._origin = _digest(self._url.with_user(None).with_query(None)) if self._url else ""
@@ -142,9 +145,6 @@ class WireModel(ABC):
     @abstractmethod
     def _body(self, request: Request) -> Json: ...
 
-    def _row(self, *, is_named: bool, has_address: bool) -> _providers.Provider:
-        return _providers.PROVIDERS[self._provider_name]
-
     def _key_headers(self, key: str) -> dict[str, str]:
         return {"Authorization": f"Bearer {key}"} if key else {}
 
@@ -167,7 +167,11 @@ class WireModel(ABC):
     def _schema_for(self, request: Request) -> Json | None:
         """The answer's schema, if the provider can hold the model to it in this request."""
         when, schema = self._provider.schemas, request.output_schema
-        return schema if when == "always" or (when != "never" and not request.tools) else None
+        can_hold = when == "always" or (when != "never" and not request.tools)
+        return _schemas.for_answer(schema) if schema and can_hold else None
+
+    def _history(self, request: Request, *, own: str) -> Iterator[ModelMessage]:
+        return as_sent_to(own, self._provider.call_id, request.messages, self._origin)
 
 
 def token_detail(usage: Json | None, side: str, kind: str) -> int:

@@ -22,7 +22,8 @@ from agentkit_client._engine.scope import Scope
 from agentkit_client._engine.store import MAX_ENTRY_BYTES
 from agentkit_client._run.supervisor import describe
 from agentkit_client.errors import ModelError
-from agentkit_client.models import Reply, _prices
+from agentkit_client.models import Reply
+from agentkit_client.models._calling import cost_of
 from agentkit_client.models._pydantic_ai import reply_of, without_keys
 
 Body = Callable[[], Awaitable[Any]]
@@ -143,4 +144,4 @@ async def _as_reply(payload: Any, asked: Any) -> Reply:
     (response,) = ModelMessagesTypeAdapter.validate_python([payload.get("response", payload)])
     model = f"{response.provider_name or 'unknown'}/{response.model_name}"
     reply = msgspec.structs.replace(reply_of(response, asked), model=model, native=payload)
-    return msgspec.structs.replace(reply, cost=reply.cost or await _prices.cost_of(reply))
+    return msgspec.structs.replace(reply, cost=reply.cost or await cost_of(reply))
