@@ -6,23 +6,22 @@ from datetime import datetime
 
 import msgspec
 
-from agentkit_client._conductor.client import AgentClient
 from agentkit_client._conductor.engine_api import EngineApi
 from agentkit_client._conductor.namespace import Namespace
+from agentkit_client._conductor.store.server import Server
 from agentkit_client._conductor.store.shape import ASK_NAME
 from agentkit_client._definition import names
 from agentkit_client._server_loop.answering import end_if_expired
 from agentkit_client._server_loop.record.execution import unqualified
 from agentkit_client._server_loop.record.pauses import pause_of
 from agentkit_client._server_loop.record.reader import TreeReader
-from agentkit_client._transport import retry
-from agentkit_client._transport.http import Request, Transport
 from agentkit_client.errors import AgentNotFoundError
 from agentkit_client.results import Pause
 from agentkit_client.wire import FullExecution
 
 _PAGE_SIZE = 100
 _OPEN_PAUSES = "taskType='HUMAN' AND status='IN_PROGRESS'"
+_OLDEST_FIRST = "startTime:ASC"
 
 
 class _Hit(msgspec.Struct, rename="camel"):
@@ -37,31 +36,30 @@ class _Page(msgspec.Struct):
 
 
 async def find_pauses(
-    client: AgentClient, engine: EngineApi, namespace: Namespace, agent: str | None
+    server: Server, namespace: Namespace, agent: str | None
 ) -> AsyncGenerator[Pause, None]:
     """Oldest first. Each costs a few requests."""
     seen: set[str] = set()  # an execution shows only its first pause
-    async for hit in _hits(engine.transport):
+    async for hit in _hits(server):
         if hit.task_def_name == ASK_NAME or hit.workflow_id in seen:
             continue
         seen.add(hit.workflow_id)
         pause = None
         with contextlib.suppress(AgentNotFoundError):
-            lineage = await _lineage(engine, hit.workflow_id)
+            lineage = await _lineage(server.engine, hit.workflow_id)
             if _is_wanted(lineage, namespace, agent):
-                pause = await _pause_in(client, engine, lineage)
+                pause = await _pause_in(server, lineage)
         if pause:
             yield pause
 
 
-async def _hits(transport: Transport) -> AsyncGenerator[_Hit, None]:
+async def _hits(server: Server) -> AsyncGenerator[_Hit, None]:
     """Each page begins at the last one's newest time, as answers would shift an offset."""
     bound, at_bound = "", 0
     while True:
-        size = _PAGE_SIZE + at_bound
-        query = {"query": _OPEN_PAUSES + bound, "sort": "startTime:ASC", "size": size}
-        call = Request("GET", "/tasks/search", query=query)
-        page = (await transport.fetch(call, _Page, retry=retry.if_transient)).results
+        query, size = _OPEN_PAUSES + bound, _PAGE_SIZE + at_bound
+        found = await server.get("/tasks/search", _Page, query=query, sort=_OLDEST_FIRST, size=size)
+        page = found.results
         for hit in page:
             yield hit
         if len(page) < size:
@@ -94,11 +92,9 @@ def _is_wanted(lineage: list[FullExecution], namespace: Namespace, agent: str | 
     return is_ours and (agent is None or agent.strip() in owners)
 
 
-async def _pause_in(
-    client: AgentClient, engine: EngineApi, lineage: list[FullExecution]
-) -> Pause | None:
+async def _pause_in(server: Server, lineage: list[FullExecution]) -> Pause | None:
     own, *ancestors = lineage
-    execution = await TreeReader(client, own.workflow_id or "").read()
+    execution = await TreeReader(server.client, own.workflow_id or "").read()
     execution.parent_name = unqualified(ancestors[0].workflow_name or "") if ancestors else None
-    await end_if_expired(engine, execution)
+    await end_if_expired(server, execution)
     return pause_of(lineage[-1].workflow_id or "", execution)

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import anyio
 
-from agentkit_client._conductor.client import AgentClient, transport_of
-from agentkit_client._conductor.engine_api import EngineApi
+from agentkit_client._conductor.client import AgentClient
 from agentkit_client._conductor.namespace import Namespace
+from agentkit_client._conductor.store.server import Server
 from agentkit_client._definition import names
 from agentkit_client._engine.start import ConversationTurn
 from agentkit_client._run.handle import AgentHandle
@@ -61,17 +61,15 @@ class ServerLoop:
         profile: ServerProfile | None = None,
         namespace: str | None = None,
     ) -> None:
-        self._client = client
-        self._supervisor = supervisor
+        self._server = server = Server(client)
         self._namespace = Namespace(namespace)
-        self._engine = engine = EngineApi(transport_of(client))
         self._blueprints = Blueprints(client, profile or ServerProfile())
-        self._registry = Registry(client, self._namespace)
-        self._watching = watching = WatchContext(engine, supervisor, limits)
-        self._runner = Runner(client, engine, supervisor, limits)
-        self._pool = WorkerPool(engine, supervisor, self._runner, limits, watching.has_moving_runs)
+        self._registry = Registry(server, self._namespace)
+        self._watching = watching = WatchContext(server, supervisor, limits)
+        self._runner = runner = Runner(server, supervisor, limits)
+        self._pool = WorkerPool(server.engine, supervisor, runner, limits, watching.has_moving_runs)
         self._serving = Serving(self._registry, self._pool, supervisor, self._namespace, deps)
-        self._runs = Runs(client, watching, self._serving)
+        self._runs = Runs(watching, self._serving)
         self._listeners: list[Callable[[AgentError], None]] = []
 
     async def start(
@@ -109,7 +107,7 @@ class ServerLoop:
 
     async def turn_of(self, execution_id: str) -> tuple[Status, list[Message]]:
         """A turn's own messages, however it ended."""
-        root = await TreeReader(self._client, execution_id).read()
+        root = await TreeReader(self._server.client, execution_id).read()
         return root.status, list(build_result(root).messages[len(earlier_messages(root)) :])
 
     async def deploy(self, agent: object) -> DeploymentInfo:
@@ -118,7 +116,7 @@ class ServerLoop:
 
     async def plan(self, agent: object) -> CompileResponse:
         blueprint = await self._blueprints.of(agent)
-        compiled = await self._client.compile_agent(blueprint.request)
+        compiled = await self._server.client.compile_agent(blueprint.request)
         compiled.required_workers = sorted({*compiled.required_workers, *blueprint.workers})
         return compiled
 
@@ -172,7 +170,7 @@ class ServerLoop:
         return {"input": run_input, "taskToDomain": domains}
 
     def pauses(self, agent: str | None) -> AsyncGenerator[Pause, None]:
-        return find_pauses(self._client, self._engine, self._namespace, agent)
+        return find_pauses(self._server, self._namespace, agent)
 
     def health(self) -> Counts:
         refusals = self._pool.refusals().items()

@@ -14,7 +14,6 @@ from itertools import count
 
 import anyio
 
-from agentkit_client._conductor.client import AgentClient
 from agentkit_client._conductor.namespace import Namespace
 from agentkit_client._conductor.store.catalog import Catalog
 from agentkit_client._conductor.store.server import Server, found
@@ -55,9 +54,8 @@ class _Known:
 class Registry:
     """One namespace's workflows. It takes the user's names for them."""
 
-    def __init__(self, client: AgentClient, namespace: Namespace) -> None:
-        self._client = client
-        self._server = server = Server(client)
+    def __init__(self, server: Server, namespace: Namespace) -> None:
+        self._server = server
         self._namespace = namespace
         self._catalog = Catalog(server, namespace)
         self._numbers = VersionNumbers(server, self._catalog)
@@ -129,7 +127,7 @@ class Registry:
 
     async def _with_callees(self, request: AgentRequest, workers: set[str]) -> list[Json]:
         """The agent's workflow, then those of the agents that it uses as tools."""
-        compiled = await self._client.compile_agent(request)
+        compiled = await self._server.client.compile_agent(request)
         workers.update(compiled.required_workers)
         workflows = [compiled.workflow_def]
         for name, callee in dict(_callees_of(compiled.workflow_def)).items():

@@ -8,7 +8,7 @@ from typing import Any
 import anyio
 import msgspec
 
-from agentkit_client._conductor.client import AgentClient
+from agentkit_client._conductor.store.server import unless_conflict
 from agentkit_client._definition.escaping import hide_secret_references
 from agentkit_client._run.answers import as_one_verdict, unfit_edit
 from agentkit_client._run.feed import Feed
@@ -20,7 +20,7 @@ from agentkit_client._server_loop.record.settlements import is_settled_by_script
 from agentkit_client._server_loop.watch.context import WatchContext
 from agentkit_client._server_loop.watch.watcher import Watcher
 from agentkit_client._server_loop.workers.pool import Claim
-from agentkit_client.errors import AgentAPIError, AgentError, UnsupportedError
+from agentkit_client.errors import AgentError, UnsupportedError
 from agentkit_client.results import Pause, RunStatus, Status
 
 _LOOKS_AFTER_STEERING = (0.05, 0.2)  # seconds
@@ -33,13 +33,13 @@ class ServerRun:
         workers: Those of its agent, if this process has that.
     """
 
-    def __init__(self, client: AgentClient, context: WatchContext, execution_id: str) -> None:
+    def __init__(self, context: WatchContext, execution_id: str) -> None:
         self.feed = Feed(execution_id)
         self.watcher = Watcher(context, self.feed)
         self.workers: Mapping[str, Worker] = {}
         self._id = execution_id
-        self._client = client
-        self._engine = context.engine
+        self._server = context.server
+        self._client = context.server.client
         self._claims: list[Claim] = []
 
     def serve_until_end(self, claim: Claim) -> None:
@@ -79,31 +79,26 @@ class ServerRun:
         answer = self._checked(pause, answer)
         async with self.watcher.reading:  # a record read meanwhile would reopen the pause
             try:
-                await deliver(self._client, self._engine, pause, answer)
+                await deliver(self._server, pause, answer)
             finally:  # if it failed, the next record reopens it
                 self.feed.set_pauses([each for each in self.feed.pauses if each.id != pause.id])
                 self.watcher.ring()
 
     async def signal(self, message: str) -> None:
-        send = partial(self._client.signal_agent, self._id, hide_secret_references(message))
-        if not await self._steer(
-            "signal", "_signal_injection", hide_secret_references(message), send
-        ):
+        message = hide_secret_references(message)
+        send = partial(self._client.signal_agent, self._id, message)
+        if not await self._steer("signal", "_signal_injection", message, send):
             raise UnsupportedError(f"run {self._id} has ended, so no model would see a signal")
 
     async def stop(self) -> None:
-        await self._steer(
-            "stop", "_stop_requested", True, partial(self._client.stop_agent, self._id)
-        )
+        send = partial(self._client.stop_agent, self._id)
+        await self._steer("stop", "_stop_requested", True, send)
 
     async def cancel(self, reason: str | None) -> None:
-        try:
+        with unless_conflict():  # it may have just completed
             # The server would turn a failed run into a cancelled one, and lose its reason.
             if not (await self._client.get_agent_status(self._id)).status.ended:
                 await self._client.cancel_agent(self._id, reason)
-        except AgentAPIError as error:
-            if error.status != 409:  # it has just completed
-                raise
         self.watcher.ring()
 
     async def suspend(self) -> None:
@@ -150,7 +145,7 @@ class ServerRun:
         The server says yes even where nothing would listen. It also writes the variable without
         a lock, so a step that it is taking at that moment puts the old value back.
         """
-        workflow = await self._engine.workflow(self._id, tasks=False)
+        workflow = await self._server.engine.workflow(self._id, tasks=False)
         if workflow.status.ended:
             return False
         tasks = (workflow.workflow_definition or {}).get("tasks")
@@ -163,7 +158,7 @@ class ServerRun:
         await send()
         for delay in _LOOKS_AFTER_STEERING if old != value else ():
             await anyio.sleep(delay)
-            workflow = await self._engine.workflow(self._id, tasks=False)
+            workflow = await self._server.engine.workflow(self._id, tasks=False)
             if workflow.variables.get(variable) == old and not workflow.status.ended:
                 await send()
         return True

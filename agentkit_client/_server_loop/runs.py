@@ -9,7 +9,6 @@ from weakref import WeakValueDictionary
 import anyio
 from msgspec import structs
 
-from agentkit_client._conductor.client import AgentClient
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.supervisor import BackgroundCall
 from agentkit_client._server_loop.compiler.blueprint import Blueprint
@@ -30,9 +29,9 @@ class TurnTakenError(Exception):
 class Runs:
     """Gives each run its watcher and its workers. All the handles on a run share them."""
 
-    def __init__(self, client: AgentClient, watching: WatchContext, serving: Serving) -> None:
-        self._client = client
-        self._engine = watching.engine
+    def __init__(self, watching: WatchContext, serving: Serving) -> None:
+        self._client = watching.server.client
+        self._engine = watching.server.engine
         self._watching = watching
         self._serving = serving
         self._runs: WeakValueDictionary[str, ServerRun] = WeakValueDictionary()
@@ -155,7 +154,7 @@ class Runs:
     def _run(self, execution_id: str) -> ServerRun:
         run = self._runs.get(execution_id)
         if run is None or run.feed.result:  # one that ended may have been retried since
-            run = self._runs[execution_id] = ServerRun(self._client, self._watching, execution_id)
+            run = self._runs[execution_id] = ServerRun(self._watching, execution_id)
             if self._closed:  # its start or attach was under way
                 run.feed.fail(self._closed, for_good=True)
         return run

@@ -9,6 +9,7 @@ import contextlib
 import logging
 import uuid
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 
 import anyio
@@ -29,24 +30,17 @@ _VERSIONS = 20  # the latest, whose runs are served
 _LOOK_EVERY = 60.0
 
 
+@dataclass(eq=False)
 class Serving:
     """What one runtime serves: the runs that it follows, and the agents that anybody may start."""
 
-    def __init__(
-        self,
-        registry: Registry,
-        pool: WorkerPool,
-        supervisor: Supervisor,
-        namespace: Namespace,
-        deps: object,
-    ) -> None:
-        self._registry = registry
-        self._pool = pool
-        self._supervisor = supervisor
-        self._namespace = namespace
-        self._deps = deps
-        self._token = uuid.uuid4().hex[:16]
-        self._served: list[Blueprint] = []
+    _registry: Registry
+    _pool: WorkerPool
+    _supervisor: Supervisor
+    _namespace: Namespace
+    _deps: object = field(repr=False)
+    _token: str = field(default_factory=lambda: uuid.uuid4().hex[:16])
+    _served: list[Blueprint] = field(default_factory=list)
 
     def served_as(self, name: str) -> Blueprint | None:
         return next((each for each in reversed(self._served) if each.name == name), None)

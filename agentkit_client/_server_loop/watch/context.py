@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import anyio
 
-from agentkit_client._conductor.engine_api import EngineApi
+from agentkit_client._conductor.store.server import Server
 from agentkit_client._run import metrics
 from agentkit_client._run.feed import Feed
 from agentkit_client._run.limits import Limits, stream_cap
@@ -17,12 +17,12 @@ _READ_SHARE = 0.4  # of the connections, so that starts and leases find some
 class WatchContext:
     """The connections, the turns at them, and the runs that are being followed."""
 
-    def __init__(self, engine: EngineApi, supervisor: Supervisor, limits: Limits) -> None:
-        self.engine = engine
+    def __init__(self, server: Server, supervisor: Supervisor, limits: Limits) -> None:
+        self.server = server
         self.supervisor = supervisor
         self.limits = limits
         self.streams = anyio.Semaphore(stream_cap(limits), fast_acquire=True)
-        connections = engine.transport.options.max_connections
+        connections = server.transport.options.max_connections
         self.reads = anyio.Semaphore(max(1, int(connections * _READ_SHARE)), fast_acquire=True)
         self._last_turn = 0.0
         self._feeds: set[Feed] = set()

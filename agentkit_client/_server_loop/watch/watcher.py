@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator
 
 import anyio
 
-from agentkit_client._conductor import event_stream
 from agentkit_client._run import metrics
 from agentkit_client._run.feed import Feed
 from agentkit_client._run.supervisor import describe
@@ -47,8 +46,9 @@ class Watcher:
         self.stalls = Stalls(context.limits.stall_after)
         self.reading = asyncio.Lock()
         self._context = context
+        self._engine = context.server.engine
         self._feed = feed
-        self._reader = TreeReader(context.engine, feed.execution_id)
+        self._reader = TreeReader(self._engine, feed.execution_id)
         self._timeline = Timeline(feed)
         self._followers = self._event_readers = 0
         self._releases: list[Callable[[], None]] = []
@@ -83,7 +83,7 @@ class Watcher:
 
     async def check(self) -> Execution:
         """Read the record for a caller, and bring the feed up to date."""
-        retries = self._context.engine.transport.options.retries
+        retries = self._engine.transport.options.retries
         return await retry.retrying(self._read, retry.if_transient, retries)
 
     def _ensure_running(self) -> None:
@@ -109,7 +109,7 @@ class Watcher:
                 await self._read()
             self._failures = 0
             for execution_id in self.stalls.overdue:
-                await nudge(self._context.engine, execution_id)
+                await nudge(self._engine, execution_id)
             if self._feed.result is None:
                 await self._rest(at_least=min(anyio.current_time() - began, _SLOWEST_CHECK))
         except RuntimeClosedError:
@@ -131,20 +131,15 @@ class Watcher:
         """A failure of the stream costs speed and nothing else."""
         if not self._context.streams.value:
             metrics.on_fallback("limit")
-        transport, run_id = self._context.engine.transport, self._feed.execution_id
+        client, run_id = self._context.server.client, self._feed.execution_id
         async with self._context.streams:
             closed = self._stream_closed = asyncio.Event()
             try:
-                async with contextlib.aclosing(
-                    event_stream.follow(transport, run_id, None)
-                ) as news:
+                async with contextlib.aclosing(client.stream_sse(run_id)) as news:
                     async for event in news:
                         self._timeline.hold(event)
-                        if (
-                            self._event_readers
-                            or self._feed.pauses
-                            or event.type in _TURNING_POINTS
-                        ):
+                        is_awaited = self._event_readers or self._feed.pauses
+                        if is_awaited or event.type in _TURNING_POINTS:
                             self.ring()
             except AgentError as error:
                 logger.debug("no stream for run %s: %s", run_id, error)
@@ -165,11 +160,11 @@ class Watcher:
     async def _take_in_record(self) -> Execution:
         held = self._timeline.held
         root = await self._reader.read()
-        self._context.engine.outages.on_success("check runs")
+        self._engine.outages.on_success("check runs")
         if self._feed.result is not None:
             return root
         for execution in root.walk():
-            await end_if_expired(self._context.engine, execution)
+            await end_if_expired(self._context.server, execution)
         if root.status.ended and self._event_readers and self._stream_closed:
             with anyio.move_on_after(_LAST_EVENTS):
                 await self._stream_closed.wait()
@@ -200,7 +195,7 @@ class Watcher:
         if not self._failures:
             self._failing_since = now
         self._failures += 1
-        self._context.engine.outages.on_failure("check runs", error)
+        self._engine.outages.on_failure("check runs", error)
         if not retry.if_transient(error) or now - self._failing_since >= limits.outage_timeout:
             self._feed.fail(error)
         if isinstance(error, AgentNotFoundError):  # the run was deleted

@@ -11,7 +11,6 @@ that its client has given up on, so a slow renewal is waited for and not abandon
 import itertools
 import logging
 import math
-import uuid
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, TypeVar
@@ -32,10 +31,6 @@ _RENEWAL_TIMEOUT = 15.0  # a node that has just started can need ten seconds
 _POLL_PATIENCE = 3.0  # how long an outcome keeps out of a poll's way
 
 T = TypeVar("T")
-
-
-def new_worker_id() -> str:
-    return WORKER_PREFIX + uuid.uuid4().hex[:12]
 
 
 def requeue(execution_id: str, task_id: str, worker_id: str, delay: int = 0) -> TaskUpdate:
@@ -60,8 +55,8 @@ class Lease:
         worker_id: str,
         poll_returned: Callable[[], Awaitable[None]],
     ) -> None:
+        self.task = task
         self._engine = engine
-        self._task = task
         self._worker_id = worker_id
         self._poll_returned = poll_returned
         self._renewals: dict[anyio.Event, float] = {}  # those under way, and when each was sent
@@ -72,11 +67,11 @@ class Lease:
     @property
     def may_have_a_holder(self) -> bool:
         """A busy server also offers a task whose worker is alive."""
-        return self._task.poll_count > 1
+        return self.task.poll_count > 1
 
     async def is_contested(self) -> bool:
         """Whether another's renewal or outcome has changed the task since our poll."""
-        task = await self._persist(partial(self._engine.task, self._task.task_id))
+        task = await self._persist(partial(self._engine.task, self.task.task_id))
         return (task.status, task.worker_id) != ("IN_PROGRESS", self._worker_id)
 
     async def take(self) -> None:
@@ -96,7 +91,7 @@ class Lease:
         try:
             await self._renew()
         except AgentError as error:
-            logger.debug("cannot renew the lease of %r: %s", self._task.task_type, error)
+            logger.debug("cannot renew the lease of %r: %s", self.task.task_type, error)
             return False
         return True
 
@@ -106,9 +101,7 @@ class Lease:
     async def hand_back(self, delay: int = 0) -> None:
         self.end()
         await self._renewals_returned()
-        update = requeue(
-            self._task.workflow_instance_id, self._task.task_id, self._worker_id, delay
-        )
+        update = requeue(self.task.workflow_instance_id, self.task.task_id, self._worker_id, delay)
         await self._persist(partial(self._send, update))
 
     async def complete(self, output: dict[str, Any]) -> None:
@@ -170,8 +163,8 @@ class Lease:
 
     def _update(self, **fields: Any) -> TaskUpdate:
         return TaskUpdate(
-            workflow_instance_id=self._task.workflow_instance_id,
-            task_id=self._task.task_id,
+            workflow_instance_id=self.task.workflow_instance_id,
+            task_id=self.task.task_id,
             worker_id=self._worker_id,
             **fields,
         )
@@ -188,7 +181,7 @@ class Lease:
 
         def may_pass(error: AgentError) -> bool:
             if isinstance(error, AgentAuthError) and next(refusals) == 5:
-                logger.warning("cannot report on %r yet: %s", self._task.task_type, error)
+                logger.warning("cannot report on %r yet: %s", self.task.task_type, error)
             return retry.if_transient(error) or isinstance(error, AgentAuthError)
 
         return await retry.persisting(attempt, may_pass)

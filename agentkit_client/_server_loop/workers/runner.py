@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import uuid
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
@@ -11,8 +12,7 @@ from typing import Any, TypeAlias, TypeVar
 import anyio
 
 from agentkit_client import _codec
-from agentkit_client._conductor.client import AgentClient
-from agentkit_client._conductor.engine_api import EngineApi
+from agentkit_client._conductor.store.server import Server
 from agentkit_client._definition import names
 from agentkit_client._definition.escaping import hide_secret_references, user_arguments
 from agentkit_client._run import metrics
@@ -22,7 +22,7 @@ from agentkit_client._run.threads import Threads
 from agentkit_client._run.tool_calls import observed
 from agentkit_client._run.user_code import is_from_closing, log_failure
 from agentkit_client._server_loop.workers.job import Job
-from agentkit_client._server_loop.workers.lease import Lease, new_worker_id
+from agentkit_client._server_loop.workers.lease import WORKER_PREFIX, Lease
 from agentkit_client._server_loop.workers.lineage import Lineage, Lineages
 from agentkit_client._server_loop.workers.service import Service, service_for
 from agentkit_client._server_loop.workers.view import Record
@@ -46,13 +46,10 @@ _SIGN_OF_LIFE = 5.0  # for two renewals, and well within the time after which a 
 class Runner:
     """Leases each task, runs its worker once and reports the outcome."""
 
-    def __init__(
-        self, client: AgentClient, engine: EngineApi, supervisor: Supervisor, limits: Limits
-    ) -> None:
-        self.lineages = Lineages(engine, limits.stall_after)
-        self._client = client
-        self.worker_id = new_worker_id()
-        self._engine = engine
+    def __init__(self, server: Server, supervisor: Supervisor, limits: Limits) -> None:
+        self.worker_id = WORKER_PREFIX + uuid.uuid4().hex[:12]
+        self._server = server
+        self._lineages = Lineages(server.engine, limits.stall_after)
         self._supervisor = supervisor
         self._capacity = limits.max_tool_calls
         self._threads = Threads(limits.max_threads, supervisor)
@@ -90,9 +87,9 @@ class Runner:
             lease.state.on_claimed_again()
             return
         job = Job(task, self._threads)
-        lease = Lease(self._engine, task, self.worker_id, poll_returned)
+        lease = Lease(self._server.engine, task, self.worker_id, poll_returned)
         self._jobs[task.task_id] = job, lease
-        self._supervisor.spawn(partial(self._run_and_report, task, job, lease, services))
+        self._supervisor.spawn(partial(self._run_and_report, job, lease, services))
 
     async def drain(self, grace: anyio.CancelScope) -> None:
         """Wait for the jobs; those that outlast the grace are cancelled and handed back."""
@@ -111,18 +108,17 @@ class Runner:
         while self._jobs:
             await self._job_ended.wait()
 
-    async def _run_and_report(
-        self, task: Task, job: Job, lease: Lease, services: Sequence[Service]
-    ) -> None:
+    async def _run_and_report(self, job: Job, lease: Lease, services: Sequence[Service]) -> None:
+        task = lease.task
         try:
-            if report := await self._attend(task, job, lease, services):
+            if report := await self._attend(job, lease, services):
                 await self._report(report)
         except AgentError as error:
             logger.warning("cannot report on %r: %s", task.task_type, error)
             if isinstance(error, AgentAPIError) and error.status != 404:
                 # Refused, perhaps for its size. Left alone, the tool would run again and again.
                 with contextlib.suppress(AgentError):
-                    await self._report(partial(_report_refusal, lease, task.task_type, error))
+                    await self._report(partial(_report_refusal, lease, error))
         finally:
             job.end()
             lease.end()
@@ -133,16 +129,14 @@ class Runner:
             self._job_ended.set()
             self._job_ended = anyio.Event()
 
-    async def _attend(
-        self, task: Task, job: Job, lease: Lease, services: Sequence[Service]
-    ) -> Report | None:
-        if outcome := self._outcomes.get(task.task_id):
+    async def _attend(self, job: Job, lease: Lease, services: Sequence[Service]) -> Report | None:
+        if outcome := self._outcomes.get(lease.task.task_id):
             return partial(lease.conclude, outcome)
         if not services:
             return lease.hand_back
         lineage = None
         with contextlib.suppress(AgentError):
-            lineage = await self._report(partial(self.lineages.of, job.execution_id))
+            lineage = await self._report(partial(self._lineages.of, job.execution_id))
         if not (lineage and (service := service_for(lineage, services))):
             return partial(lease.hand_back, delay=_LEFT_TO_OTHERS)
         if lease.may_have_a_holder and await self._is_held(lease):
@@ -151,7 +145,7 @@ class Runner:
             return lease.hand_back
         self._supervisor.spawn(partial(self._keep, job, lease))
         await self._report(lease.take)
-        return await self._work(service, lineage, task, job, lease)
+        return await self._work(service, lineage, job, lease)
 
     async def _is_held(self, lease: Lease) -> bool:
         """Whether the process that had the task before us gives a sign of life."""
@@ -179,17 +173,15 @@ class Runner:
         """
         if await lease.renew_if_due() and lease.outcome is None:
             with contextlib.suppress(AgentError), anyio.move_on_after(_STATUS_TIMEOUT):
-                if await self._engine.bare_status(job.execution_id) in _CANCELLED:
+                if await self._server.engine.bare_status(job.execution_id) in _CANCELLED:
                     job.interrupt()
 
-    async def _work(
-        self, service: Service, lineage: Lineage, task: Task, job: Job, lease: Lease
-    ) -> Report:
+    async def _work(self, service: Service, lineage: Lineage, job: Job, lease: Lease) -> Report:
         """Run the worker, and say what to report. A call that we cut short has no outcome."""
         worker = service.worker
         # The server sends the secrets of every agent that has a tool of this name.
         job.credentials = {k: v for k, v in job.credentials.items() if k in service.secrets}
-        record = Record(self._client, self._engine, job, lineage, service.deps)
+        record = Record(self._server, job, lineage, service.deps)
         observing: AbstractContextManager[dict[str, Any]] = contextlib.nullcontext({})
         if not names.is_added(worker.name):
             observing = observed(
@@ -197,11 +189,11 @@ class Runner:
                 user_arguments(job.input),
                 run_id=lineage[-1].id,
                 call_id=job.call_id,
-                waited_ms=task.queue_wait_time,
+                waited_ms=lease.task.queue_wait_time,
             )
         try:
             with job.scope:
-                await self.lineages.until_recorded(lineage)
+                await self._lineages.until_recorded(lineage)
                 with observing as output:
                     output.update(await worker.handle(job, record))
                 return partial(lease.complete, output)
@@ -225,11 +217,11 @@ class Runner:
         return None
 
 
-async def _report_refusal(lease: Lease, name: str, error: AgentError) -> None:
+async def _report_refusal(lease: Lease, error: AgentError) -> None:
     """A model that is told that an action failed may ask for it again."""
-    if lease.outcome and lease.outcome.status == "COMPLETED" and not names.is_added(name):
-        await lease.complete(
-            {"result": _codec.unsent(hide_secret_references(f"the server refused it: {error}"))}
-        )
+    has_acted = lease.outcome and lease.outcome.status == "COMPLETED"
+    if has_acted and not names.is_added(lease.task.task_type):
+        why = hide_secret_references(f"the server refused it: {error}")
+        await lease.complete({"result": _codec.unsent(why)})
     else:
         await lease.fail(f"its result was refused: {error}")

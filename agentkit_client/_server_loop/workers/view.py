@@ -9,8 +9,7 @@ from typing import Any
 import anyio
 import msgspec
 
-from agentkit_client._conductor.client import AgentClient
-from agentkit_client._conductor.engine_api import EngineApi
+from agentkit_client._conductor.store.server import Server
 from agentkit_client._definition import names
 from agentkit_client._definition.context import ToolContext
 from agentkit_client._definition.escaping import user_arguments
@@ -40,14 +39,11 @@ class Record:
     It outlasts outages, since a worker's exception would fail its run.
     """
 
-    def __init__(
-        self, client: AgentClient, engine: EngineApi, job: Job, lineage: Lineage, deps: object
-    ) -> None:
+    def __init__(self, server: Server, job: Job, lineage: Lineage, deps: object) -> None:
+        self._server = server
+        self._job = job
         self._lineage = lineage
         self._deps = deps
-        self._job = job
-        self._client = client
-        self._engine = engine
         self._id = job.execution_id
         self._call_id = job.call_id
         self._reference = job.call_id.partition(":")[2]
@@ -154,8 +150,8 @@ class Record:
         """Run an agent that needs no worker, once however often the task is tried."""
         key = f"{self._call_id}:{names.digest(f'{agent.model} {agent.instructions} {prompt}')}"
         request = AgentRequest(agent_config=agent, prompt=prompt, idempotency_key=key)
-        started = await retry.persisting(partial(self._client.start_agent, request))
-        reader, delay = TreeReader(self._client, started.execution_id or ""), _FIRST_LOOK
+        started = await retry.persisting(partial(self._server.client.start_agent, request))
+        reader, delay = TreeReader(self._server.client, started.execution_id or ""), _FIRST_LOOK
         while not (run := await retry.persisting(reader.read)).status.ended:
             await anyio.sleep(delay)
             delay = min(delay * 1.5, _SLOWEST_LOOK)
@@ -163,14 +159,18 @@ class Record:
 
     async def _tree(self, execution_id: str) -> Execution:
         if execution_id not in self._trees:
-            reader = TreeReader(self._client, execution_id)
+            reader = TreeReader(self._server.client, execution_id)
             self._trees[execution_id] = await retry.persisting(reader.read)
         return self._trees[execution_id]
 
     async def _last_pause(self, key: str) -> TaskRecord | None:
         """The last with `key` in its input, which only the whole workflow shows."""
-        workflow = await retry.persisting(partial(self._engine.workflow, self._id, tasks=True))
-        pauses = (task for task in reversed(workflow.tasks) if task.task_type == HUMAN)
+        read = partial(self._server.engine.workflow, self._id, tasks=True)
+        pauses = (
+            task
+            for task in reversed((await retry.persisting(read)).tasks)
+            if task.task_type == HUMAN
+        )
         return next((task for task in pauses if key in (task.input_data or {})), None)
 
 
