@@ -42,8 +42,6 @@ class Blueprints:
         self, agent: object, options: StartOptions
     ) -> tuple[Blueprint, StartOptions]:
         """Also returns the options that the blueprint has not taken in."""
-        if options.get("version") is not None:
-            raise DefinitionError("version selects a deployed agent: start it by its name")
         model, timeout = options.get("model"), options.get("max_duration")
         if isinstance(agent, Agent) and (model or timeout):
             blueprint = compile_agent(agent, self._profile, model=model, timeout=timeout)

@@ -14,10 +14,9 @@ from agentkit_client._definition import names
 from agentkit_client._engine.start import ConversationTurn
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.limits import Limits
-from agentkit_client._run.start_options import StartOptions, check_options
+from agentkit_client._run.start_options import StartOptions
 from agentkit_client._run.supervisor import Supervisor
 from agentkit_client._server_loop.blueprints import Blueprints
-from agentkit_client._server_loop.compiler.blueprint import Blueprint
 from agentkit_client._server_loop.compiler.profile import ServerProfile
 from agentkit_client._server_loop.compiler.stored_rules import with_workers_of
 from agentkit_client._server_loop.inbox import find_pauses
@@ -49,7 +48,10 @@ class Counts(NamedTuple):
 
 
 class ServerLoop:
-    """An `agent` is what a `Resolver` gave. It costs no request or task until it is used."""
+    """An `agent` is what a `Resolver` gave. It costs no request or task until it is used.
+
+    The runtime has checked the arguments, as far as that is the same for both loops.
+    """
 
     def __init__(
         self,
@@ -80,14 +82,17 @@ class ServerLoop:
         turn: ConversationTurn | None = None,
     ) -> AgentHandle[Any]:
         """`agent` may be a name. Raises `TurnTakenError` if another start has that `turn`."""
-        check_options(prompt, options)
         if turn:
             key = f"{names.conversation_prefix(turn.conversation_id)}{turn.number}"
             options = options | {"idempotency_key": key}
         launch = partial(self._runs.launch, deps=options.get("deps"), is_turn=turn is not None)
         if isinstance(agent, str):
-            stored, served = await self._by_name(agent.strip(), options)
-            request, data = request_for(agent.strip(), stored.definition, prompt, options)
+            stored = await self._registry.deployed(agent, options.get("version"))
+            if served := self._serving.served_as(agent):  # perhaps in another version
+                served = with_workers_of(served, stored.stamp.workers)
+            else:
+                _check_shareable(agent, stored, options)
+            request, data = request_for(agent, stored.definition, prompt, options)
             return await launch(stored, served, request, data)
         blueprint, options = await self._blueprints.for_start(agent, options)
         request, data = request_for(blueprint.name, blueprint.definition, prompt, options)
@@ -101,9 +106,7 @@ class ServerLoop:
         self, execution_id: str, agent: object | None, deps: object = None
     ) -> AgentHandle[Any]:
         blueprint = None if agent is None else await self._blueprints.of(agent)
-        if blueprint is None and deps is not None:
-            raise DefinitionError("deps are for the tools that this process serves: pass agent=")
-        return await self._runs.attach(str(execution_id).strip(), blueprint, deps)
+        return await self._runs.attach(execution_id, blueprint, deps)
 
     async def turn_of(self, execution_id: str) -> tuple[Status, list[Message]]:
         """A turn's own messages, however it ended."""
@@ -146,14 +149,13 @@ class ServerLoop:
         needed = (await self._registry.deployed(blueprint.name, version)).stamp.workers
         return sorted(needed.keys() - with_workers_of(blueprint, needed).workers.keys())
 
-    async def rollback(self, name: str, version: int | None) -> DeploymentInfo:
+    async def rollback(self, name: str, version: int) -> DeploymentInfo:
         return _deployment(name, await self._registry.roll_back(name, version))
 
     async def scheduled_start(
         self, name: str, prompt: str, options: StartOptions
     ) -> dict[str, Any]:
         """The `input` and `taskToDomain` with which a scheduler starts a deployed agent."""
-        check_options(prompt, options)
         stored = await self._registry.deployed(name, options.get("version"))
         _check_shareable(name, stored, options)
         request, _ = request_for(name, stored.definition, prompt, options)
@@ -192,15 +194,6 @@ class ServerLoop:
         """Stop polling, and wait for the running tools until `grace` ends."""
         await self._pool.stop_polling()
         await self._runner.drain(grace)
-
-    async def _by_name(self, name: str, options: StartOptions) -> tuple[Stored, Blueprint | None]:
-        if not name:
-            raise DefinitionError("the agent's name is blank")
-        stored = await self._registry.deployed(name, options.get("version"))
-        if served := self._serving.served_as(name):  # perhaps in another version
-            return stored, with_workers_of(served, stored.stamp.workers)
-        _check_shareable(name, stored, options)
-        return stored, None
 
 
 def _check_shareable(name: str, stored: Stored, options: StartOptions) -> None:

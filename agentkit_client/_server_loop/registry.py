@@ -29,7 +29,7 @@ from agentkit_client._server_loop.stored import (
     tools_in,
 )
 from agentkit_client._transport.urls import segment
-from agentkit_client.errors import AgentError, DefinitionError
+from agentkit_client.errors import AgentError
 from agentkit_client.wire import AgentRequest
 
 _TRUSTED_FOR = 60.0  # seconds; an agent can be deleted, and its versions then begin again at 1
@@ -80,10 +80,8 @@ class Registry:
         self.forget(blueprint)
         return stored
 
-    async def roll_back(self, name: str, version: int | None) -> Stored:
+    async def roll_back(self, name: str, version: int) -> Stored:
         """Store an earlier version again, as the latest."""
-        if version is None and not (version := (await self.deployed(name)).version - 1):
-            raise DefinitionError(f"agent {name!r} has only one version")
         return await self._make_latest(await self._catalog.workflow_of(name, version))
 
     async def deployed(self, name: str, version: int | None = None) -> Stored:
