@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import AsyncGenerator, Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import anyio
 
@@ -11,23 +12,25 @@ from agentkit_client._conductor.client import AgentClient
 from agentkit_client._conductor.namespace import Namespace
 from agentkit_client._conductor.store.server import Server
 from agentkit_client._definition import names
+from agentkit_client._definition.agent import Agent
+from agentkit_client._definition.own_loop import OwnLoop
 from agentkit_client._engine.start import ConversationTurn
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.limits import Limits
 from agentkit_client._run.start_options import StartOptions
 from agentkit_client._run.supervisor import Supervisor
-from agentkit_client._server_loop.blueprints import Blueprints
+from agentkit_client._server_loop.compiler.blueprint import Blueprint
+from agentkit_client._server_loop.compiler.compiler import compile_agent
 from agentkit_client._server_loop.compiler.profile import ServerProfile
 from agentkit_client._server_loop.compiler.stored_rules import with_workers_of
 from agentkit_client._server_loop.inbox import find_pauses
 from agentkit_client._server_loop.record.reader import TreeReader
 from agentkit_client._server_loop.record.result import build_result, earlier_messages
-from agentkit_client._server_loop.registry import Registry
+from agentkit_client._server_loop.registry import Registry, Stored
 from agentkit_client._server_loop.runs import Runs, TurnTakenError
 from agentkit_client._server_loop.serving import Serving
 from agentkit_client._server_loop.starts import is_stateful, request_for
-from agentkit_client._server_loop.stored import Stored
-from agentkit_client._server_loop.watch.context import WatchContext
+from agentkit_client._server_loop.watch.watcher import WatchContext
 from agentkit_client._server_loop.workers.pool import WorkerPool
 from agentkit_client._server_loop.workers.runner import Runner
 from agentkit_client.errors import AgentError, AgentNotFoundError, DefinitionError, UnsupportedError
@@ -35,6 +38,8 @@ from agentkit_client.results import DeploymentInfo, Message, Pause, Status
 from agentkit_client.wire import CompileResponse
 
 __all__ = ["Counts", "ServerLoop", "TurnTakenError"]
+
+_COMPILED = "_blueprints"
 
 
 class Counts(NamedTuple):
@@ -65,7 +70,8 @@ class ServerLoop:
     ) -> None:
         self._server = server = Server(client)
         self._namespace = Namespace(namespace)
-        self._blueprints = Blueprints(client, profile or ServerProfile())
+        self._profile = profile or ServerProfile()
+        self._foreign: WeakKeyDictionary[Any, Blueprint] = WeakKeyDictionary()
         self._registry = Registry(server, self._namespace)
         self._watching = watching = WatchContext(server, supervisor, limits)
         self._runner = runner = Runner(server, supervisor, limits)
@@ -94,7 +100,15 @@ class ServerLoop:
                 _check_shareable(agent, stored, options)
             request, data = request_for(agent, stored.definition, prompt, options)
             return await launch(stored, served, request, data)
-        blueprint, options = await self._blueprints.for_start(agent, options)
+
+        model, timeout = options.get("model"), options.get("max_duration")
+        if isinstance(agent, Agent) and (model or timeout):
+            blueprint = compile_agent(agent, self._profile, model=model, timeout=timeout)
+            options = options | {"model": None, "max_duration": None}
+        else:
+            blueprint = await self._blueprint_of(agent)
+        if blueprint.needs_plan and not options.get("plan"):
+            raise DefinitionError(f"agent {blueprint.name!r} has no planner: start it with plan=")
         request, data = request_for(blueprint.name, blueprint.definition, prompt, options)
         try:
             return await launch(await self._registry.for_start(blueprint), blueprint, request, data)
@@ -105,7 +119,7 @@ class ServerLoop:
     async def attach(
         self, execution_id: str, agent: object | None, deps: object = None
     ) -> AgentHandle[Any]:
-        blueprint = None if agent is None else await self._blueprints.of(agent)
+        blueprint = None if agent is None else await self._blueprint_of(agent)
         return await self._runs.attach(execution_id, blueprint, deps)
 
     async def turn_of(self, execution_id: str) -> tuple[Status, list[Message]]:
@@ -114,11 +128,11 @@ class ServerLoop:
         return root.status, list(build_result(root).messages[len(earlier_messages(root)) :])
 
     async def deploy(self, agent: object) -> DeploymentInfo:
-        blueprint = await self._blueprints.of(agent)
+        blueprint = await self._blueprint_of(agent)
         return _deployment(blueprint.name, await self._registry.deploy(blueprint))
 
     async def plan(self, agent: object) -> CompileResponse:
-        blueprint = await self._blueprints.of(agent)
+        blueprint = await self._blueprint_of(agent)
         compiled = await self._server.client.compile_agent(blueprint.request)
         compiled.required_workers = sorted({*compiled.required_workers, *blueprint.workers})
         return compiled
@@ -130,7 +144,7 @@ class ServerLoop:
         until: contextlib.ExitStack,
     ) -> None:
         """Deploy agents, and serve their workers until `until` is closed."""
-        blueprints = [await self._blueprints.of(each) for each in agents]
+        blueprints = [await self._blueprint_of(each) for each in agents]
         self._listeners.append(on_failure)
         until.callback(self._listeners.remove, on_failure)
         for blueprint in blueprints:
@@ -141,11 +155,11 @@ class ServerLoop:
     async def serve_old_runs(self, agent: object, until: contextlib.ExitStack) -> None:
         """For an agent that now runs in a worker, serve its versions in the server's loop."""
         with contextlib.suppress(DefinitionError):  # it never could have run there as it is now
-            self._serving.serve_other_versions(await self._blueprints.of(agent), until)
+            self._serving.serve_other_versions(await self._blueprint_of(agent), until)
 
     async def missing_workers(self, agent: object, version: int) -> list[str]:
         """Those that the runs of a version may need, and that the agent's code cannot serve."""
-        blueprint = await self._blueprints.of(agent)
+        blueprint = await self._blueprint_of(agent)
         needed = (await self._registry.deployed(blueprint.name, version)).stamp.workers
         return sorted(needed.keys() - with_workers_of(blueprint, needed).workers.keys())
 
@@ -194,6 +208,22 @@ class ServerLoop:
         """Stop polling, and wait for the running tools until `grace` ends."""
         await self._pool.stop_polling()
         await self._runner.drain(grace)
+
+    async def _blueprint_of(self, agent: object) -> Blueprint:
+        """Each agent is compiled once."""
+        if isinstance(agent, Agent):
+            # Kept on the agent: a weak dictionary would never free one whose tools refer to it.
+            compiled: dict[ServerProfile, Blueprint] = vars(agent).setdefault(_COMPILED, {})
+            if self._profile not in compiled:
+                compiled[self._profile] = compile_agent(agent, self._profile)
+            return compiled[self._profile]
+        from agentkit_client._server_loop import foreign  # noqa: PLC0415 (the bridges are slow)
+
+        if isinstance(agent, OwnLoop):
+            return foreign.passthrough_blueprint(agent)
+        if agent not in self._foreign:
+            self._foreign.setdefault(agent, await foreign.raw_blueprint(agent, self._server.client))
+        return self._foreign[agent]
 
 
 def _check_shareable(name: str, stored: Stored, options: StartOptions) -> None:

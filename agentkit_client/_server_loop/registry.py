@@ -11,23 +11,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
+from typing import Any, NamedTuple
 
 import anyio
+import msgspec
 
 from agentkit_client._conductor.namespace import Namespace
 from agentkit_client._conductor.store.catalog import Catalog
 from agentkit_client._conductor.store.server import Server, found
+from agentkit_client._conductor.store.shape import ASK_NAME
 from agentkit_client._conductor.store.version_numbers import VersionNumbers
 from agentkit_client._server_loop.compiler.blueprint import Blueprint, Json
 from agentkit_client._server_loop.compiler.stored_rules import rules_of
 from agentkit_client._server_loop.record.start_data import OURS
-from agentkit_client._server_loop.stored import (
-    Stored,
-    agent_of,
-    agents_in,
-    as_stored,
-    tools_in,
-)
 from agentkit_client._transport.urls import segment
 from agentkit_client.errors import AgentError
 from agentkit_client.wire import AgentRequest
@@ -42,6 +38,28 @@ _TASK_DEFINITION = {
     "responseTimeoutSeconds": 3600,
     "timeoutPolicy": "RETRY",
 }
+
+
+class Stamp(msgspec.Struct, omit_defaults=True):
+    """What we add to a workflow's metadata. Release 0.1.0 and other clients add none.
+
+    Attributes:
+        workers: The name of each that its runs may need, with its rules if they are stored.
+        has_domain: Whether its workers poll domains. Those of 0.2.0 and of other clients do not.
+    """
+
+    digest: str = ""
+    workers: dict[str, Any] = {}
+    has_domain: bool = False
+
+
+class Stored(NamedTuple):
+    """One version of an agent. `name` is the workflow's, and `definition` is in wire form."""
+
+    name: str
+    version: int
+    definition: Json
+    stamp: Stamp
 
 
 @dataclass
@@ -135,9 +153,9 @@ class Registry:
 
     async def _define_tasks(self, workers: set[str], workflows: list[Json]) -> None:
         """The server has one definition for each name, so other agents' secrets stay in it."""
-        agents = [agent for each in workflows for agent in agents_in(agent_of(each))]
-        askers = agents + [tool.get("config") or {} for each in agents for tool in tools_in(each)]
-        secrets = {name for each in askers for name in each.get("credentials") or ()}
+        agents = [agent for each in workflows for agent in _agents_in(_agent_of(each))]
+        settings = [tool.get("config") or {} for each in agents for tool in _tools_in(each)]
+        secrets = {name for each in agents + settings for name in each.get("credentials") or ()}
         changed = []
         for name in sorted(workers):
             held = await found(self._server.get(f"/metadata/taskdefs/{segment(name)}", Json))
@@ -149,12 +167,59 @@ class Registry:
             await self._server.send("POST", "/metadata/taskdefs", changed)
 
 
+def as_stored(workflow: Json) -> Stored:
+    """From a stored workflow, or from the copy that a run keeps."""
+    metadata = workflow.get("metadata") or {}
+    stamp = Stamp()
+    is_engines = any(task.get("name") == ASK_NAME for task in _each_task(workflow["tasks"]))
+    if not is_engines:
+        stamp = msgspec.convert(metadata.get(OURS) or {}, Stamp)
+        stamp.workers = stamp.workers or dict.fromkeys(_workers_in(workflow))
+    return Stored(workflow["name"], workflow["version"], metadata.get("agentDef") or {}, stamp)
+
+
+def _agent_of(workflow: Json) -> Json:
+    """The definition in its native form. The server's own wrappers have none."""
+    metadata = workflow.get("metadata") or {}
+    return dict(metadata.get("normalizedAgentDef") or metadata.get("agentDef") or {})
+
+
+def _agents_in(agent: Json) -> Iterator[Json]:
+    """A definition in wire form, and its members at any depth."""
+    yield agent
+    for member in agent.get("agents") or ():
+        yield from _agents_in(member)
+
+
+def _tools_in(agent: Json) -> Iterator[Json]:
+    return (tool for each in _agents_in(agent) for tool in each.get("tools") or ())
+
+
+def _workers_in(workflow: Json) -> Iterator[str]:
+    for tool in _tools_in(_agent_of(workflow)):
+        yield from [tool["name"]] if tool.get("toolType") == "worker" else ()
+        yield from (tool.get("config") or {}).get("workerNames") or ()
+    for task in _each_task(workflow["tasks"]):
+        member = (task.get("subWorkflowParam") or {}).get("workflowDefinition")
+        yield from _workers_in(member) if isinstance(member, dict) else ()
+        yield from [task["name"]] if task["type"] == "SIMPLE" else ()
+
+
+def _each_task(tasks: list[Json]) -> Iterator[Json]:
+    """At any depth of loops and branches, but not within members."""
+    for task in tasks:
+        yield task
+        branches = [*(task.get("decisionCases") or {}).values(), *(task.get("forkTasks") or ())]
+        for branch in (*branches, task.get("defaultCase"), task.get("loopOver")):
+            yield from _each_task(branch or [])
+
+
 def _digest_of(workflow: Json) -> str:
     return as_stored(workflow).stamp.digest
 
 
 def _callees_of(workflow: Json) -> Iterator[tuple[str, AgentRequest]]:
-    for tool in tools_in(agent_of(workflow)):
+    for tool in _tools_in(_agent_of(workflow)):
         settings = tool.get("config") or {}
         if tool.get("toolType") == "agent_tool" and (config := settings.get("agentConfig")):
             name = settings.get("workflowName") or config["name"]

@@ -17,8 +17,7 @@ from agentkit_client._server_loop.compiler.declarations import as_written
 from agentkit_client._server_loop.compiler.tools import ToolWorker
 from agentkit_client._server_loop.compiler.worker import Worker
 from agentkit_client._server_loop.record.settlements import is_settled_by_script
-from agentkit_client._server_loop.watch.context import WatchContext
-from agentkit_client._server_loop.watch.watcher import Watcher
+from agentkit_client._server_loop.watch.watcher import WatchContext, Watcher
 from agentkit_client._server_loop.workers.pool import Claim
 from agentkit_client.errors import AgentError, UnsupportedError
 from agentkit_client.results import Pause, RunStatus, Status

@@ -14,10 +14,10 @@ from agentkit_client._run.supervisor import BackgroundCall
 from agentkit_client._server_loop.compiler.blueprint import Blueprint
 from agentkit_client._server_loop.compiler.stored_rules import with_workers_of
 from agentkit_client._server_loop.record.start_data import StartData, start_data_in
+from agentkit_client._server_loop.registry import Stored, as_stored
 from agentkit_client._server_loop.run import ServerRun
 from agentkit_client._server_loop.serving import Serving
-from agentkit_client._server_loop.stored import Stored, as_stored
-from agentkit_client._server_loop.watch.context import WatchContext
+from agentkit_client._server_loop.watch.watcher import WatchContext
 from agentkit_client.errors import AgentError, DefinitionError, RuntimeClosedError, UnsupportedError
 from agentkit_client.wire import AgentRequest
 

@@ -18,10 +18,9 @@ from agentkit_client._conductor.namespace import Namespace
 from agentkit_client._run.supervisor import Supervisor
 from agentkit_client._server_loop.compiler.blueprint import Blueprint
 from agentkit_client._server_loop.compiler.stored_rules import with_workers_of
-from agentkit_client._server_loop.registry import Registry
-from agentkit_client._server_loop.stored import Stored
+from agentkit_client._server_loop.registry import Registry, Stored
 from agentkit_client._server_loop.workers.pool import Claim, WorkerPool
-from agentkit_client._server_loop.workers.service import Service
+from agentkit_client._server_loop.workers.runner import Service
 from agentkit_client.errors import AgentError, AgentNotFoundError
 
 logger = logging.getLogger("agentkit_client.workers")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from agentkit_client._server_loop.workers.lease_state import LeaseState
+from agentkit_client._server_loop.workers.lease import LeaseState
 
 
 def renewed_at(*moments):

@@ -1,7 +1,7 @@
 """One claimed task, as its worker sees it."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 import anyio
@@ -56,9 +56,8 @@ class Job:
         while True:
             await anyio.sleep_forever()  # until `interrupt` takes effect
 
-    @contextlib.contextmanager
-    def calling_user(self) -> Iterator[None]:
-        yield
+    def calling_user(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
 
 
 def _literal_input(task: Task) -> dict[str, Any]:

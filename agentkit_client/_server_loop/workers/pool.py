@@ -1,6 +1,7 @@
 """The task queues that this runtime polls."""
 
 import logging
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,11 +14,11 @@ from agentkit_client._conductor.store.polling import queue_name
 from agentkit_client._run.limits import Limits
 from agentkit_client._run.supervisor import Supervisor
 from agentkit_client._server_loop.compiler.worker import Worker
-from agentkit_client._server_loop.workers.orphans import Orphans
-from agentkit_client._server_loop.workers.runner import Runner
-from agentkit_client._server_loop.workers.service import Service
+from agentkit_client._server_loop.workers.lease import WORKER_PREFIX, requeue
+from agentkit_client._server_loop.workers.runner import Runner, Service
 from agentkit_client._transport import retry
 from agentkit_client.errors import AgentAPIError, AgentAuthError, AgentError, RuntimeClosedError
+from agentkit_client.wire._tasks import Task
 
 logger = logging.getLogger("agentkit_client.workers")
 
@@ -73,7 +74,7 @@ class WorkerPool:
         self._runner = runner
         self._idle = IdleQueues(engine, supervisor, expects_calls)
         self._poll_slots = anyio.Semaphore(limits.max_polls, fast_acquire=True)
-        self._orphans = Orphans(engine, runner, limits.stall_after)
+        self._orphans = _Orphans(engine, runner, limits.stall_after)
         self._queues: dict[str, _Queue] = {}
         self._is_closing = False
 
@@ -156,3 +157,37 @@ class WorkerPool:
         kind = AgentAuthError if isinstance(error, AgentAuthError) else AgentAPIError
         for claim in list(queue.services):
             claim.on_failure(kind(message, status=error.status, code=error.code))
+
+
+class _Orphans:
+    """Hands back each task that two searches in a row show as claimed.
+
+    A task is claimed but never begun when a poll's reply is lost, or its process dies. Our workers
+    lease a task as soon as they get it, so one of theirs that stays merely claimed has no worker.
+    """
+
+    def __init__(self, engine: EngineApi, runner: Runner, patience: float) -> None:
+        self._engine = engine
+        self._runner = runner
+        self._patience = patience
+        self._suspects: set[str] = set()
+        self._searched_at = time.monotonic()
+
+    async def free_if_due(self, task_names: Iterable[str]) -> None:
+        if time.monotonic() < self._searched_at + self._patience:
+            return
+        self._searched_at = time.monotonic()
+        try:
+            claimed = set(await self._engine.claimed_tasks(set(task_names)))
+            for task_id in claimed & self._suspects:
+                await self._free(await self._engine.task(task_id))
+            self._suspects = claimed
+        except AgentError as error:
+            logger.debug("cannot search for lost tasks: %s", error)
+
+    async def _free(self, task: Task) -> None:
+        is_ours = (task.worker_id or "").startswith(WORKER_PREFIX)
+        if is_ours and task.status == "IN_PROGRESS" and not self._runner.holds(task.task_id):
+            logger.warning("%r was claimed but never begun; handing it back", task.task_type)
+            update = requeue(task.workflow_instance_id, task.task_id, self._runner.worker_id)
+            await self._engine.update(update)

@@ -4,10 +4,10 @@ import asyncio
 import contextlib
 import logging
 import uuid
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import anyio
 
@@ -21,11 +21,10 @@ from agentkit_client._run.supervisor import Supervisor, as_exception, describe
 from agentkit_client._run.threads import Threads
 from agentkit_client._run.tool_calls import observed
 from agentkit_client._run.user_code import is_from_closing, log_failure
+from agentkit_client._server_loop.compiler.worker import Worker
 from agentkit_client._server_loop.workers.job import Job
 from agentkit_client._server_loop.workers.lease import WORKER_PREFIX, Lease
-from agentkit_client._server_loop.workers.lineage import Lineage, Lineages
-from agentkit_client._server_loop.workers.service import Service, service_for
-from agentkit_client._server_loop.workers.view import Record
+from agentkit_client._server_loop.workers.view import Lineage, Lineages, Record
 from agentkit_client.errors import AgentAPIError, AgentError
 from agentkit_client.wire._tasks import Task, TaskUpdate
 
@@ -41,6 +40,20 @@ _LEFT_TO_OTHERS = 1  # seconds before another agent's task is offered again
 _CANCELLED = ("TERMINATED", "TIMED_OUT")
 _STATUS_TIMEOUT = 3.0  # the next renewal asks again
 _SIGN_OF_LIFE = 5.0  # for two renewals, and well within the time after which a claim is an orphan
+
+
+class Service(NamedTuple):
+    """The server routes by a task's name alone, which any agent's tool may have.
+
+    Attributes:
+        agent: The name of its workflow.
+        secrets: The names of those that the worker may be given.
+    """
+
+    worker: Worker
+    agent: str
+    secrets: frozenset[str]
+    deps: object
 
 
 class Runner:
@@ -137,7 +150,7 @@ class Runner:
         lineage = None
         with contextlib.suppress(AgentError):
             lineage = await self._report(partial(self._lineages.of, job.execution_id))
-        if not (lineage and (service := service_for(lineage, services))):
+        if not (lineage and (service := _service_for(lineage, services))):
             return partial(lease.hand_back, delay=_LEFT_TO_OTHERS)
         if lease.may_have_a_holder and await self._is_held(lease):
             return None
@@ -215,6 +228,12 @@ class Runner:
             finally:
                 self._reports.remove(scope)
         return None
+
+
+def _service_for(lineage: Lineage, services: Iterable[Service]) -> Service | None:
+    """The first whose agent the run is of."""
+    agent = names.owner_of(lineage[-1].workflow_name)
+    return next((each for each in services if names.owner_of(each.agent) == agent), None)
 
 
 async def _report_refusal(lease: Lease, error: AgentError) -> None:
