@@ -1,7 +1,6 @@
 """Conductor's event stream: opening it, decoding it and dropping what it repeats."""
 
 from collections.abc import AsyncGenerator, Sequence
-from operator import xor
 
 import anyio
 import msgspec
@@ -23,7 +22,6 @@ from agentkit_client.wire import ServerEvent
 
 _IDLE_TIMEOUT = 50.0  # three missed heartbeats
 _REMEMBERED = 10_000  # fifty times what the server can replay
-_WORTH_TAKING_IN_BULK = 8
 
 _decode = msgspec.json.Decoder(ServerEvent).decode
 
@@ -40,10 +38,8 @@ class StreamCursor:
         self._seen_before: set[int] = set()
         self._ahead: set[int] = set()
 
-    def fresh(self, frames: Sequence[Frame]) -> list[tuple[ServerEvent, int]]:
-        """The events not seen before, each with its size."""
-        if len(frames) >= _WORTH_TAKING_IN_BULK and (series := self._next_series(frames)):
-            return series
+    def fresh(self, frames: Sequence[Frame]) -> list[ServerEvent]:
+        """The events not seen before."""
         events = []
         for frame in frames:
             try:
@@ -54,7 +50,7 @@ class StreamCursor:
             if event.id is None and frame.id.isdecimal():
                 event.id = int(frame.id)
             if event.id is None or self._is_new(event.id, data):
-                events.append((event, len(data)))
+                events.append(event)
         return events
 
     def rewind(self) -> None:
@@ -62,34 +58,13 @@ class StreamCursor:
         self.resume_after = 0
         self._ahead.clear()
 
-    def _next_series(self, frames: Sequence[Frame]) -> list[tuple[ServerEvent, int]] | None:
-        """All of `frames`, if they are new, complete, and just what follows `resume_after`."""
-        texts = [frame.data for frame in frames]
-        try:
-            events = list(map(_decode, texts))
-        except DECODING_ERRORS:
-            return None
-        ids = range(self.resume_after + 1, self.resume_after + 1 + len(frames))
-        if self._ahead or [event.id for event in events if event.type] != list(ids):
-            return None
-        fingerprints = list(map(xor, map(hash, texts), ids))
-        if not (self._seen.isdisjoint(fingerprints) and self._seen_before.isdisjoint(fingerprints)):
-            return None
-        self._seen.update(fingerprints)
-        self._forget_the_oldest()
-        self.resume_after = ids[-1]
-        return list(zip(events, map(len, texts), strict=True))
-
-    def _forget_the_oldest(self) -> None:
-        if len(self._seen) > _REMEMBERED:
-            self._seen, self._seen_before = set(), self._seen
-
     def _is_new(self, event_id: int, data: str) -> bool:
         fingerprint = hash(data) ^ event_id
         is_new = fingerprint not in self._seen and fingerprint not in self._seen_before
         if is_new:
             self._seen.add(fingerprint)
-            self._forget_the_oldest()
+            if len(self._seen) > _REMEMBERED:
+                self._seen, self._seen_before = set(), self._seen
             if event_id <= self.resume_after:
                 self.rewind()
         # Resume only past an unbroken series, so that an overtaken event is not skipped.
@@ -117,7 +92,8 @@ async def connect(transport: Transport, execution_id: str, resume_after: int) ->
     try:
         reply = await transport.hold(request, idle_timeout=_IDLE_TIMEOUT)
     except AgentAPIError as error:
-        unknown_run = isinstance(error, AgentNotFoundError) and _names(error, execution_id)
+        # A missing run is named in the server's message; a missing route at most in its path.
+        unknown_run = isinstance(error, AgentNotFoundError) and f" {execution_id}" in str(error)
         if unknown_run or isinstance(error, AgentAuthError):
             raise
         raise SSEUnavailableError(f"streaming is refused: {error}") from error
@@ -125,11 +101,6 @@ async def connect(transport: Transport, execution_id: str, resume_after: int) ->
         return reply
     with reply:
         raise SSEUnavailableError(f"{transport.url} did not answer with an event stream")
-
-
-def _names(error: AgentAPIError, execution_id: str) -> bool:
-    """A missing run is named in the server's message; a missing route at most in its path."""
-    return f" {execution_id}" in str(error)
 
 
 async def follow(
@@ -143,7 +114,7 @@ async def follow(
             with await connect(transport, execution_id, cursor.resume_after) as reply:
                 stream = reply.events()
                 while frames := await stream.read():
-                    for event, _ in cursor.fresh(frames):
+                    for event in cursor.fresh(frames):
                         failures = 0
                         yield event
                         if is_final(event, execution_id):
