@@ -26,7 +26,6 @@ from agentkit_client.wire import (
     ServerEvent,
     StartResponse,
 )
-from agentkit_client.wire._requests import InspectPlanRequest, SignalBody
 
 T = TypeVar("T")
 
@@ -164,7 +163,8 @@ class AgentClient:
 
     async def signal_agent(self, execution_id: str, message: str) -> None:
         """Put a message in front of the model, in place of any earlier one."""
-        await self._send("POST", f"/agent/{segment(execution_id)}/signal", body=SignalBody(message))
+        body = {"message": message}
+        await self._send("POST", f"/agent/{segment(execution_id)}/signal", body=body)
 
     async def send_message(self, execution_id: str, message: Mapping[str, Any]) -> None:
         """Queue a JSON object for the run's `message_tool`."""
@@ -232,7 +232,7 @@ class AgentClient:
         self, agent_config: AgentConfig | dict[str, Any], plan: dict[str, Any]
     ) -> PlanInspection:
         """Compile a plan without running it."""
-        body = InspectPlanRequest(agent_config=agent_config, plan=plan)
+        body = {"agentConfig": agent_config, "plan": plan}
         call = Request("POST", "/agent/inspect-plan", body=body)
         return await self._transport.fetch(call, PlanInspection, retry=retry.if_transient)
 

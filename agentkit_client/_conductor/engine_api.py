@@ -1,7 +1,7 @@
 """The routes that workers and watchers use, which are not part of the public client."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import msgspec
@@ -11,7 +11,7 @@ from agentkit_client._transport import retry
 from agentkit_client._transport.http import Request, Transport
 from agentkit_client._transport.urls import segment
 from agentkit_client.wire import AgentStatusResponse, ExecutionRecord, FullExecution
-from agentkit_client.wire._tasks import Task, TaskHit, TaskUpdate, WorkflowHit
+from agentkit_client.wire._tasks import Task, TaskHit, TaskUpdate
 
 T = TypeVar("T")
 
@@ -19,8 +19,12 @@ SEARCH_PAGE = 500
 _NAME_BYTES = 6000  # in one URL
 
 
-class _SearchPage(msgspec.Struct, Generic[T]):
-    results: list[T] = []
+class _SearchPage(msgspec.Struct):
+    results: list[TaskHit] = []
+
+
+class _BareStatus(msgspec.Struct):
+    status: str = ""
 
 
 class EngineApi:
@@ -37,7 +41,7 @@ class EngineApi:
 
     async def bare_status(self, execution_id: str) -> str:
         """The cheapest look at an execution: the server loads none of its tasks."""
-        return (await self._get(f"/workflow/{segment(execution_id)}/status", WorkflowHit)).status
+        return (await self._get(f"/workflow/{segment(execution_id)}/status", _BareStatus)).status
 
     async def get_execution(self, execution_id: str) -> ExecutionRecord:
         return await self._get(f"/agent/execution/{segment(execution_id)}", ExecutionRecord)
@@ -52,11 +56,6 @@ class EngineApi:
         """Have the engine work out the next step now."""
         call = Request("PUT", f"/workflow/decide/{segment(execution_id)}")
         await self.transport.send(call, retry=retry.never)
-
-    async def poll(
-        self, name: str, domain: str | None, worker_id: str, *, count: int, wait: float
-    ) -> list[Task]:
-        return await self.poll_as(Task, name, domain, worker_id, count=count, wait=wait)
 
     async def poll_as(
         self,
@@ -95,7 +94,7 @@ class EngineApi:
         self, query: str, *, newest_by: str, start: int = 0, size: int = SEARCH_PAGE
     ) -> list[TaskHit]:
         page = {"query": query, "sort": f"{newest_by}:DESC", "start": start, "size": size}
-        return (await self._get("/tasks/search", _SearchPage[TaskHit], page)).results
+        return (await self._get("/tasks/search", _SearchPage, page)).results
 
     async def claimed_tasks(self, names: Iterable[str]) -> dict[str, str]:
         """The ids of those with these names that a poll has taken, each with its workflow's.

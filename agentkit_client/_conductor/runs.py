@@ -1,7 +1,7 @@
 """Finding runs in the server's search index. Not every index can match the start of a value."""
 
 import itertools
-from collections.abc import AsyncGenerator, Callable, Iterable
+from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
 from datetime import datetime
 
@@ -16,7 +16,6 @@ from agentkit_client._transport.http import Request, Transport
 from agentkit_client.results import Status
 from agentkit_client.wire import AgentSummary
 
-_DEFAULT = Namespace()
 _PAGE_SIZE = 50  # each hit carries its run's input and output
 _KEYS_PER_SEARCH = 120
 _EMPTY_SEARCHES = 8  # in a row, before a conversation is taken to have no later turn
@@ -39,19 +38,21 @@ class _Page(msgspec.Struct):
 
 
 async def find_runs(
-    transport: Transport, wanted: RunFilter, namespace: Namespace = _DEFAULT
+    transport: Transport, wanted: RunFilter, namespace: Namespace
 ) -> AsyncGenerator[RunSummary, None]:
     """Every match once, newest first."""
     query = RunQuery.checked(wanted)
-    conditions, matching = (
-        await _conditions(transport, query, namespace),
-        _key_test(query, namespace),
-    )
-    search = _turn_hits if query.conversation else _plain_hits
-    async with aclosing(search(transport, conditions, query)) as found:
+    conditions = await _conditions(transport, query, namespace)
+    label = None if query.schedule is None else schedule_label(namespace.schedule(query.schedule))
+    if query.conversation:
+        search = _turn_hits(transport, conditions, query.conversation)
+    else:
+        search = hits(transport, conditions, top_level=not query.members)
+    async with aclosing(search) as found:
         async for hit in found:
-            name = namespace.own(hit.workflow_type)
-            if name is None or names.is_added(name) or not matching(hit.correlation_id or ""):
+            name, key = namespace.own(hit.workflow_type), hit.correlation_id or ""
+            is_in_schedule = label in (None, key, key.rpartition(":")[0])
+            if name is None or names.is_added(name) or not is_in_schedule:
                 continue
             if query.agent in (None, names.owner_of(name)):
                 yield RunSummary(
@@ -108,16 +109,10 @@ async def hits(
         bound = [f"startTime<{_milliseconds(page[-1].start_time) + 1}"]
 
 
-def _plain_hits(
-    transport: Transport, conditions: list[str], query: RunQuery
-) -> AsyncGenerator[Hit, None]:
-    return hits(transport, conditions, top_level=not query.members)
-
-
 async def _turn_hits(
-    transport: Transport, conditions: list[str], query: RunQuery
+    transport: Transport, conditions: list[str], conversation: str
 ) -> AsyncGenerator[Hit, None]:
-    prefix, found, empty = names.conversation_prefix(query.conversation or ""), list[Hit](), 0
+    prefix, found, empty = names.conversation_prefix(conversation), list[Hit](), 0
     for first in itertools.count(0, _KEYS_PER_SEARCH):
         keys = _has_key(prefix, range(first, first + _KEYS_PER_SEARCH))
         found += (batch := [hit async for hit in hits(transport, [*conditions, keys])])
@@ -141,13 +136,6 @@ async def _conditions(transport: Transport, query: RunQuery, namespace: Namespac
     if query.since is not None:
         conditions.append(f"startTime>{_milliseconds(query.since) - 1}")
     return conditions
-
-
-def _key_test(query: RunQuery, namespace: Namespace) -> Callable[[str], bool]:
-    if query.schedule is None:
-        return lambda _: True
-    label = schedule_label(namespace.schedule(query.schedule))
-    return lambda key: label in (key, key.rpartition(":")[0])
 
 
 def _has_key(prefix: str, numbers: Iterable[int]) -> str:

@@ -1,7 +1,6 @@
 """The messages of Conductor's agent API, as `AgentClient` sends and returns them."""
 
 from agentkit_client._public import publish
-from agentkit_client.wire._definitions import AgentConfig, GuardrailConfig, ToolConfig
 from agentkit_client.wire._replies import (
     AgentStatusResponse,
     AgentSummary,
@@ -18,7 +17,13 @@ from agentkit_client.wire._replies import (
     TaskRecord,
     UsageRecord,
 )
-from agentkit_client.wire._requests import AgentRequest, RespondBody
+from agentkit_client.wire._requests import (
+    AgentConfig,
+    AgentRequest,
+    GuardrailConfig,
+    RespondBody,
+    ToolConfig,
+)
 
 __all__ = [
     "AgentConfig",

@@ -54,13 +54,3 @@ class TaskHit(Wire, kw_only=True, gc=False):
     end_time: datetime | None = None
 
     _printable = ("task_id",)
-
-
-class WorkflowHit(Wire, kw_only=True, gc=False):
-    """An execution as the search index, or its status route, has it."""
-
-    workflow_id: str
-    status: str = ""
-    parent_workflow_id: str | None = None
-
-    _printable = ("workflow_id", "status")

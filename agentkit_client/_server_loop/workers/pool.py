@@ -136,8 +136,8 @@ class WorkerPool:
             if self._is_closing or not queue.services:
                 return False
             count, worker_id = max(1, min(_BATCH, self._runner.room)), self._runner.worker_id
-            tasks = await self._engine.poll(
-                queue.task_name, queue.domain, worker_id, count=count, wait=0
+            tasks = await self._engine.poll_as(
+                Task, queue.task_name, queue.domain, worker_id, count=count, wait=0
             )
             services = [] if self._is_closing else list(reversed(queue.services.values()))
             for task in tasks:
