@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import anyio.to_thread
 
-from agentkit_client._bridges.passthrough import Passthrough, own_loop, runs_in_process
+from agentkit_client._bridges.passthrough import Passthrough, runs_in_process
 from agentkit_client._bridges.raw import RawConfig
 from agentkit_client._bridges.skills.agent import load_skill
 from agentkit_client._bridges.skills.registry import RegisteredSkill, download
@@ -46,7 +46,7 @@ class Resolver:
             raise UnsupportedError(
                 "model would be ignored: set it in the framework's own definition"
             )
-        return own_loop(agent) if isinstance(agent, Passthrough) else agent
+        return _passed_through(agent) if isinstance(agent, Passthrough) else agent
 
     async def _download(self, skill: RegisteredSkill, model: str | None) -> Agent[Any]:
         if self._transport is None:
@@ -65,14 +65,22 @@ def as_native(agent: object, model: str | None = None) -> Agent[Any]:
     if isinstance(agent, Agent):
         return agent
     if is_instance(agent, "agents", "Agent"):
-        from agentkit_client._bridges.openai_agents.agent import translate as from_openai
+        from agentkit_client._bridges.openai_agents import translate as from_openai
 
         return from_openai(agent, model)
     if is_instance(agent, "google.adk.agents.base_agent", "BaseAgent"):
-        from agentkit_client._bridges.adk.agent import translate as from_adk
+        from agentkit_client._bridges.adk import translate as from_adk
 
         return from_adk(agent, model)
     raise DefinitionError(f"expected an Agent, not {type(agent).__name__}: {_advice(agent)}")
+
+
+def _passed_through(wrapped: Passthrough) -> OwnLoop:
+    if is_instance(wrapped.agent, "claude_agent_sdk", "ClaudeAgentOptions"):
+        from agentkit_client._bridges.claude import own_loop
+    else:
+        from agentkit_client._bridges.langchain import own_loop
+    return own_loop(wrapped)
 
 
 def _advice(agent: object) -> str:

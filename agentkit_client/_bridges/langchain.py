@@ -1,9 +1,12 @@
 """Running LangChain runnables and LangGraph graphs."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
+from agentkit_client._bridges.passthrough import Passthrough, as_one_step
 from agentkit_client._bridges.translation import is_instance
+from agentkit_client._definition.own_loop import OwnLoop
 from agentkit_client._extras import needs_extra
 from agentkit_client.errors import DefinitionError, UnsupportedError
 
@@ -18,68 +21,58 @@ _NO_PAUSES = (
 )
 
 
-class Chain:
-    """Any runnable. It is given the prompt as text."""
+def own_loop(wrapped: Passthrough) -> OwnLoop:
+    """Of any runnable. LangChain's `create_agent` returns a compiled graph."""
+    runnable = wrapped.agent
+    bound = getattr(runnable, "config", None) or {}
+    name = bound.get("run_name") or getattr(runnable, "name", None)
+    invoke = partial(_invoke, runnable, bound)
+    if not isinstance(runnable, Pregel):
+        return as_one_step(wrapped, "langchain", invoke, name=name, output=_answer)
+    for part in (runnable, *(inner for _, inner in runnable.get_subgraphs(recurse=True))):
+        for pause in _pauses(part):
+            raise DefinitionError(f"the graph has {pause}, but {_NO_PAUSES}")
+    if name == "LangGraph":  # what every graph is called that was given no name
+        name = None
+    made_by = bound.get("metadata", {}).get("ls_integration")
+    framework = "langchain" if made_by == "langchain_create_agent" else "langgraph"
+    prepare = wrapped.input or _input_of(runnable)
+    return as_one_step(wrapped, framework, invoke, name=name, input=prepare, output=_answer)
 
-    framework = "langchain"
 
-    def __init__(self, runnable: Any) -> None:
-        self._runnable = runnable
-        self._bound: Mapping[str, Any] = getattr(runnable, "config", None) or {}
-        self.name: str | None = self._bound.get("run_name") or getattr(runnable, "name", None)
+async def _invoke(runnable: Any, bound: Mapping[str, Any], given: Any, conversation: str) -> Any:
+    interrupts = _Interrupts()
+    configurable = {"thread_id": conversation, "session_id": conversation}
+    configurable |= bound.get("configurable", {})  # a thread that the user chose stays
+    config = {"configurable": configurable, "callbacks": [interrupts]}
+    returned = await runnable.ainvoke(given, config)
+    if interrupts.seen:
+        raise UnsupportedError(f"the graph was interrupted, but {_NO_PAUSES}")
+    return returned
 
-    def default_input(self) -> Callable[[str], Any]:
+
+def _input_of(graph: Any) -> Callable[[str], Any]:
+    builder = getattr(graph, "builder", None)
+    if builder is None:  # an @entrypoint function
         return str
-
-    async def invoke(self, given: Any, *, conversation: str) -> Any:
-        interrupts = _Interrupts()
-        configurable = {"thread_id": conversation, "session_id": conversation}
-        configurable |= self._bound.get("configurable", {})  # a thread that the user chose stays
-        config = {"configurable": configurable, "callbacks": [interrupts]}
-        returned = await self._runnable.ainvoke(given, config)
-        if interrupts.seen:
-            raise UnsupportedError(f"the graph was interrupted, but {_NO_PAUSES}")
-        return returned
-
-    def default_output(self, returned: Any) -> Any:
-        if isinstance(returned, Mapping):
-            if returned.get("structured_response") is not None:
-                return returned["structured_response"]
-            if returned.get("messages"):
-                return self.default_output(returned["messages"][-1])
-        return str(returned.text) if isinstance(returned, BaseMessage) else returned
+    fields = list(builder.schemas[builder.input_schema])
+    if "messages" in fields:
+        return lambda prompt: {"messages": [HumanMessage(prompt)]}
+    if len(fields) == 1:
+        return lambda prompt: {fields[0]: prompt}
+    raise DefinitionError(
+        f"the graph's input has the fields {', '.join(fields)}: say where the prompt goes, "
+        f"as in Passthrough(graph, input=lambda prompt: {{{fields[0]!r}: prompt}})"
+    )
 
 
-class Graph(Chain):
-    """A compiled graph, which is also what LangChain's `create_agent` returns."""
-
-    def __init__(self, graph: Any) -> None:
-        super().__init__(graph)
-        if self.name == "LangGraph":  # what every graph is called that was given no name
-            self.name = None
-        made_by = self._bound.get("metadata", {}).get("ls_integration")
-        self.framework = "langchain" if made_by == "langchain_create_agent" else "langgraph"
-        for part in (graph, *(inner for _, inner in graph.get_subgraphs(recurse=True))):
-            for pause in _pauses(part):
-                raise DefinitionError(f"the graph has {pause}, but {_NO_PAUSES}")
-
-    @staticmethod
-    def accepts(runnable: object) -> bool:
-        return isinstance(runnable, Pregel)
-
-    def default_input(self) -> Callable[[str], Any]:
-        builder = getattr(self._runnable, "builder", None)
-        if builder is None:  # an @entrypoint function
-            return str
-        fields = list(builder.schemas[builder.input_schema])
-        if "messages" in fields:
-            return lambda prompt: {"messages": [HumanMessage(prompt)]}
-        if len(fields) == 1:
-            return lambda prompt: {fields[0]: prompt}
-        raise DefinitionError(
-            f"the graph's input has the fields {', '.join(fields)}: say where the prompt goes, "
-            f"as in Passthrough(graph, input=lambda prompt: {{{fields[0]!r}: prompt}})"
-        )
+def _answer(returned: Any) -> Any:
+    if isinstance(returned, Mapping):
+        if returned.get("structured_response") is not None:
+            return returned["structured_response"]
+        if returned.get("messages"):
+            return _answer(returned["messages"][-1])
+    return str(returned.text) if isinstance(returned, BaseMessage) else returned
 
 
 class _Interrupts(GraphCallbackHandler):  # type: ignore[misc]

@@ -2,8 +2,8 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable
-from typing import Any, Protocol
+from collections.abc import Awaitable, Callable
+from typing import Any
 
 import anyio.to_thread
 
@@ -48,51 +48,33 @@ class Passthrough:
         return f"Passthrough({type(self.agent).__name__}, name={self.name!r})"
 
 
-class Library(Protocol):
-    """How one library's agent is run. Making one checks that the agent can be."""
-
-    @property
-    def framework(self) -> str: ...
-
-    @property
-    def name(self) -> str | None: ...
-
-    def default_input(self) -> Callable[[str], Any]: ...
-
-    async def invoke(self, given: Any, *, conversation: str) -> Any: ...
-
-    def default_output(self, returned: Any) -> Any: ...
-
-
 def runs_in_process(agent: object) -> bool:
     return is_instance(agent, "langchain_core.runnables.base", "Runnable") or is_instance(
         agent, "claude_agent_sdk", "ClaudeAgentOptions"
     )
 
 
-def own_loop(wrapped: Passthrough) -> OwnLoop:
-    """One without a name gets an alias of its framework's, under which it cannot be deployed."""
-    library = _library_of(wrapped.agent)
-    name = wrapped.name or (agent_name(library.name) if library.name else None)
-    prepare = wrapped.input or library.default_input()
-    conclude = wrapped.output or library.default_output
+def as_one_step(
+    wrapped: Passthrough,
+    framework: str,
+    invoke: Callable[[Any, str], Awaitable[Any]],
+    *,
+    name: str | None = None,
+    input: Callable[[str], Any] = str,
+    output: Callable[[Any], Any],
+) -> OwnLoop:
+    """`invoke` takes the input and a conversation's id. The keywords are defaults for `wrapped`.
+
+    One without a name gets an alias of its framework's, under which it cannot be deployed.
+    """
+    prepare, conclude = wrapped.input or input, wrapped.output or output
 
     async def answer(prompt: str, conversation: str) -> Any:
-        returned = await library.invoke(await _adapted(prepare, prompt), conversation=conversation)
+        returned = await invoke(await _adapted(prepare, prompt), conversation)
         return _codec.to_json(await _adapted(conclude, returned))
 
-    name = name or names.alias(library.framework, "unnamed")
-    return OwnLoop(name=name, framework=library.framework, answer=answer)
-
-
-def _library_of(agent: object) -> Library:
-    if is_instance(agent, "claude_agent_sdk", "ClaudeAgentOptions"):
-        from agentkit_client._bridges.claude import ClaudeAgent
-
-        return ClaudeAgent(agent)
-    from agentkit_client._bridges.langchain import Chain, Graph
-
-    return Graph(agent) if Graph.accepts(agent) else Chain(agent)
+    name = wrapped.name or (agent_name(name) if name else names.alias(framework, "unnamed"))
+    return OwnLoop(name=name, framework=framework, answer=answer)
 
 
 async def _adapted(adapter: Callable[[Any], Any], value: Any) -> Any:

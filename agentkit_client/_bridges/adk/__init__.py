@@ -1,1 +1,0 @@
-"""Agents of google-adk, as native definitions."""
