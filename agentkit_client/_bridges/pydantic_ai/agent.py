@@ -13,8 +13,7 @@ from pydantic_ai.messages import ModelRequest
 
 from agentkit_client import _codec
 from agentkit_client._bridges.naming import agent_name
-from agentkit_client._bridges.pydantic_ai.calls import TurnRejectedError
-from agentkit_client._bridges.pydantic_ai.capability import Durability
+from agentkit_client._bridges.pydantic_ai.capability import Durability, TurnRejectedError
 from agentkit_client._bridges.pydantic_ai.units import Position, Units, moved_to
 from agentkit_client._definition.own_loop import OwnLoop
 from agentkit_client._engine.chat import as_model_messages

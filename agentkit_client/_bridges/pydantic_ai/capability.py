@@ -1,18 +1,39 @@
-"""Our engine, through pydantic-ai's interface for durable ones."""
+"""Our engine, with its events and pauses, through pydantic-ai's interface for durable ones."""
 
 import dataclasses
 from collections.abc import AsyncIterable
 from functools import partial
 from typing import Any
 
-from pydantic_ai import durable_exec
+from pydantic_ai import (
+    DeferredToolResults,
+    ModelRetry,
+    ToolApproved,
+    ToolDenied,
+    ToolReturn,
+    durable_exec,
+)
+from pydantic_ai.exceptions import ToolFailed, ToolFailedError, ToolRetryError
 
-from agentkit_client._bridges.pydantic_ai import calls
-from agentkit_client._bridges.pydantic_ai.units import Body, Position, moved_to, position
+from agentkit_client import _codec
+from agentkit_client._bridges.pydantic_ai.units import Body, Position, Units, moved_to, position
 from agentkit_client._definition import names
+from agentkit_client._engine.calls import approvals
+from agentkit_client._engine.calls.call import NOT_MADE, PendingCall
 from agentkit_client._engine.calls.durable import Steps
+from agentkit_client._engine.calls.making import as_entry
+from agentkit_client._engine.journal import entries as e
+from agentkit_client._engine.spec import ToolSpec
 from agentkit_client._run.user_code import UserCall
+from agentkit_client.models import Call
 from agentkit_client.models._pydantic_ai import show_piece
+
+
+class TurnRejectedError(Exception):
+    """A person refused a whole turn, which ends the agent."""
+
+    def __init__(self, reason: str | None) -> None:
+        self.reason = reason
 
 
 class Durability(durable_exec.BaseDurabilityCapability):  # type: ignore[misc]
@@ -45,19 +66,22 @@ class Durability(durable_exec.BaseDurabilityCapability):  # type: ignore[misc]
     async def on_tool_validate_error(
         self, ctx: Any, *, call: Any, error: Exception, **_: Any
     ) -> Any:
-        if here := _here():
-            calls.refused(here.units, call, error)
+        """Put on record a call whose arguments do not fit."""
+        if (here := _here()) and (key := here.units.call_keys.get(call.tool_call_id)):
+            _announce(here.units, key, call, needs_approval=False)
+            refusal = e.Returned(key, error=_codec.sendable(f"{NOT_MADE}: {error}"))
+            here.units.scope.run.journal.add(refusal)
         raise error
 
     async def wrap_tool_execute(self, ctx: Any, *, call: Any, **rest: Any) -> Any:
         execute = partial(super().wrap_tool_execute, ctx, call=call, **rest)
         here = _here()
-        return await (calls.shown(here.units, call, execute) if here else execute())
+        return await (_shown(here.units, call, execute) if here else execute())
 
     async def handle_deferred_tool_calls(self, ctx: Any, *, requests: Any) -> Any:
         here = _here()
         if here and requests.approvals:
-            return await calls.approved(here.units, ctx, requests.approvals)
+            return await _approved(here.units, ctx, requests.approvals)
         return None
 
     async def dispatch_concurrent_unit(self, ctx: Any, key: str) -> Any:
@@ -97,3 +121,60 @@ async def _show_text(ctx: Any, events: AsyncIterable[Any]) -> None:
     async for event in events:
         if (here := position.get()) and here.model_call:
             show_piece(event, here.model_call)
+
+
+async def _shown(units: Units, call: Any, execute: Body) -> Any:
+    """Put a call on record around its unit. One that a tool makes itself has no key."""
+    if (key := units.call_keys.get(call.tool_call_id)) is None:
+        return await execute()
+    journal = units.scope.run.journal
+    _announce(units, key, call, needs_approval=False)
+    journal.add(e.Started(f"{key}.start"))
+    try:
+        result = await execute()
+    except (ModelRetry, ToolRetryError, ToolFailed, ToolFailedError) as error:
+        journal.add(e.Returned(key, error=_codec.sendable(str(error))))
+        raise
+    journal.add(as_entry(key, result.return_value if isinstance(result, ToolReturn) else result))
+    return result
+
+
+async def _approved(units: Units, context: Any, asked: list[Any]) -> Any:
+    """The `DeferredToolResults` of what a person decides."""
+    journal, calls = units.scope.run.journal, []
+    for each in asked:
+        key, arguments = units.call_keys[each.tool_call_id], each.args_as_json_str()
+        _announce(units, key, each, needs_approval=True)
+        schema = context.tool_manager.get_tool_def(each.tool_name).parameters_json_schema
+        written = Call(each.tool_call_id, each.tool_name, arguments)
+        tool = ToolSpec(name=each.tool_name, schema=schema)
+        calls.append(PendingCall(key=key, asked=written, tool=tool, arguments=arguments))
+    units.keep_failures()
+    verdicts = await approvals.approve(units.scope, f"{calls[0].key}.approval", calls)
+    for call in calls:
+        if call.error:
+            journal.add(e.Returned(call.key, error=call.error, is_rejected=verdicts.is_rejected))
+        elif call.is_edited:
+            journal.add(e.Started(f"{call.key}.start", edited=call.arguments))
+    if verdicts.is_rejected:
+        raise TurnRejectedError(verdicts.reason)
+    for note in verdicts.notes:
+        context.enqueue(note)
+    return DeferredToolResults(approvals={call.asked.id: _verdict(call) for call in calls})
+
+
+def _verdict(call: PendingCall) -> Any:
+    if call.error:
+        return ToolDenied(call.error)
+    return ToolApproved(override_args=call.args if call.is_edited else None)
+
+
+def _announce(units: Units, key: str, call: Any, *, needs_approval: bool) -> None:
+    called = e.Called(
+        f"{key}.call",
+        name=call.tool_name,
+        arguments=call.args_as_json_str(),
+        model_id=call.tool_call_id,
+        needs_approval=needs_approval,
+    )
+    units.scope.run.journal.add(called)
