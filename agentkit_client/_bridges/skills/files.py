@@ -4,29 +4,16 @@ import contextlib
 import io
 import tempfile
 import zipfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import Protocol
+from typing import TypeAlias
 
 import anyio.to_thread
 
 from agentkit_client.errors import DefinitionError
 
 _CLUTTER = {"__pycache__", "__MACOSX", "node_modules", "venv", "Thumbs.db", "desktop.ini"}
-
-
-class Files(Protocol):
-    """Files under relative POSIX paths. `label` names the whole in errors."""
-
-    label: str
-    paths: list[str]
-
-    def read(self, path: str) -> bytes:
-        """The content of one of `paths`."""
-
-    def on_disk(self) -> AbstractAsyncContextManager[Path]:
-        """A folder that holds the files, for a script to run in."""
 
 
 class Folder:
@@ -37,9 +24,7 @@ class Folder:
         self._root = root.resolve()
         if not self._root.is_dir():
             raise DefinitionError(f"there is no skill folder at {self.label}")
-        self.paths = sorted(
-            path.relative_to(self._root).as_posix() for path in self._walk(self._root)
-        )
+        self.paths = sorted(self._walk(self._root))
 
     def read(self, path: str) -> bytes:
         if not self._is_inside(file := self._root / path):  # it may have become a link since
@@ -49,16 +34,14 @@ class Folder:
     def on_disk(self) -> AbstractAsyncContextManager[Path]:
         return contextlib.nullcontext(self._root)
 
-    def _walk(self, folder: Path) -> list[Path]:
-        found = []
+    def _walk(self, folder: Path) -> Iterator[str]:
         for path in folder.iterdir():
             if _is_clutter(path.name) or not self._is_inside(path):
                 continue
             if path.is_file():
-                found.append(path)
+                yield path.relative_to(self._root).as_posix()
             elif path.is_dir() and not path.is_symlink():
-                found += self._walk(path)
-        return found
+                yield from self._walk(path)
 
     def _is_inside(self, path: Path) -> bool:
         return path.resolve().is_relative_to(self._root)
@@ -85,6 +68,10 @@ class Package:
         with tempfile.TemporaryDirectory() as folder:
             await anyio.to_thread.run_sync(self._zip.extractall, folder)
             yield Path(folder)
+
+
+# Each has relative POSIX `paths`, a `label` for errors, and a folder for a script to run in.
+Files: TypeAlias = Folder | Package
 
 
 def _is_clutter(name: str) -> bool:
