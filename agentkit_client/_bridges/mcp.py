@@ -12,9 +12,13 @@ from typing import Any, Unpack
 import anyio.lowlevel
 
 from agentkit_client._bridges.web.credentials import Credentials
-from agentkit_client._bridges.web.mcp_connection import CONNECT_TIMEOUT, Connection
+from agentkit_client._bridges.web.mcp_connection import (
+    CONNECT_TIMEOUT,
+    Connection,
+    Transport,
+    over_http,
+)
 from agentkit_client._bridges.web.mcp_offer import offers_on
-from agentkit_client._bridges.web.mcp_session import Transport, over_http
 from agentkit_client._bridges.web.offers import as_tools
 from agentkit_client._definition import names
 from agentkit_client._definition.tool import Tool, ToolOptions, ToolRules
@@ -72,10 +76,8 @@ async def mcp_server(
         if headers or not target:
             raise DefinitionError("mcp_server: give a program, or a URL with any headers")
         label, *rest = _command_line(target, args)
-        credentials, transport = (
-            Credentials("", {}, {}),
-            partial(_over_stdio, label, rest, env, cwd),
-        )
+        credentials = Credentials("", {}, {})
+        transport = partial(_over_stdio, label, rest, env, cwd)
     nothing = anyio.lowlevel.checkpoint
     supervisor = Supervisor(on_crash=lambda error: None, wind_down=nothing, clean_up=nothing)
     connection = Connection(label, transport, supervisor, credentials, connect_timeout)

@@ -9,8 +9,7 @@ from urllib.parse import urljoin, urlsplit
 
 from agentkit_client._bridges.web.document import Document, Node, Schemas
 from agentkit_client._bridges.web.endpoint import Endpoint
-from agentkit_client._bridges.web.operation import FORM, JSON, MULTIPART, Body, Operation
-from agentkit_client._bridges.web.parameters import Parameter
+from agentkit_client._bridges.web.operation import FORM, JSON, MULTIPART, Body, Operation, Parameter
 from agentkit_client._definition.web_tools import Service
 from agentkit_client.errors import DefinitionError
 

@@ -1,8 +1,9 @@
 """Turning a model's arguments into the one request that they may make."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Self
 from urllib.parse import quote, unquote, urlsplit
 
@@ -10,7 +11,6 @@ import aiohttp
 from yarl import URL
 
 from agentkit_client._bridges.web.endpoint import Request
-from agentkit_client._bridges.web.parameters import Parameter, as_json
 from agentkit_client._codec import to_text
 from agentkit_client._codec.repairs import options_of
 from agentkit_client._definition.web_tools import PLACEHOLDER, WITHOUT_BODY, Service
@@ -18,6 +18,77 @@ from agentkit_client._definition.web_tools import PLACEHOLDER, WITHOUT_BODY, Ser
 JSON = "application/json"
 FORM = "application/x-www-form-urlencoded"
 MULTIPART = "multipart/form-data"
+
+_DELIMITERS = {"spaceDelimited": "%20", "pipeDelimited": "%7C"}
+_escape = partial(quote, safe="")
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One value of a request, in the styles that OpenAPI defines.
+
+    Attributes:
+        place: `path`, `query`, `header`, `cookie` or `body`.
+        style: One of OpenAPI's, or `json`.
+        takes_object: Whether an object's keys may become names in the request. If not, an object
+            is sent as JSON, so that a model adds no name that the service did not ask for.
+        default: Sent if the model gives no value.
+    """
+
+    name: str
+    place: str
+    style: str = "form"
+    explode: bool = True
+    takes_object: bool = False
+    default: Any = None
+
+    def in_path(self, value: Any) -> str:
+        if self.style == "matrix":
+            return "".join(f";{pair}" for pair in self.in_query(value))
+        if self.style == "label":
+            return "." + ("." if self.explode else ",").join(self._items(value, _escape))
+        return ",".join(self._items(value, _escape))
+
+    def in_query(self, value: Any) -> list[str]:
+        """Each as `name=value`. Cookies and forms are written the same way."""
+        name = _escape(self.name)
+        if self.style == "deepObject":
+            return [f"{_escape(key)}={_escape(text)}" for key, text in _nested(self.name, value)]
+        items = self._items(value, _escape)
+        if not self.explode:
+            return [f"{name}={_DELIMITERS.get(self.style, ',').join(items)}"] if items else []
+        return items if self._spreads(value) else [f"{name}={item}" for item in items]
+
+    def in_header(self, value: Any) -> str:
+        text = ",".join(self._items(value, str))
+        if not text.isprintable():
+            raise ValueError(f"{self.name!r} is a header, and cannot hold a control character")
+        return text
+
+    def _spreads(self, value: Any) -> bool:
+        return self.takes_object and self.style != "json" and isinstance(value, dict)
+
+    def _items(self, value: Any, escape: Callable[[str], str]) -> list[str]:
+        if self.style == "json":
+            return [escape(_as_json(value))]
+        if self._spreads(value):
+            between = "=" if self.explode else ","
+            pairs = ((key, item) for key, item in value.items() if item is not None)
+            return [escape(key) + between + escape(to_text(item)) for key, item in pairs]
+        return [escape(to_text(item)) for item in (value if isinstance(value, list) else [value])]
+
+
+def _as_json(value: Any) -> str:
+    """Unlike `to_text`, it quotes a string."""
+    return to_text([value])[1:-1]
+
+
+def _nested(name: str, value: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _nested(f"{name}[{key}]", item)
+    elif value is not None:
+        yield name, to_text(value)
 
 
 @dataclass(frozen=True)
@@ -53,7 +124,7 @@ class Body:
             )
             text = "&".join(pair for pairs in written for pair in pairs)
         else:
-            text = as_json(value) if "json" in self.media_type else to_text(value)
+            text = _as_json(value) if "json" in self.media_type else to_text(value)
         return aiohttp.BytesPayload(text.encode(), content_type=self.media_type)
 
     def _multipart(self, values: dict[str, Any]) -> aiohttp.Payload:

@@ -15,9 +15,8 @@ from agentkit_client import _codec
 from agentkit_client._bridges.web.credentials import Credentials
 from agentkit_client._bridges.web.document import Document
 from agentkit_client._bridges.web.endpoint import Endpoint, Reply, Request
-from agentkit_client._bridges.web.mcp_connection import Connection
+from agentkit_client._bridges.web.mcp_connection import Connection, over_http
 from agentkit_client._bridges.web.mcp_offer import offers_on
-from agentkit_client._bridges.web.mcp_session import over_http
 from agentkit_client._bridges.web.offers import Offer, ServiceError, as_tools
 from agentkit_client._bridges.web.openapi import offers_of
 from agentkit_client._bridges.web.operation import Operation
@@ -27,12 +26,7 @@ from agentkit_client._definition.tool import Tool, ToolRules
 from agentkit_client._definition.web_tools import Service
 from agentkit_client._run.schema_check import mismatches
 from agentkit_client._run.supervisor import Supervisor
-from agentkit_client.errors import (
-    AgentAPIError,
-    AgentConnectionError,
-    AgentError,
-    DefinitionError,
-)
+from agentkit_client.errors import AgentAPIError, AgentConnectionError, AgentError, DefinitionError
 
 _CALL_TIMEOUT = 300.0
 _PAGE_TIMEOUT = 60.0
@@ -175,10 +169,8 @@ class WebTools:
             raise DefinitionError(f"cannot use the document at {reader.host}: {error}") from error
 
     async def _page(self, url: str, credentials: Credentials, max_bytes: int) -> Reply:
-        endpoint, what = (
-            self._endpoint(credentials, max_bytes),
-            f"the document at {credentials.host}",
-        )
+        endpoint = self._endpoint(credentials, max_bytes)
+        what = f"the document at {credentials.host}"
         try:
             with anyio.fail_after(_PAGE_TIMEOUT):
                 reply = await endpoint.send(Request("GET", URL(url)), may_leave=True)
