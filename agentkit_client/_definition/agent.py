@@ -13,8 +13,8 @@ from agentkit_client._definition.guardrails import Check, Guardrail, as_guardrai
 from agentkit_client._definition.handoffs import Handoff, Turn
 from agentkit_client._definition.plan import PlannerDocument
 from agentkit_client._definition.server_tools import ServerTool, ServerToolOptions, object_schema
-from agentkit_client._definition.strategy import Strategy as Strategy  # noqa: PLC0414
-from agentkit_client._definition.structure import Definition, refusal, summary_of
+from agentkit_client._definition.strategy import Strategy
+from agentkit_client._definition.structure import refusal, summary_of
 from agentkit_client._definition.termination import Termination
 from agentkit_client._definition.tool import Tool
 from agentkit_client.models import Model, ModelMessage
@@ -56,7 +56,7 @@ _RULES_OF_A_PIPELINE = (
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Agent(Definition, Generic[OutputT]):
+class Agent(Generic[OutputT]):
     """An agent's definition. It is immutable; `replace` makes a changed copy.
 
     A field that would have no effect raises `DefinitionError`.

@@ -49,6 +49,11 @@ def check_model(model: str, owner: str) -> None:
         )
 
 
+def check_conversation_id(given: str) -> None:
+    if not isinstance(given, str) or not given.strip():
+        raise DefinitionError(f"a conversation's id must be some text, not {given!r}")
+
+
 def added(owner: str, role: str) -> str:
     """The name of an agent or worker that we add, and that events and results never show."""
     return f"{owner}{_ADDED}{role}"
@@ -66,8 +71,7 @@ def transfer_tool(source: str, target: str) -> str:
 
 def conversation_prefix(conversation_id: str) -> str:
     """How the idempotency key of each turn begins. The id may be any text, so it is hashed."""
-    if not isinstance(conversation_id, str) or not conversation_id.strip():
-        raise DefinitionError(f"a conversation's id must be some text, not {conversation_id!r}")
+    check_conversation_id(conversation_id)
     text = conversation_id.encode(errors="surrogatepass")
     return f"conv{hashlib.sha256(text).hexdigest()[:32]}t"
 

@@ -12,11 +12,18 @@ from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Annotated, Any, get_args, get_origin
 
+import docstring_parser
+
 from agentkit_client._codec.adapting import UNIONS, aliased, is_alias
 from agentkit_client._codec.records import own_docstring
 from agentkit_client._definition.context import ToolContext
 
 _CONTEXT_AS_TEXT = re.compile(r"(Optional\[|Annotated\[)?([\w.]+\.)?ToolContext\b")
+_NUMPY_HEADING = r"^\w[\w ]*\n-{3,}[ ]*$"
+# A NumPy section, or else one line with those that are indented under it.
+_BLOCK = re.compile(
+    rf"{_NUMPY_HEADING}.*?(?={_NUMPY_HEADING}|\Z)|^.+?(?=^\S|\Z)", re.MULTILINE | re.DOTALL
+)
 
 
 def annotated_part(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -35,6 +42,32 @@ def docstring_of(function: Callable[..., Any]) -> str:
     kind = type(function)
     own = (vars(base)["__call__"].__doc__ for base in kind.__mro__ if "__call__" in vars(base))
     return inspect.cleandoc(next(filter(None, own), "") or own_docstring(kind))
+
+
+@functools.lru_cache  # a plain function becomes a new tool in every agent that lists it
+def split_docstring(text: str, parameters: frozenset[str]) -> tuple[str, dict[str, str]]:
+    """Takes the descriptions of `parameters` out of a Google, NumPy or Sphinx docstring.
+
+    The parser drops what it does not know, such as a `Note:`. So it is asked about one block at
+    a time, and a block that holds anything else stays in the description as it was written.
+    """
+    kept: list[str] = []
+    described: dict[str, str] = {}
+    for block in _BLOCK.findall(text):
+        parsed = docstring_parser.parse(f"\n{block}")
+        entries = {
+            name.strip(): " ".join((entry.description or "").split())
+            for entry in parsed.params
+            if entry.args[0] != "attribute"
+            for name in entry.arg_name.split(",")
+        }
+        described |= {name: said for name, said in entries.items() if said and name in parameters}
+        is_all_taken = len(parsed.meta) == len(parsed.params) and entries.keys() <= parameters
+        if not ((entries and is_all_taken) or block.startswith(":type ")):
+            kept.append(block)
+        elif block.endswith("\n\n") and kept:
+            kept[-1] = kept[-1].rstrip("\n") + "\n\n"
+    return "".join(kept).strip(), described
 
 
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:

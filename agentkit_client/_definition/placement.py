@@ -8,11 +8,11 @@ from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.strategy import Strategy
 from agentkit_client._definition.structure import (
     WITHOUT_LOOP,
+    children_of,
     has_typed_answer,
     is_team,
     needs_plan,
     refusal,
-    staff_of,
     takes_own_turns,
     tools_of,
     walk,
@@ -26,8 +26,7 @@ def check(root: Agent[Any]) -> None:
     """Raise `DefinitionError` for the first part of `root` that cannot work where it is."""
     _check_position(root, None)
     for team in walk(root):
-        called = [agent for tool in team.tools if (agent := getattr(tool, "agent", None))]
-        for each in (*staff_of(team), *called):
+        for each in children_of(team):
             _check_position(each, team)
         if team.strategy is Strategy.SWARM:
             for member in team.agents:

@@ -12,6 +12,7 @@ from agentkit_client._definition.structure import (
     DISCUSSIONS,
     WITHOUT_LOOP,
     Definition,
+    children_of,
     guardrails_of,
     has_typed_answer,
     is_team,
@@ -93,8 +94,7 @@ def _thinking(agent: Definition) -> Iterator[str]:
 
 
 def _place(agent: Definition) -> Iterator[str]:
-    called = [tool.agent for tool in agent.tools if isinstance(tool, ServerTool) and tool.agent]
-    for each in (*staff_of(agent), *called):
+    for each in children_of(agent):
         if each.on_server and not agent.on_server:
             yield f"{each.name!r} within it has on_server=True: set that on both, or on neither"
 

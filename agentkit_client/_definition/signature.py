@@ -13,9 +13,13 @@ from agentkit_client import _codec
 from agentkit_client._codec import pydantic_types, repairs
 from agentkit_client._codec.adapting import metadata_of, notes_of
 from agentkit_client._codec.writing import LongFloat
-from agentkit_client._definition import docstrings
 from agentkit_client._definition.context import ToolContext
-from agentkit_client._definition.parameters import Annotations, docstring_of, signature_of
+from agentkit_client._definition.parameters import (
+    Annotations,
+    docstring_of,
+    signature_of,
+    split_docstring,
+)
 from agentkit_client.errors import DefinitionError
 
 R = TypeVar("R")
@@ -40,11 +44,12 @@ class Signature:
     """Refuses, when the tool is defined, any parameter that a model could not fill."""
 
     def __init__(self, function: Callable[..., Any], tool_name: str) -> None:
+        owner = f"tool {tool_name!r}"
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise DefinitionError(f"tool {tool_name!r} is a generator: return a value instead")
-        signature, annotations = _read(function, f"tool {tool_name!r}"), Annotations(function)
-        docstring = docstrings.read(docstring_of(function), frozenset(signature.parameters))
-        self.description = docstring.description
+            raise DefinitionError(f"{owner} is a generator: return a value instead")
+        signature, annotations = _read(function, owner), Annotations(function)
+        docstring = docstring_of(function)
+        self.description, described = split_docstring(docstring, frozenset(signature.parameters))
         self.contexts: list[str] = []
         self.defaults: dict[str, Any] = {}
         self.written: dict[str, tuple[Any, Any]] = {}  # each annotation, and its default
@@ -53,8 +58,7 @@ class Signature:
         bound = function.keywords if isinstance(function, functools.partial) else {}
         for name, parameter in signature.parameters.items():
             if name not in bound:
-                where = f"tool {tool_name!r}: {name!r}"
-                self._add(parameter, annotations, docstring.parameters.get(name), where)
+                self._add(parameter, annotations, described.get(name), f"{owner}: {name!r}")
         self.names = list(self._parameters)
         self.schema = object_of({n: (p.schema, p.required) for n, p in self._parameters.items()})
         self.returns: Any = Any

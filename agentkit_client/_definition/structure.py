@@ -1,61 +1,18 @@
 """Questions about a definition: its tools, its members, and all that lies within it."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeVar, cast
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
-from agentkit_client._definition.callbacks import Callbacks
-from agentkit_client._definition.commands import CliConfig, CodeExecutionConfig
 from agentkit_client._definition.guardrails import Guardrail
-from agentkit_client._definition.handoffs import Handoff
 from agentkit_client._definition.server_tools import ServerTool
 from agentkit_client._definition.strategy import Strategy
-from agentkit_client._definition.termination import Termination
 from agentkit_client._definition.tool import Tool
 from agentkit_client.errors import DefinitionError
 
+if TYPE_CHECKING:
+    from agentkit_client._definition.agent import Agent
 
-class Definition:
-    """An `Agent`, as the modules that `Agent` itself imports see it."""
-
-    name: str
-    model: object
-    instructions: object
-    description: str | None
-    tools: Sequence[object]
-    agents: "Sequence[Definition]"
-    strategy: Strategy
-    synthesize: bool
-    router: object
-    handoffs: Sequence[Handoff]
-    allowed_transitions: Mapping[str, Sequence[str]] | None
-    termination: Termination | None
-    stop_when: object
-    gate: object
-    required_tools: Sequence[str]
-    prefill_tools: object
-    planner: "Definition | None"
-    planner_context: Sequence[object]
-    fallback: "Definition | None"
-    guardrails: Sequence[object]
-    callbacks: Callbacks | None
-    output_type: object
-    output_retries: int
-    budget: object
-    max_turns: int | None
-    max_tokens: int | None
-    temperature: float | None
-    reasoning_effort: str | None
-    thinking_budget_tokens: int | None
-    model_timeout: int | None
-    credentials: Sequence[str]
-    code_execution: CodeExecutionConfig | None
-    cli_config: CliConfig | None
-    include_contents: str | None
-    metadata: Mapping[str, Any] | None
-    on_server: bool
-
-
-AgentT = TypeVar("AgentT", bound=Definition)
+Definition: TypeAlias = "Agent[Any]"  # for the modules that `Agent` itself imports
 
 DEFAULT_MAX_TOKENS = 16384  # the server's
 DISCUSSIONS = (Strategy.ROUND_ROBIN, Strategy.RANDOM, Strategy.MANUAL)
@@ -97,18 +54,22 @@ def summary_of(agent: Definition) -> str:
     return agent.description or written or agent.name
 
 
-def staff_of(agent: AgentT) -> list[AgentT]:
+def staff_of(agent: Definition) -> list[Definition]:
     """The agents that take turns within this one."""
     router = None if callable(agent.router) else agent.router
-    others = filter(None, (router, agent.planner, agent.fallback))
-    return cast("list[AgentT]", [*agent.agents, *others])
+    return [*agent.agents, *filter(None, (router, agent.planner, agent.fallback))]
 
 
-def walk(agent: AgentT) -> Iterator[AgentT]:
+def children_of(agent: Definition) -> list[Definition]:
+    """Its staff, and the agents that it uses as tools."""
+    called = [tool.agent for tool in agent.tools if isinstance(tool, ServerTool) and tool.agent]
+    return [*staff_of(agent), *called]
+
+
+def walk(agent: Definition) -> Iterator[Definition]:
     """The agent, and every member and agent used as a tool within it."""
     yield agent
-    called = [tool.agent for tool in agent.tools if isinstance(tool, ServerTool) and tool.agent]
-    for each in (*staff_of(agent), *called):
+    for each in children_of(agent):
         yield from walk(each)
 
 
