@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Iterable
 from contextlib import aclosing
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeAlias
 
 import anyio
@@ -17,30 +18,25 @@ Prompts: TypeAlias = Iterable[str] | AsyncIterable[str]
 _LOOKAHEAD = 8  # in order, one slow run holds back at most this many rounds of finished ones
 
 
+@dataclass(eq=False, repr=False)
 class Batch:
     """Runs prompts in the background, so that its generator only ever receives."""
 
-    def __init__(
-        self,
-        start: Callable[[int, str], Awaitable[AgentHandle[Any]]],
-        prompts: Prompts,
-        *,
-        concurrency: int,
-        ordered: bool,
-        timeout: float | None,
-        on_pause: OnPause | None,
-    ) -> None:
-        if isinstance(prompts, str):
+    start: Callable[[int, str], Awaitable[AgentHandle[Any]]]
+    prompts: Prompts
+    _: KW_ONLY
+    concurrency: int
+    ordered: bool
+    timeout: float | None
+    on_pause: OnPause | None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.prompts, str):
             raise DefinitionError("map takes many prompts, not one string")
-        if concurrency < 1:
+        if self.concurrency < 1:
             raise DefinitionError("concurrency must be at least 1")
-        self._start = start
-        self._prompts = prompts
-        self._ordered = ordered
-        self._timeout = timeout
-        self._on_pause = on_pause
-        self._running = anyio.Semaphore(concurrency)
-        self._undelivered = anyio.Semaphore(concurrency * (_LOOKAHEAD if ordered else 1))
+        self._running = anyio.Semaphore(self.concurrency)
+        self._undelivered = anyio.Semaphore(self.concurrency * (_LOOKAHEAD if self.ordered else 1))
         self._finished: dict[int, Outcome[Any]] = {}
         self._news = anyio.Event()
         self._scope = anyio.CancelScope()
@@ -52,7 +48,7 @@ class Batch:
         delivered = 0
         try:
             while self._finished or not self._over:
-                in_turn = self._ordered and not self._over
+                in_turn = self.ordered and not self._over
                 index = delivered if in_turn else min(self._finished, default=-1)
                 if outcome := self._finished.pop(index, None):
                     yield outcome
@@ -81,7 +77,7 @@ class Batch:
         """A failure of the prompts' source is returned, to be raised after the runs under way."""
         index = 0
         try:
-            async with aclosing(_each(self._prompts)) as prompts:
+            async with aclosing(_each(self.prompts)) as prompts:
                 while True:
                     await self._undelivered.acquire()
                     await self._running.acquire()
@@ -97,13 +93,13 @@ class Batch:
 
         async def start() -> AgentHandle[Any]:
             nonlocal execution_id
-            handle = await self._start(index, prompt)
+            handle = await self.start(index, prompt)
             execution_id = handle.execution_id
             return handle
 
         try:
             result = await run_to_end(
-                start, timeout=self._timeout, check=True, on_pause=self._on_pause
+                start, timeout=self.timeout, check=True, on_pause=self.on_pause
             )
         except BaseException as failure:
             error = await as_exception(failure)

@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from typing import Any, TypeAlias
 
-from agentkit_client._run.deadline import Deadline
+from agentkit_client._run.follower import Deadline
 from agentkit_client._run.handle import AgentHandle, follower_of
 from agentkit_client.errors import AgentPausedError
 from agentkit_client.events import Event
@@ -30,7 +30,7 @@ async def stream_to_end(
     handle = await deadline.wait(start())
     run = follower_of(handle).run
     async with aclosing(handle.stream(check=check)) as events:
-        async for event in deadline.each(events, run):
+        while event := await deadline.wait(anext(events, None), run):
             yield event
             if event.type != "waiting":
                 continue

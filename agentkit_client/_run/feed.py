@@ -1,9 +1,11 @@
-"""What is known of one run, shared by all who wait on it."""
+"""What a backend provides for each run: a feed that all who wait share, and ways to steer it."""
 
 import asyncio
 import weakref
 import zlib
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
 
 import msgspec
 
@@ -11,7 +13,7 @@ from agentkit_client._run.drafts import Drafts, Piece
 from agentkit_client._tracing import RunTrace
 from agentkit_client.errors import AgentError, RuntimeClosedError
 from agentkit_client.events import Event, GapEvent
-from agentkit_client.results import AgentResult, Pause
+from agentkit_client.results import AgentResult, Pause, RunStatus
 
 MAX_EVENTS = 10_000
 MAX_BYTES = 32 * 1024 * 1024
@@ -139,3 +141,42 @@ class Feed:
             if not waiter.done():
                 waiter.set_result(None)
         self._waiters.clear()
+
+
+class Run(Protocol):
+    """One run on one server. What the server cannot do raises `UnsupportedError`."""
+
+    @property
+    def feed(self) -> Feed: ...
+
+    def followed(self, *, events: bool) -> AbstractContextManager[None]:
+        """Keep the feed's pauses and result current during the block, and its events if asked."""
+
+    def doubt_pauses(self) -> None:
+        """Withhold the feed's pauses until a new look, if others could have answered them."""
+
+    def check_soon(self) -> None:
+        """A wait is about to time out: take a last look, so that `holdup` is recent."""
+
+    def holdup(self) -> str | None:
+        """What the run seems to be stuck on, for a timeout's message."""
+
+    async def status(self) -> RunStatus:
+        """The state now, which also brings the feed's pauses up to date."""
+
+    async def answer(self, pause: Pause, answer: dict[str, Any]) -> None:
+        """Have the run take the answer at most once, and take the pause out of the feed.
+
+        That of an approval has `approved`, and may have `reason` and `by`. From `decide` it also
+        has `verdicts`: by call id, `approved`, perhaps `reason`, and `args` if they were edited.
+        """
+
+    async def signal(self, message: str) -> None: ...
+
+    async def stop(self) -> None: ...
+
+    async def cancel(self, reason: str | None) -> None: ...
+
+    async def suspend(self) -> None: ...
+
+    async def resume(self) -> None: ...

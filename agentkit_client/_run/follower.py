@@ -1,24 +1,17 @@
-"""Waiting on a run's feed, for one handle."""
+"""Waiting on a run's feed, for one handle, and giving up at a deadline."""
 
 import math
-from collections.abc import AsyncGenerator, Callable, Container, Coroutine
+from collections.abc import AsyncGenerator, Awaitable, Callable, Container, Coroutine
 from typing import Any, Generic, TypeVar
 
 import anyio
 
 from agentkit_client._run import answers
-from agentkit_client._run.backend import Run
 from agentkit_client._run.drafts import DraftReader
-from agentkit_client.errors import AgentRunError
+from agentkit_client._run.feed import Run
+from agentkit_client.errors import AgentRunError, AgentTimeoutError
 from agentkit_client.events import DoneEvent, Event, WaitingEvent
-from agentkit_client.results import (
-    AgentResult,
-    OutputT,
-    Pause,
-    RunStatus,
-    Status,
-    typed,
-)
+from agentkit_client.results import AgentResult, OutputT, Pause, RunStatus, Status, typed
 
 T = TypeVar("T")
 
@@ -113,6 +106,38 @@ class Follower(Generic[OutputT]):
         if check and result.status is not Status.COMPLETED:
             raise AgentRunError(result)
         return result
+
+
+class Deadline:
+    """One time limit over several steps, such as a start and then its result.
+
+    It is in real time, whatever the network is doing.
+    """
+
+    def __init__(self, timeout: float | None) -> None:
+        self._timeout = timeout
+        self._at = None if timeout is None else anyio.current_time() + timeout
+
+    def wait(self, step: Awaitable[T], run: Run | None = None) -> Awaitable[T]:
+        """Await `step`, or raise `AgentTimeoutError` with what is known of `run`."""
+        return step if self._at is None else self._wait_until(self._at, step, run)
+
+    async def _wait_until(self, deadline: float, step: Awaitable[T], run: Run | None) -> T:
+        with anyio.CancelScope(deadline=deadline):
+            return await step
+        if run is None:
+            raise AgentTimeoutError(
+                f"the start was not confirmed within {self._timeout:g} s; a run may have begun",
+                execution_id=None,
+            )
+        execution_id = run.feed.execution_id
+        holdup = run.holdup()
+        if run.feed.pauses:
+            holdup = f"it is paused for {run.feed.pauses[0].kind}"
+        raise AgentTimeoutError(
+            f"gave up on run {execution_id} after {self._timeout:g} s: {holdup or 'it goes on'}",
+            execution_id=execution_id,
+        )
 
 
 def _nothing() -> None:

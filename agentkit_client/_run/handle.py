@@ -6,20 +6,11 @@ from typing import Any, Generic
 
 from agentkit_client._run import answers
 from agentkit_client._run.answer_text import answer_text
-from agentkit_client._run.backend import Run
-from agentkit_client._run.deadline import Deadline
-from agentkit_client._run.follower import Follower
+from agentkit_client._run.feed import Run
+from agentkit_client._run.follower import Deadline, Follower
 from agentkit_client.errors import DefinitionError, UnsupportedError
 from agentkit_client.events import Event
-from agentkit_client.results import (
-    AgentResult,
-    Approve,
-    Deny,
-    OutputT,
-    Pause,
-    RunStatus,
-    Status,
-)
+from agentkit_client.results import AgentResult, Approve, Deny, OutputT, Pause, RunStatus, Status
 
 
 class AgentHandle(Generic[OutputT]):

@@ -49,11 +49,13 @@ class RunQuery(msgspec.Struct, frozen=True, kw_only=True):
             raise DefinitionError(f"runs() has no argument {min(unknown)!r}")
         agent, status, since = wanted.get("agent"), wanted.get("status"), wanted.get("since")
         conversation, schedule = wanted.get("conversation"), wanted.get("schedule")
+        if conversation is not None:
+            names.check_conversation_id(conversation)
         return cls(
             agent=None if agent is None else _agent(agent),
             status=None if status is None else _status(status),
             since=None if since is None else _moment(since),
-            conversation=None if conversation is None else _conversation(conversation),
+            conversation=conversation,
             schedule=None if schedule is None else cron.checked_name(schedule),
             members=bool(wanted.get("members")),
         )
@@ -131,9 +133,3 @@ def _moment(since: datetime | timedelta) -> datetime:
     if isinstance(since, timedelta) and since >= timedelta():
         return datetime.now(UTC) - since
     raise DefinitionError(f"since must be a datetime, or a timedelta above zero, not {since!r}")
-
-
-def _conversation(given: str) -> str:
-    if not isinstance(given, str) or not given.strip():
-        raise DefinitionError(f"a conversation's id must be some text, not {given!r}")
-    return given
