@@ -13,6 +13,7 @@ from agentkit_client._run.feed import Feed
 from agentkit_client.results import Pause
 
 _PREVIEW = msgspec.json.Decoder(list[Piece])
+_NO_ANSWERS: frozenset[str | None] = frozenset()  # shared, as each empty set has 216 bytes
 
 
 class Reading:
@@ -29,7 +30,7 @@ class Reading:
         self._feed = feed
         self._ledger: Ledger | None = None
         self._published = 0
-        self._answered: tuple[str | None, ...] = ()  # an empty set has 216 bytes
+        self._answered = _NO_ANSWERS
 
     @property
     def ledger(self) -> Ledger:
@@ -62,7 +63,7 @@ class Reading:
     def take_mail(self, mail: Sequence[Letter]) -> None:
         """A pause is closed as soon as it has an answer, whether or not a worker has seen that."""
         if answers := [letter.key for letter in mail if letter.kind == "answer"]:
-            self._answered = tuple({*self._answered, *answers})
+            self._answered = self._answered.union(answers)
 
     def open_pauses(self, now: float) -> list[Pause]:
         return [
