@@ -7,6 +7,7 @@ from typing import Any, Generic, Literal, NamedTuple, TypeAlias, Unpack
 
 import anyio
 
+from agentkit_client._definition import names
 from agentkit_client._engine.start import ConversationTurn
 from agentkit_client._run.driving import OnPause, run_to_end, stream_to_end
 from agentkit_client._run.handle import AgentHandle
@@ -49,8 +50,7 @@ class Conversation(Generic[OutputT]):
     ) -> None:
         if max_history_tokens < 0:
             raise DefinitionError("max_history_tokens cannot be negative")
-        if not isinstance(conversation_id, str) or not conversation_id.strip():
-            raise DefinitionError(f"a conversation's id must be some text, not {conversation_id!r}")
+        names.check_conversation_id(conversation_id)
         self.id = conversation_id
         self._session = session
         self._given = agent
@@ -97,12 +97,11 @@ class Conversation(Generic[OutputT]):
 
     async def history(self) -> list[Message]:
         """Every turn that has ended, however old, and then the prompt of any open turn."""
-        _, name = await self._agent()
-        return await self._session.turns.whole(name, self.id)
+        return await self._session.turns.whole(name_of(await self._agent()), self.id)
 
     async def open_turn(self) -> AgentHandle[OutputT] | None:
         """The turn that is under way or paused, if there is one."""
-        return await self._open_before(*await self._agent(), None)
+        return await self._open_before(await self._agent(), None)
 
     async def delete(self) -> None:
         """Remove every turn. It can be repeated if it is cut short.
@@ -118,7 +117,7 @@ class Conversation(Generic[OutputT]):
             await self._session.store.delete(run_id)
 
     async def _all_turns(self) -> list[str]:
-        (_, name), turns = await self._agent(), list[tuple[int, str]]()
+        name, turns = name_of(await self._agent()), list[tuple[int, str]]()
         while page := await self._session.store.turns(
             name, self.id, before=turns[-1][0] if turns else None, limit=_PAGE
         ):
@@ -130,33 +129,32 @@ class Conversation(Generic[OutputT]):
         handles = [await self._session.attach(each, None) for each in await self._all_turns()]
         return [each.execution_id for each in handles if not (await each.status()).is_complete]
 
-    async def _agent(self) -> tuple[Resolved | str, str]:
-        agent = await self._session.resolve_or_name(self._given)
-        return agent, name_of(agent)
+    async def _agent(self) -> Resolved | str:
+        return await self._session.resolve_or_name(self._given)
 
     async def _start(
         self, prompt: str, options: StartOptions, if_open: _IfOpen
     ) -> AgentHandle[Any]:
-        agent, name = await self._agent()
+        name = name_of(agent := await self._agent())
         # Turns of one process queue here, so that they keep the order in which they were sent.
         lock = self._session.turn_locks.setdefault((name, self.id), anyio.Lock())
-        if lock.locked() and (earlier := await self._with_key(agent, name, options)):
+        if lock.locked() and (earlier := await self._with_key(agent, options)):
             return earlier
         async with lock:
-            start = self._start_next(agent, name, prompt, options, if_open)
+            start = self._start_next(agent, prompt, options, if_open)
             return await traced(start, "conductor", name, prompt, self.id)
 
     async def _start_next(
-        self, agent: Resolved | str, name: str, prompt: str, options: StartOptions, if_open: _IfOpen
+        self, agent: Resolved | str, prompt: str, options: StartOptions, if_open: _IfOpen
     ) -> AgentHandle[Any]:
         given, without_key = options.get("idempotency_key"), options | {"idempotency_key": None}
         key = None if given is None else str(given)
         while True:
-            number = await self._session.store.next_turn(name, self.id)
-            if earlier := await self._with_key(agent, name, options):
+            number = await self._session.store.next_turn(name_of(agent), self.id)
+            if earlier := await self._with_key(agent, options):
                 return earlier
             minds_last = if_open != "start" and number > 1
-            if minds_last and (last := await self._open_before(agent, name, number)):
+            if minds_last and (last := await self._open_before(agent, number)):
                 if if_open == "refuse":
                     raise TurnOpenError
                 await last.wait_for_result(check=False)
@@ -165,9 +163,9 @@ class Conversation(Generic[OutputT]):
                 return await self._session.start(agent, prompt, without_key, turn)
 
     async def _with_key(
-        self, agent: Resolved | str, name: str, options: StartOptions
+        self, agent: Resolved | str, options: StartOptions
     ) -> AgentHandle[Any] | None:
-        key = options.get("idempotency_key")
+        name, key = name_of(agent), options.get("idempotency_key")
         if key and (run_id := await self._session.store.turn_with_key(name, self.id, str(key))):
             await self._session.check_may_join(run_id, options)
             handle = await self._served(agent, run_id, options.get("deps"))
@@ -187,9 +185,9 @@ class Conversation(Generic[OutputT]):
         )
 
     async def _open_before(
-        self, agent: Resolved | str, name: str, number: int | None
+        self, agent: Resolved | str, number: int | None
     ) -> AgentHandle[Any] | None:
-        session = self._session
+        session, name = self._session, name_of(agent)
         with contextlib.suppress(AgentNotFoundError):  # it was deleted just now
             for _, run_id in await session.store.turns(name, self.id, before=number, limit=1):
                 if not (await (await session.attach(run_id, None)).status()).is_complete:
@@ -212,7 +210,7 @@ async def openness(chat: Conversation[Any]) -> dict[str, bool]:
 
 
 async def open_turns(chat: Conversation[Any]) -> list[AgentHandle[Any]]:
-    agent, _ = await chat._agent()
+    agent = await chat._agent()
     return [await chat._served(agent, run_id) for run_id in await chat._open_turns()]
 
 
@@ -227,7 +225,7 @@ async def stored_turns(
     chat: Conversation[Any], last: int | None = None, deps: object = None
 ) -> list[StoredTurn]:
     """All of them or the `last` few, oldest first."""
-    (agent, name), session = await chat._agent(), chat._session
+    agent, session = await chat._agent(), chat._session
 
     async def read(run_id: str) -> StoredTurn:
         handle = await chat._served(agent, run_id, deps)
@@ -240,6 +238,6 @@ async def stored_turns(
     if last is None:
         newest_first = await chat._all_turns()
     else:
-        page = await session.store.turns(name, chat.id, before=None, limit=last)
+        page = await session.store.turns(name_of(agent), chat.id, before=None, limit=last)
         newest_first = [run_id for _, run_id in page]
     return [await read(run_id) for run_id in reversed(newest_first)]

@@ -4,39 +4,29 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from agentkit_client._engine.journal import entries as e
 from agentkit_client._engine.journal.results import result_of
-from agentkit_client._engine.store import Progress, RunRecord, Stop, Store
+from agentkit_client._engine.spec import Spec
+from agentkit_client._engine.store import Progress, RunRecord, Stop
 from agentkit_client._run.feed import Feed
-from agentkit_client._run.limits import Limits
-from agentkit_client._run.supervisor import Supervisor, describe
+from agentkit_client._run.supervisor import describe
 from agentkit_client._runtime.catalog import is_own, spec_in
 from agentkit_client._runtime.reading import Reading
-from agentkit_client._runtime.worker import Claim, Equipment, Worker
+from agentkit_client._runtime.worker import Claim, Equipment
 from agentkit_client._transport import retry
 from agentkit_client.errors import AgentError, AgentNotFoundError, RuntimeClosedError
 from agentkit_client.events import TextEvent
 from agentkit_client.results import Message, Status
 
+if TYPE_CHECKING:
+    from agentkit_client._runtime.runs import Runs
+
 logger = logging.getLogger("agentkit_client.watch")
 
 _FORGET_AFTER = 5.0  # seconds of rest
-
-
-@dataclass(frozen=True, kw_only=True)
-class Surroundings:
-    """What all who follow runs in one runtime share. `active` are those that do so now."""
-
-    store: Store
-    supervisor: Supervisor
-    limits: Limits
-    worker: Worker
-    earlier_turns: Callable[[RunRecord, str | None], Awaitable[list[Message]]]
-    active: "set[Following]" = field(default_factory=set)
 
 
 class Following:
@@ -48,14 +38,16 @@ class Following:
         missing_worker: What the run has been waiting for, if nobody takes it up.
     """
 
-    def __init__(self, around: Surroundings, record: RunRecord, *, is_new: bool) -> None:
+    def __init__(self, runs: "Runs", record: RunRecord, *, is_new: bool) -> None:
+        self.id = record.id
         self.record = record
+        self.store = runs.store
         self.feed = Feed(record.id)
         self.reading = Reading(self.feed)
         self.equipment: Equipment | None = None
         self.missing_worker: str | None = None
         self.open_pauses = 0
-        self._around = around
+        self._runs = runs
         self._phase, self._created_at = "queued", record.created_at
         self._is_timed = False
         self._followers = self._streams = self._worker_is_at = 0
@@ -63,13 +55,20 @@ class Following:
         self._watching: tuple[bool, Stop] | None = None
         self._release: Stop | None = None
         self._lock = asyncio.Lock()
-        self._is_due = self._is_reading = self._is_stopped = False
+        self._is_due = self._is_reading = self._is_abandoned = False
         self._timer: asyncio.TimerHandle | None = None
         self._queued_at = time.monotonic() if is_new else None
+
+    @property
+    def spec(self) -> Spec:
+        return spec_in(self.record.definition.data)
 
     def serve(self, equipment: Equipment) -> None:
         self.equipment = equipment
         self._adjust()
+
+    def followed(self, *, events: bool) -> "_Followed":
+        return _Followed(self, events)
 
     def count_follower(self, change: int, *, events: bool) -> None:
         self._followers += change
@@ -78,9 +77,16 @@ class Following:
 
     def ring(self) -> None:
         self._is_due = True
-        if not self._is_reading and self._around.supervisor.takes_work and not self.feed.result:
+        if not self._is_reading and self._runs.supervisor.takes_work and not self.feed.result:
             self._is_reading = True
-            self._around.supervisor.spawn_bare(self._read_while_due)
+            self._runs.supervisor.spawn_bare(self._read_while_due)
+
+    check_soon = ring
+
+    def doubt_pauses(self) -> None:
+        if self.feed.pauses:
+            self.feed.withhold_pauses()
+            self.ring()
 
     def on_stored(self, position: int, entries: Sequence[e.Entry]) -> None:
         """From this process's worker."""
@@ -100,7 +106,7 @@ class Following:
     async def read(self) -> Progress:
         async with self._lock:  # so that an older state never follows a newer one
             since = self.reading.position
-            progress = await self._around.store.read(self.record.id, since)
+            progress = await self.store.read(self.id, since)
             if self.record.start.nonce and progress.created_at != self._created_at:
                 await self._check_is_same()
             self._created_at = progress.created_at
@@ -113,7 +119,7 @@ class Following:
         return progress
 
     def show_pauses(self) -> None:
-        pauses = self.reading.open_pauses(self._around.store.now())
+        pauses = self.reading.open_pauses(self.store.now())
         self.open_pauses = len(pauses)
         self.feed.set_pauses(pauses)
 
@@ -132,21 +138,21 @@ class Following:
             return f"the tool {tools[0]!r} is running"
         return "; ".join(waiting) or None
 
-    def stop(self) -> None:
-        self._is_stopped = True
+    def abandon(self) -> None:
+        self._is_abandoned = True
         self._adjust()
 
     async def _check_is_same(self) -> None:
-        now = await self._around.store.record(self.record.id)
+        now = await self.store.record(self.id)
         if now is None or now.start.nonce != self.record.start.nonce:
-            raise AgentNotFoundError(f"run {self.record.id} was deleted", status=404)
+            raise AgentNotFoundError(f"run {self.id} was deleted", status=404)
 
     async def _finish(self, progress: Progress) -> None:
         if self.feed.result:
             return
         ledger, record, earlier = self.reading.ledger, self.record, self.earlier
         if earlier is None:
-            earlier = await self._around.earlier_turns(record, None)
+            earlier = await self._runs.turns.before(record, None)
         result = result_of(ledger, progress.status, progress.reason, earlier, record.start.prompt)
         if result.text:
             name = record.definition.name
@@ -155,12 +161,12 @@ class Following:
         self.feed.finish(result)
 
     def _go_on(self, progress: Progress) -> None:
-        now, patience = time.monotonic(), self._around.limits.stall_after
+        now, patience = time.monotonic(), self._runs.limits.stall_after
         self._phase = progress.phase
         self.show_pauses()
         waits = self.reading.ledger.waits.values()
         self._is_timed = any(map(_has_deadline, waits)) or any(
-            each.timeout for each in spec_in(self.record.definition.data).agent.walk()
+            each.timeout for each in self.spec.agent.walk()
         )
         is_queued = progress.phase == "queued" and progress.status is Status.RUNNING
         self._queued_at = (self._queued_at or now) if is_queued else None
@@ -168,7 +174,7 @@ class Following:
         if self._queued_at and now - self._queued_at >= patience:
             missing = missing or self.record.definition.name
         if missing and missing != self.missing_worker:
-            logger.warning("run %s waits for %r, which no worker has", self.record.id, missing)
+            logger.warning("run %s waits for %r, which no worker has", self.id, missing)
         self.missing_worker = missing
         if progress.phase == "resting":
             self._after(_FORGET_AFTER, self._forget)
@@ -188,19 +194,19 @@ class Following:
 
     def _adjust(self) -> None:
         """Watch the run and serve its queue, as far as that is needed now."""
-        around, record = self._around, self.record
+        runs, record = self._runs, self.record
         is_needed = bool(self._followers or self.equipment) and not self.feed.result
-        is_needed = is_needed and not (self._is_stopped or around.supervisor.is_closing)
+        is_needed = is_needed and not (self._is_abandoned or runs.supervisor.is_closing)
         closely = bool(self._streams) if is_needed else None
         if closely != (self._watching and self._watching[0]):
             earlier, self._watching = self._watching, None
             if closely is not None:
-                self._watching = closely, around.store.watch(record.id, self.ring, closely=closely)
-                around.active.add(self)
+                self._watching = closely, self.store.watch(record.id, self.ring, closely=closely)
+                runs.active.add(self)
                 if closely or not earlier:
                     self.ring()
             else:
-                around.active.discard(self)
+                runs.active.discard(self)
                 self._after(None, self.ring)
                 self.feed.withhold_pauses()
             if earlier:
@@ -209,9 +215,7 @@ class Following:
         is_dormant = self._phase == "resting" and is_own(record.queue) and not self._is_timed
         serves = is_needed and not is_dormant and self.equipment_now is not None
         if serves and not self._release:
-            self._release = around.worker.claim(
-                record.queue, Claim(self._for_others, self.feed.fail)
-            )
+            self._release = runs.worker.claim(record.queue, Claim(self._for_others, self.feed.fail))
         elif self._release and not serves:
             self._release()
             self._release = None
@@ -221,9 +225,7 @@ class Following:
         """Whoever waits for a run that needs no code can serve it."""
         if self.equipment:
             return self.equipment
-        needs_nothing = not (
-            spec_in(self.record.definition.data).needs or is_own(self.record.queue)
-        )
+        needs_nothing = not (self.spec.needs or is_own(self.record.queue))
         return Equipment(None) if self._followers and needs_nothing else None
 
     @property
@@ -248,15 +250,15 @@ class Following:
                     self._is_due = True
                     await asyncio.sleep(retry.backoff(failures, error))
         except Exception as cause:
-            self.feed.fail(AgentError(f"cannot read run {self.record.id}: {describe(cause)}"))
+            self.feed.fail(AgentError(f"cannot read run {self.id}: {describe(cause)}"))
         finally:
             self._is_reading = False
 
     def _gives_up(self, error: AgentError, failing_for: float) -> bool:
-        if not retry.if_transient(error) or failing_for >= self._around.limits.outage_timeout:
+        if not retry.if_transient(error) or failing_for >= self._runs.limits.outage_timeout:
             self.feed.fail(error, for_good=isinstance(error, AgentNotFoundError))
         if is_gone := isinstance(error, AgentNotFoundError | RuntimeClosedError):
-            self.stop()
+            self.abandon()
         return is_gone
 
 
@@ -264,7 +266,7 @@ def _has_deadline(wait: e.Paused | e.Waiting) -> bool:
     return bool(wait.pause.expires_at if isinstance(wait, e.Paused) else wait.until)
 
 
-class Followed(contextlib.AbstractContextManager[None]):
+class _Followed(contextlib.AbstractContextManager[None]):
     """A class, since a generator would add a kilobyte to each of 100,000 waiters."""
 
     __slots__ = ("_events", "_following")

@@ -50,7 +50,7 @@ class Rehearsal:
             ("answers", lambda: self._handle.approve(), True),
             ("timers", lambda: self._handle.wait_for_result(), True),
             ("the search for runs", self._find_run, False),
-            ("schedules", self._schedule, False),
+            ("schedules", self._runtime.schedules, False),
             ("deleting runs", lambda: self._handle.delete(), False),
         ]
         is_whole = True
@@ -76,9 +76,6 @@ class Rehearsal:
         run_id, runs = self._handle.execution_id, self._runtime.runs
         while run_id not in [each.execution_id async for each in runs(agent=self._agent.name)]:  # noqa: ASYNC110
             await anyio.sleep(0.2)
-
-    async def _schedule(self) -> None:
-        await self._runtime.schedules()
 
 
 async def _problem_of(attempt: Callable[[], Awaitable[object]]) -> str | None:

@@ -1,4 +1,4 @@
-"""Deploying agents and serving them, and the versions that their open runs still use."""
+"""Deploying, serving and scheduling agents, and the versions that their open runs still use."""
 
 import contextlib
 import logging
@@ -11,8 +11,11 @@ import msgspec
 
 from agentkit_client._definition import names
 from agentkit_client._engine.code import shown
+from agentkit_client._engine.start import Start
 from agentkit_client._engine.store import Deployed, Queue, Stop
-from agentkit_client._run.listings import AgentVersion
+from agentkit_client._run.cron import Timetable
+from agentkit_client._run.listings import AgentVersion, Schedule
+from agentkit_client._run.start_options import StartOptions, check_options
 from agentkit_client._runtime.catalog import (
     InWorker,
     OnServer,
@@ -23,8 +26,15 @@ from agentkit_client._runtime.catalog import (
     spec_in,
 )
 from agentkit_client._runtime.session import Session
+from agentkit_client._runtime.starts import start_of
 from agentkit_client._runtime.worker import Claim, Equipment
-from agentkit_client.errors import AgentAPIError, AgentError, AgentNotFoundError, DefinitionError
+from agentkit_client.errors import (
+    AgentAPIError,
+    AgentError,
+    AgentNotFoundError,
+    DefinitionError,
+    UnsupportedError,
+)
 from agentkit_client.results import DeploymentInfo, Status
 from agentkit_client.wire import CompileResponse
 
@@ -32,6 +42,12 @@ logger = logging.getLogger("agentkit_client.releases")
 
 _LISTED = 20
 _READ_AT_DEPLOY = 100  # runs, since every process deploys as it starts
+_NOT_FOR_A_SCHEDULE = {
+    "idempotency_key": "every run would join the first",
+    "model": "give the agent that model",
+    "max_duration": "give the agent a timeout",
+    "deps": "give them to the runtime that serves the agent",
+}
 
 
 async def deploy(session: Session, agent: Resolved) -> DeploymentInfo:
@@ -80,6 +96,44 @@ async def serve(
             session.supervisor.spawn(partial(_take_up_neglected, session, agent.name, claim, scope))
             if session.server_loop:
                 await session.server_loop.serve_old_runs(agent.source, until)
+
+
+async def schedule(
+    session: Session,
+    given: object,
+    prompt: str,
+    options: StartOptions,
+    cron: str,
+    timezone: object,
+    name: str | None,
+) -> Schedule:
+    """Its start is checked as any start is."""
+    check_options(prompt, options)
+    for option, instead in _NOT_FOR_A_SCHEDULE.items():
+        if options.get(option) is not None:
+            raise UnsupportedError(f"a schedule takes no {option}: {instead}")
+    timetable = Timetable.checked(cron, timezone)
+    if not isinstance(agent := await session.resolve_or_name(given), str):
+        await deploy(session, agent)
+    deployed = await session.store.deployed(name_of(agent), options.get("version"))
+    store = partial(
+        session.store.schedules.save,
+        name,
+        deployed,
+        cron=timetable.cron,
+        timezone=timetable.timezone,
+        follows_latest=options.get("version") is None,
+    )
+    if deployed.definition is None:
+        loop = session.on_server(deployed.name)
+        request = await loop.scheduled_start(deployed.name, prompt, options)
+        return await store(Start(prompt=prompt, context=request["input"]), request=request)
+    if spec_in(deployed.definition.data).is_stateful:
+        raise UnsupportedError(
+            f"agent {deployed.name!r} is stateful, so the process that starts a run must serve it, "
+            "and a schedule is no process"
+        )
+    return await store(await start_of(deployed.definition, prompt, options, None))
 
 
 async def versions(session: Session, agent: Resolved | str) -> list[AgentVersion]:

@@ -1,7 +1,8 @@
 """The engine's runs that a runtime starts, attaches to and serves."""
 
 import contextlib
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
@@ -16,68 +17,66 @@ from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.limits import Limits
 from agentkit_client._run.supervisor import BackgroundCall, Supervisor
 from agentkit_client._run.threads import Threads
-from agentkit_client._runtime.following import Following, Surroundings
-from agentkit_client._runtime.steering import StoredRun, check_may_retry
+from agentkit_client._runtime.following import Following
+from agentkit_client._runtime.steering import StoredRun
+from agentkit_client._runtime.turns import Turns
 from agentkit_client._runtime.worker import Claim, Equipment, Worker
 from agentkit_client.errors import AgentError, RuntimeClosedError, UnsupportedError
 from agentkit_client.models._calling import Connections
 from agentkit_client.results import Message
 
 
+@dataclass(eq=False, repr=False)
 class Runs:
-    """It is the audience of this process's worker, and passes the news to each run's follower."""
+    """It is the audience of this process's worker, and passes the news to each run's follower.
 
-    def __init__(
-        self,
-        store: Store,
-        supervisor: Supervisor,
-        limits: Limits,
-        *,
-        web: Web,
-        deps: object,
-        earlier_turns: Callable[[RunRecord, str | None], Awaitable[list[Message]]],
-    ) -> None:
+    Attributes:
+        active: The runs that are watched now.
+    """
+
+    store: Store
+    supervisor: Supervisor
+    limits: Limits
+    turns: Turns
+    web: Web
+    deps: object
+
+    def __post_init__(self) -> None:
         self.connections = Connections()
         services = Services(
-            store=store,
+            store=self.store,
             connections=self.connections,
-            threads=Threads(limits.max_threads, supervisor),
-            tool_slots=anyio.CapacityLimiter(limits.max_tool_calls),
-            web=web,
+            threads=Threads(self.limits.max_threads, self.supervisor),
+            tool_slots=anyio.CapacityLimiter(self.limits.max_tool_calls),
+            web=self.web,
             audience=self,
             earlier_turns=self._earlier_turns,
         )
-        self.worker = Worker(services, supervisor, self._equipment_for, deps)
-        self._around = Surroundings(
-            store=store,
-            supervisor=supervisor,
-            limits=limits,
-            worker=self.worker,
-            earlier_turns=earlier_turns,
-        )
-        self._followings: WeakValueDictionary[str, Following] = WeakValueDictionary()
+        self.worker = Worker(services, self.supervisor, self._equipment_for, self.deps)
+        self.active: set[Following] = set()
+        self._followings: WeakValueDictionary[str, StoredRun] = WeakValueDictionary()
         self._closed: AgentError | None = None
 
     @property
     def runs(self) -> int:
-        return len(self._around.active)
+        return len(self.active)
 
     @property
     def open_pauses(self) -> int:
-        return sum(each.open_pauses for each in tuple(self._around.active))
+        return sum(each.open_pauses for each in tuple(self.active))
 
     def missing_workers(self) -> dict[str, list[str]]:
         missing: dict[str, list[str]] = {}
-        for each in self._around.active:
+        for each in self.active:
             if each.missing_worker:
-                missing.setdefault(each.missing_worker, []).append(each.record.id)
+                missing.setdefault(each.missing_worker, []).append(each.id)
         return missing
 
     async def start(self, new: NewRun, equipment: Equipment | None) -> AgentHandle[Any] | str:
         """A handle, or the id of the earlier run that the start joined."""
         # Once it is sent, a run may exist, so it is served even if the caller gives up.
         launch = partial(self._launch, new, equipment)
-        return await BackgroundCall(self._around.supervisor, launch).result()
+        return await BackgroundCall(self.supervisor, launch).result()
 
     def attach(self, record: RunRecord, equipment: Equipment | None) -> AgentHandle[Any]:
         if equipment and equipment.deps is not None and not record.start.has_deps:
@@ -94,7 +93,7 @@ class Runs:
         for following in list(self._followings.values()):
             following.feed.fail(error, for_good=error is self._closed)
             if self._closed:
-                following.stop()
+                following.abandon()
 
     def on_stored(self, run_id: str, position: int, entries: Sequence[Entry]) -> None:
         if following := self._followings.get(run_id):
@@ -106,11 +105,10 @@ class Runs:
             following.feed.add_to_draft(so_far())
 
     async def _launch(self, new: NewRun, equipment: Equipment | None) -> AgentHandle[Any] | str:
-        store = self._around.store
         with contextlib.ExitStack() as starting:
             if equipment:  # the store may offer the run before it has said that it started
                 starting.callback(self.worker.claim(new.queue, Claim(equipment, lambda _: None)))
-            run_id, has_joined = await store.start(new)
+            run_id, has_joined = await self.store.start(new)
             if has_joined:
                 return run_id
             record = RunRecord(
@@ -119,14 +117,14 @@ class Runs:
                 start=new.start,
                 queue=new.queue,
                 version=new.version,
-                created_at=store.now(),
+                created_at=self.store.now(),
             )
             return self._handle(self._follow(record, equipment, is_new=True), equipment)
 
-    def _follow(self, record: RunRecord, equipment: Equipment | None, *, is_new: bool) -> Following:
+    def _follow(self, record: RunRecord, equipment: Equipment | None, *, is_new: bool) -> StoredRun:
         following = self._following_of(record)
         if following is None or following.feed.result:  # one that ended may have been retried
-            following = Following(self._around, record, is_new=is_new)
+            following = StoredRun(self, record, is_new=is_new)
             self._followings[record.id] = following
         if equipment and record.start.has_deps and equipment.deps is None:
             equipment = None  # the runtime's deps may be another tenant's
@@ -136,28 +134,21 @@ class Runs:
             following.serve(equipment)
         return following
 
-    def _handle(self, following: Following, equipment: Equipment | None) -> AgentHandle[Any]:
-        run = StoredRun(self._around.store, following)
+    def _handle(self, run: StoredRun, equipment: Equipment | None) -> AgentHandle[Any]:
         return AgentHandle(
             run,
             equipment and equipment.program and equipment.program.output_type,
-            retry=partial(self._retry, following.record, equipment),
+            retry=partial(self._retry, run.record, equipment),
             read_private=run.private,
             send=run.send,
             delete=run.delete,
         )
 
     async def _retry(self, record: RunRecord, equipment: Equipment | None, _: bool) -> StoredRun:
-        ended = Following(self._around, record, is_new=False)
-        check_may_retry(ended, (await ended.read()).status)
-        if record.start.turn and await self._around.store.latest_beside(record.id) != record.id:
-            raise UnsupportedError(
-                f"later turns have followed run {record.id} in its conversation: take a new turn"
-            )
-        await self._around.store.retry(record.id)
-        return StoredRun(self._around.store, self._follow(record, equipment, is_new=False))
+        await StoredRun(self, record, is_new=False).retry()
+        return self._follow(record, equipment, is_new=False)
 
-    def _following_of(self, record: RunRecord) -> Following | None:
+    def _following_of(self, record: RunRecord) -> StoredRun | None:
         following = self._followings.get(record.id)
         is_same = following is not None and following.record.start.nonce == record.start.nonce
         return following if is_same else None
@@ -168,7 +159,7 @@ class Runs:
 
     async def _earlier_turns(self, record: RunRecord, member: str | None) -> list[Message]:
         """Read at each lease, since one may have been deleted. The run's result has them too."""
-        earlier = await self._around.earlier_turns(record, member)
+        earlier = await self.turns.before(record, member)
         if member is None and (following := self._following_of(record)):
             following.earlier = earlier
         return earlier

@@ -1,13 +1,12 @@
 """The entry point for running agents."""
 
+import asyncio
 import contextlib
 import os
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from datetime import timedelta, tzinfo
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, Unpack
-
-import anyio
 
 from agentkit_client._conductor.client import AgentClient
 from agentkit_client._definition.agent import Agent
@@ -18,15 +17,13 @@ from agentkit_client._run.limits import Limits
 from agentkit_client._run.listings import AgentVersion, RunFilter, RunSummary, Schedule
 from agentkit_client._run.start_options import StartOptions
 from agentkit_client._run.traced import traced
-from agentkit_client._runtime import pruning, releases, schedules, stores
+from agentkit_client._runtime import operations, releases, stores
 from agentkit_client._runtime.catalog import Resolved, name_of
 from agentkit_client._runtime.conversation import Conversation
 from agentkit_client._runtime.health import Health, check_health
-from agentkit_client._runtime.inbox import open_pauses
 from agentkit_client._runtime.session import Session
 from agentkit_client._runtime.starts import needs_conductor
 from agentkit_client._server_loop.compiler.profile import ServerProfile
-from agentkit_client._server_loop.loop import ServerLoop
 from agentkit_client._transport.options import HttpOptions
 from agentkit_client.errors import AgentError, DefinitionError, RuntimeClosedError
 from agentkit_client.events import Event
@@ -86,11 +83,10 @@ class AgentRuntime:
             else AgentClient(url, auth_key=auth_key, auth_secret=auth_secret, http=http)
         )
         self._namespace = stores.checked_namespace(namespace)
-        self._deps = deps
         self._agents = tuple(agents)
-        self._shutdown_grace = shutdown_grace
-        self._limits = limits or Limits()
-        self._profile = profile
+        self._new_session = partial(
+            Session, limits=limits or Limits(), grace=shutdown_grace, deps=deps, profile=profile
+        )
         self._open_session: Session | None = None
         self._serving = contextlib.ExitStack()
 
@@ -115,17 +111,7 @@ class AgentRuntime:
         return self._place
 
     async def __aenter__(self) -> Self:
-        limits, deps, namespace = self._limits, self._deps, self._namespace
-        session = self._open_session = Session(
-            stores.store_at(self._place, limits, namespace),
-            None if isinstance(self._place, str) else self._place,
-            limits=limits,
-            shutdown_grace=self._shutdown_grace,
-            deps=deps,
-            server_loop=partial(
-                ServerLoop, limits=limits, deps=deps, profile=self._profile, namespace=namespace
-            ),
-        )
+        session = self._open_session = self._new_session(self._place, self._namespace)
         try:
             await session.open()
             await releases.serve(session, self._agents, lambda error: None, self._serving)
@@ -282,7 +268,7 @@ class AgentRuntime:
 
         A conversation is kept whole while its latest turn is open or ended more recently.
         """
-        return await pruning.prune(self._session.store, older_than, agent)
+        return await operations.prune(self._session.store, older_than, agent)
 
     def pauses(self, *, agent: str | None = None) -> AsyncGenerator[Pause, None]:
         """The open pauses of all stored runs, oldest first, fetched a page at a time.
@@ -290,7 +276,7 @@ class AgentRuntime:
         Args:
             agent: Only those of the agent of this name, and of the agents that run inside it.
         """
-        return open_pauses(self._session, agent)
+        return operations.open_pauses(self._session, agent)
 
     async def schedule(
         self,
@@ -310,7 +296,7 @@ class AgentRuntime:
             name: Replaces the agent's schedule of that name, which stays paused if it was. By
                 default it is made from the other arguments, so that repeating a call adds nothing.
         """
-        return await schedules.save(self._session, agent, prompt, options, cron, timezone, name)
+        return await releases.schedule(self._session, agent, prompt, options, cron, timezone, name)
 
     async def schedules(self) -> list[Schedule]:
         """Every agent's schedules, by name."""
@@ -357,17 +343,11 @@ class AgentRuntime:
         Raises:
             AgentAuthError: The server refuses the workers' polls.
         """
-        failures: list[AgentError] = []
-        failed = anyio.Event()
-
-        def on_failure(error: AgentError) -> None:
-            failures.append(error)
-            failed.set()
-
+        failures = asyncio.Queue[AgentError]()
         with contextlib.ExitStack() as serving:
-            await releases.serve(self._session, agents, on_failure, serving)
-            await failed.wait()
-        raise failures[0]
+            await releases.serve(self._session, agents, failures.put_nowait, serving)
+            failure = await failures.get()
+        raise failure
 
     async def health(self, timeout: float = 2.0) -> Health:
         """What the runtime is doing, and whether its store answers within `timeout` seconds."""

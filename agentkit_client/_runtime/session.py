@@ -12,14 +12,14 @@ from agentkit_client import _codec
 from agentkit_client._bridges.web import WebTools
 from agentkit_client._conductor.client import AgentClient, transport_of
 from agentkit_client._engine.start import ConversationTurn
-from agentkit_client._engine.store import Definition, NewRun, Queue, Store
+from agentkit_client._engine.store import Definition, NewRun, Queue
 from agentkit_client._run import metrics
 from agentkit_client._run.handle import AgentHandle, deletable
 from agentkit_client._run.json_objects import json_object
 from agentkit_client._run.limits import Limits
 from agentkit_client._run.start_options import StartOptions, check_options
 from agentkit_client._run.supervisor import Supervisor
-from agentkit_client._runtime import starts
+from agentkit_client._runtime import starts, stores
 from agentkit_client._runtime.catalog import (
     Catalog,
     InWorker,
@@ -31,6 +31,7 @@ from agentkit_client._runtime.catalog import (
 from agentkit_client._runtime.runs import Runs
 from agentkit_client._runtime.turns import Turns
 from agentkit_client._runtime.worker import Equipment
+from agentkit_client._server_loop.compiler.profile import ServerProfile
 from agentkit_client._server_loop.loop import ServerLoop, TurnTakenError
 from agentkit_client.errors import AgentError, DefinitionError, RuntimeClosedError, UnsupportedError
 
@@ -44,31 +45,33 @@ class Session:
 
     def __init__(
         self,
-        store: Store,
-        client: AgentClient | None,
+        place: AgentClient | str,
+        namespace: str | None,
         *,
         limits: Limits,
-        shutdown_grace: float,
+        grace: float,
         deps: object,
-        server_loop: Callable[[AgentClient, Supervisor], ServerLoop],
+        profile: ServerProfile | None,
     ) -> None:
-        self.store = store
+        self.store = stores.store_at(place, limits, namespace)
         self.limits = limits
+        self._client = client = None if isinstance(place, str) else place
+        self._exits = contextlib.AsyncExitStack()
         self.supervisor = Supervisor(
-            on_crash=self._fail_everyone, wind_down=self._wind_down, clean_up=self._clean_up
+            on_crash=self._fail_everyone, wind_down=self._wind_down, clean_up=self._exits.aclose
         )
         self.catalog = Catalog(transport_of(client) if client else None)
-        self.server_loop = server_loop(client, self.supervisor) if client else None
-        self.turns = Turns(store, lambda run_id: self.on_server("this turn").turn_of(run_id))
+        self.server_loop: ServerLoop | None = None
+        if client:
+            self.server_loop = ServerLoop(
+                client, self.supervisor, limits, deps=deps, profile=profile, namespace=namespace
+            )
+        self.turns = Turns(self.store, lambda run_id: self.on_server("this turn").turn_of(run_id))
         self.web = WebTools(self.supervisor)
-        self.runs = Runs(
-            store, self.supervisor, limits, web=self.web, deps=deps, earlier_turns=self.turns.before
-        )
+        self.runs = Runs(self.store, self.supervisor, limits, self.turns, self.web, deps)
         self.turn_locks: WeakValueDictionary[tuple[str, str], anyio.Lock] = WeakValueDictionary()
         self.on_failure: list[Callable[[AgentError], None]] = []
-        self._client = client
-        self._shutdown_grace = shutdown_grace
-        self._exits = contextlib.AsyncExitStack()
+        self._shutdown_grace = grace
 
     async def open(self) -> None:
         await self.supervisor.open()
@@ -217,9 +220,6 @@ class Session:
                 for loop, its_grace in zip(loops, graces, strict=True):
                     winding.start_soon(loop.wind_down, its_grace)
             timing.cancel_scope.cancel()
-
-    async def _clean_up(self) -> None:
-        await self._exits.aclose()
 
 
 def _equipment(definition: Definition, agent: InWorker | None, deps: object) -> Equipment | None:

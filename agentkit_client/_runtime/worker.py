@@ -46,20 +46,16 @@ class _Polled:
     stop: Stop = lambda: None
 
 
+@dataclass(eq=False, repr=False)
 class Worker:
     """`equipment_for` knows the runs that this process has started or attached to."""
 
-    def __init__(
-        self,
-        services: Services,
-        supervisor: Supervisor,
-        equipment_for: Callable[[RunRecord], Equipment | None],
-        deps: object,
-    ) -> None:
-        self._services = services
-        self._supervisor = supervisor
-        self._equipment_for = equipment_for
-        self._deps = deps
+    services: Services
+    supervisor: Supervisor
+    equipment_for: Callable[[RunRecord], Equipment | None]
+    deps: object
+
+    def __post_init__(self) -> None:
         self._queues: dict[Queue, _Polled] = {}
         self._shifts: set[Shift] = set()
         self._leases = 0
@@ -75,7 +71,7 @@ class Worker:
             raise RuntimeClosedError("the runtime is closing")
         if (polled := self._queues.get(queue)) is None:
             polled = self._queues[queue] = _Polled()
-            polled.stop = self._services.store.serve(queue, self._take, partial(_refuse, polled))
+            polled.stop = self.services.store.serve(queue, self._take, partial(_refuse, polled))
         polled.claims[claim] = None
 
         def release() -> None:
@@ -94,7 +90,7 @@ class Worker:
 
     async def wind_down(self, grace: anyio.CancelScope) -> None:
         """Running tools get the grace to finish. Then each run is handed back to the store."""
-        await self._services.store.stop_serving()
+        await self.services.store.stop_serving()
         with grace:
             await self._until_idle()
         for shift in self._shifts:
@@ -107,7 +103,7 @@ class Worker:
 
     def _take(self, lease: Lease) -> None:
         self._leases += 1
-        self._supervisor.spawn(partial(self._work, lease))
+        self.supervisor.spawn(partial(self._work, lease))
 
     async def _work(self, lease: Lease) -> None:
         try:
@@ -127,7 +123,7 @@ class Worker:
     def _shift_on(self, lease: Lease) -> Shift | None:
         if self._is_closing or (equipment := self._equipment(lease)) is None:
             return None
-        program, deps = equipment.program, self._deps if equipment.deps is None else equipment.deps
+        program, deps = equipment.program, self.deps if equipment.deps is None else equipment.deps
         try:
             spec = spec_in(lease.run.definition.data)
             check_format(spec.format)
@@ -135,7 +131,7 @@ class Worker:
                 for agent in spec.agent.walk():
                     if name := lease.run.start.model or agent.model.name:
                         model_named(name, lease.secrets)
-            run = Run(lease, self._services, program.code if program else Code(), spec.needs, deps)
+            run = Run(lease, self.services, program.code if program else Code(), spec.needs, deps)
         except (ModelError, UnsupportedError) as error:
             logger.info("run %s is left to another process: %s", lease.run.id, error)
             return None
@@ -144,7 +140,7 @@ class Worker:
     def _equipment(self, lease: Lease) -> Equipment | None:
         """The run's own, or else that of whoever serves its queue. One with code comes first."""
         polled = self._queues.get(lease.run.queue)
-        own = self._equipment_for(lease.run)
+        own = self.equipment_for(lease.run)
         if own and own.program:
             return own
         offered = [claim.equipment for claim in reversed(polled.claims if polled else {})]

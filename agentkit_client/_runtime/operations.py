@@ -1,10 +1,36 @@
-"""Deleting the runs that ended long ago."""
+"""Looking after all the stored runs, whichever loop runs them: their pauses, and their pruning."""
 
-import contextlib
+from collections.abc import AsyncGenerator
+from contextlib import AsyncExitStack, aclosing, suppress
 from datetime import UTC, datetime, timedelta
 
 from agentkit_client._engine.store import Store
+from agentkit_client._runtime.session import Session
 from agentkit_client.errors import AgentNotFoundError, DefinitionError, UnsupportedError
+from agentkit_client.results import Pause
+
+
+async def open_pauses(session: Session, agent: str | None) -> AsyncGenerator[Pause, None]:
+    """Each source gives its oldest first, and so does their merger."""
+    if agent is not None and not (isinstance(agent, str) and agent.strip()):
+        raise DefinitionError(f"{agent!r} is not an agent's name")
+    name = agent and agent.strip()
+    async with AsyncExitStack() as closing:
+        sources = [
+            await closing.enter_async_context(aclosing(each.pauses(name)))
+            for each in (session.store, session.server_loop)
+            if each
+        ]
+        heads = {each: head for each in sources if (head := await anext(each, None))}
+        while heads:
+            source = min(heads, key=lambda each: _opened_at(heads[each]))
+            yield heads.pop(source)
+            if following := await anext(source, None):
+                heads[source] = following
+
+
+def _opened_at(pause: Pause) -> float:
+    return pause.created_at.timestamp() if pause.created_at else 0.0
 
 
 async def prune(store: Store, older_than: timedelta, agent: str | None) -> list[str]:
@@ -17,7 +43,7 @@ async def prune(store: Store, older_than: timedelta, agent: str | None) -> list[
         if run.ended_at and now - run.ended_at >= older_than:
             old[run.execution_id] = None
         elif old and now - run.started_at >= older_than:
-            with contextlib.suppress(AgentNotFoundError):
+            with suppress(AgentNotFoundError):
                 overlapping.add(await store.latest_beside(run.execution_id))
     for run_id in reversed(old):  # the latest turn goes last, as it speaks for the others
         try:
