@@ -107,6 +107,19 @@ async def test_giving_up_on_a_wait_leaves_the_run_alone(handle, gate):
     assert gate.entries == 1
 
 
+async def test_giving_up_on_a_stream_leaves_the_run_alone(runtime, agent, gate):
+    with pytest.raises(AgentTimeoutError, match="gave up on run") as raised:
+        await collect(runtime.stream(agent, "go", timeout=2))
+    gate.open()
+    handle = await runtime.attach(raised.value.execution_id)
+    assert (await handle.wait_for_result()).text == "finished"
+
+
+async def test_a_stream_that_ends_in_time_is_whole(runtime, agent, gate):
+    gate.open()
+    assert (await collect(runtime.stream(agent, "go", timeout=60)))[-1].result.text == "finished"
+
+
 async def test_a_call_is_streamed_while_it_runs(handle):
     async for event in handle.stream():
         if event.type == "tool_call":
