@@ -1,1 +1,1 @@
-"""A definition in; a request, amendments and workers out. Nothing here does I/O."""
+"""A definition in; a request and workers out. Nothing here does I/O."""

@@ -4,16 +4,13 @@ import abc
 import dataclasses
 from typing import Any
 
-import msgspec
-
 from agentkit_client._definition import names
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.escaping import literal
 from agentkit_client._definition.strategy import Strategy
 from agentkit_client._definition.structure import has_typed_answer, is_team, summary_of
 from agentkit_client._server_loop.compiler.profile import ServerProfile
-from agentkit_client._server_loop.compiler.rule_worker import RuleWorker
-from agentkit_client._server_loop.compiler.worker import Worker
+from agentkit_client._server_loop.compiler.worker import RuleWorker, Worker
 from agentkit_client.wire import AgentConfig, ToolConfig
 
 
@@ -46,10 +43,6 @@ class Builder(abc.ABC):
     ) -> AgentConfig:
         """With `as_text`, a worker makes the result on the server the answer's exact text."""
 
-    @abc.abstractmethod
-    def renamed(self, config: AgentConfig, name: str) -> AgentConfig:
-        """`config` under another name, which some of its workers' names may have to follow."""
-
     def passed_on(self, member: Agent[Any], *, keeps_json: bool = False) -> AgentConfig:
         """A member whose answer another agent reads. The server would pass on JSON as `{}`."""
         if not self.profile.loses_json_between_members:
@@ -58,7 +51,11 @@ class Builder(abc.ABC):
         config = self.config(member, as_text=is_exact)
         if is_exact or keeps_json:
             return config
-        return msgspec.structs.replace(labelled(config), description=literal(summary_of(member)))
+        # Out of a parallel team it arrives as `[name]: {key=value}`, which needs no worker.
+        summary = literal(summary_of(member))
+        return AgentConfig(
+            name=config.name, description=summary, strategy=Strategy.PARALLEL, agents=[config]
+        )
 
     def callee(self, agent: Agent[Any]) -> AgentConfig:
         """An agent used as a tool. Its caller gets JSON whole, but should get no transcript."""
@@ -80,14 +77,6 @@ class Builder(abc.ABC):
 
 def pipeline(name: str, *steps: AgentConfig) -> AgentConfig:
     return AgentConfig(name=name, strategy=Strategy.SEQUENTIAL, agents=list(steps))
-
-
-def labelled(config: AgentConfig) -> AgentConfig:
-    """The server passes on a JSON answer as `{}`, unless it comes out of a parallel team.
-
-    That needs no worker. The answer arrives as `[name]: {key=value}`.
-    """
-    return AgentConfig(name=config.name, strategy=Strategy.PARALLEL, agents=[config])
 
 
 def model_name(agent: Agent[Any]) -> str | None:

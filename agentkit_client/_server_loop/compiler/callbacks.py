@@ -1,17 +1,19 @@
-"""An agent's callbacks and instructions function, and their workers."""
+"""The workers that call an agent's callbacks and its instructions function."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.callbacks import CallbackContext, Callbacks, by_position
 from agentkit_client._definition.escaping import hide_secret_references
 from agentkit_client._definition.handoffs import Turn
-from agentkit_client._server_loop.compiler.blueprint import Json
-from agentkit_client._server_loop.compiler.builder import Builder
-from agentkit_client._server_loop.compiler.rule_worker import RuleWorker, own_prompt
-from agentkit_client._server_loop.compiler.worker import Job, Record, call_with_text
+from agentkit_client._server_loop.compiler.worker import (
+    Job,
+    Record,
+    RuleWorker,
+    call_with_text,
+    own_prompt,
+)
 
 
 class Observer(RuleWorker, frozen=True):
@@ -58,19 +60,3 @@ class Instructor(RuleWorker, frozen=True):
         if not isinstance(text, str):
             raise TypeError(f"the instructions of {self.owner!r} must be text, not {text!r}")
         return {"result": hide_secret_references(f"{text}\n\n{self.duty}" if self.duty else text)}
-
-
-def model_callbacks(team: Agent[Any]) -> Callbacks | None:
-    """Those of a team that go to an agent which we add to speak for it."""
-    given = team.callbacks or Callbacks()
-    on_model = Callbacks(before_model=given.before_model, after_model=given.after_model)
-    return on_model if by_position(on_model) else None
-
-
-def observer_tasks(builder: Builder, owner: str, callbacks: Callbacks | None) -> list[Json]:
-    if callbacks is None:
-        return []
-    observer = Observer(owner, callbacks)
-    return [
-        {"position": key, "taskName": builder.serve(observer)} for key in by_position(callbacks)
-    ]

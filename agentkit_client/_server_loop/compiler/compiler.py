@@ -7,23 +7,14 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import msgspec
-
 from agentkit_client import _codec
 from agentkit_client._definition import placement
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.escaping import literal
 from agentkit_client._definition.strategy import Strategy
-from agentkit_client._definition.structure import (
-    is_team,
-    needs_plan,
-    refusal,
-    summary_of,
-    walk,
-)
+from agentkit_client._definition.structure import is_team, needs_plan, refusal, summary_of, walk
 from agentkit_client._definition.tool import Tool
-from agentkit_client._server_loop.compiler import refusals
-from agentkit_client._server_loop.compiler.approval_check import approval_check
+from agentkit_client._server_loop.compiler import refusals, teams
 from agentkit_client._server_loop.compiler.blueprint import Blueprint, by_name
 from agentkit_client._server_loop.compiler.builder import Builder
 from agentkit_client._server_loop.compiler.callbacks import Observer
@@ -31,24 +22,20 @@ from agentkit_client._server_loop.compiler.guardrails import between_guards
 from agentkit_client._server_loop.compiler.lone_agent import lone_agent
 from agentkit_client._server_loop.compiler.plans.strategy import plan_execute
 from agentkit_client._server_loop.compiler.profile import ServerProfile
-from agentkit_client._server_loop.compiler.teams.discussion import Selector, discussion
-from agentkit_client._server_loop.compiler.teams.handoff import handoff
-from agentkit_client._server_loop.compiler.teams.pipelines import parallel, sequential
-from agentkit_client._server_loop.compiler.teams.router import router
-from agentkit_client._server_loop.compiler.teams.swarm import swarm
+from agentkit_client._server_loop.compiler.tools import approval_check
 from agentkit_client._server_loop.compiler.worker import Worker
 from agentkit_client.wire import AgentConfig, AgentRequest
 
 logger = logging.getLogger("agentkit_client")
 _STRATEGIES = {
-    Strategy.HANDOFF: handoff,
-    Strategy.SEQUENTIAL: sequential,
-    Strategy.PARALLEL: parallel,
-    Strategy.ROUTER: router,
-    Strategy.SWARM: swarm,
-    Strategy.ROUND_ROBIN: discussion,
-    Strategy.RANDOM: discussion,
-    Strategy.MANUAL: discussion,
+    Strategy.HANDOFF: teams.handoff,
+    Strategy.SEQUENTIAL: teams.sequential,
+    Strategy.PARALLEL: teams.parallel,
+    Strategy.ROUTER: teams.router,
+    Strategy.SWARM: teams.swarm,
+    Strategy.ROUND_ROBIN: teams.discussion,
+    Strategy.RANDOM: teams.discussion,
+    Strategy.MANUAL: teams.discussion,
     Strategy.PLAN_EXECUTE: plan_execute,
 }
 
@@ -83,7 +70,7 @@ def compile_agent(
     askers: list[Agent[Any] | Tool[..., Any]] = [*everyone, *tools]
     return Blueprint(
         name=agent.name,
-        request=AgentRequest(agent_config=compiler.renamed(config, agent.name)),
+        request=AgentRequest(agent_config=config),
         workers=by_name(compiler.workers),
         retired_workers={each.name: each for each in _retired_workers(everyone)},
         secrets=frozenset(name for each in askers for name in each.credentials),
@@ -116,11 +103,6 @@ class _Compiler(Builder):
         if agent.timeout:
             config.timeout_seconds = math.ceil(agent.timeout)
         return config
-
-    def renamed(self, config: AgentConfig, name: str) -> AgentConfig:
-        if config.strategy == Strategy.MANUAL:
-            self.serve(Selector(name))
-        return msgspec.structs.replace(config, name=name)
 
 
 def _with_model(agent: Agent[Any], model: str) -> Agent[Any]:

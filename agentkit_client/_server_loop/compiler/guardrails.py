@@ -7,18 +7,23 @@ from agentkit_client._definition import names
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.guardrails import Guardrail, OnFail, Position
 from agentkit_client._definition.placement import DEFAULT_MAX_TURNS
-from agentkit_client._definition.structure import (
-    guardrails_of,
-    is_team,
-)
+from agentkit_client._definition.structure import guardrails_of, is_team
 from agentkit_client._server_loop.compiler.builder import Builder, pipeline
 from agentkit_client._server_loop.compiler.callbacks import Observer
-from agentkit_client._server_loop.compiler.output_check import OutputCheck, output_check
-from agentkit_client._server_loop.compiler.required_tools import early_answer
-from agentkit_client._server_loop.compiler.rule_worker import NO_PREVIOUS_OUTPUT, SHARED, RuleWorker
-from agentkit_client._server_loop.compiler.screening import Screening
-from agentkit_client._server_loop.compiler.stopping import turn_limit
-from agentkit_client._server_loop.compiler.worker import Job, Record
+from agentkit_client._server_loop.compiler.screening import (
+    OutputCheck,
+    Screening,
+    early_answer,
+    output_check,
+)
+from agentkit_client._server_loop.compiler.steering import turn_limit
+from agentkit_client._server_loop.compiler.worker import (
+    NO_PREVIOUS_OUTPUT,
+    SHARED,
+    Job,
+    Record,
+    RuleWorker,
+)
 from agentkit_client._server_loop.record.rulings import Ruling, enforced, stored
 from agentkit_client.wire import AgentConfig, GuardrailConfig
 
@@ -59,11 +64,7 @@ class AnswerGuard(RuleWorker, frozen=True):
             calls = (await record.own_turn({})).tool_calls
             if early := early_answer(self.required_tools, calls, attempts):
                 return _routed(early, self.stage)
-        if (
-            self.output
-            and attempts is not None
-            and (misfit := self.output.refusal(content, attempts))
-        ):
+        if self.output and (misfit := self.output.refusal(content, attempts)):
             return _routed(misfit, self.stage)
         screening = Screening(Ruling(subject="answer"), job, record)
         ruling = await screening.run(self.guardrails, content, attempts)
@@ -185,9 +186,9 @@ def between_guards(
 def _prompt_stages(
     builder: Builder, agent: Agent[Any], guardrails: tuple[Guardrail, ...]
 ) -> list[GuardrailConfig]:
-    stages = [stage(builder.serve(PromptGuard(agent.name, guardrails)), "raise", "input")]
+    stages = [stage(builder, PromptGuard(agent.name, guardrails), "raise", "input")]
     if any(each.on_fail == "human" for each in guardrails):
-        stages.append(stage(builder.serve(LaterStage(SHARED, "human")), "human", "input"))
+        stages.append(stage(builder, LaterStage(SHARED, "human"), "human", "input"))
     return stages
 
 
@@ -197,7 +198,7 @@ def _guard_step(builder: Builder, agent: Agent[Any], guard: PromptGuard | TeamGu
     if all(each.on_fail != "human" for each in guard.guardrails):
         return step
     reviewed = pipeline(names.added(agent.name, f"{guard.role}_review"), step)
-    reviewed.guardrails = [stage(builder.serve(LaterStage(SHARED, "human")), "human")]
+    reviewed.guardrails = [stage(builder, LaterStage(SHARED, "human"), "human")]
     return reviewed
 
 
@@ -220,15 +221,16 @@ def answer_stages(
     kind = TurnGuard if in_swarm else AnswerGuard
     owner = agent.name if has_rules else SHARED
     guard = kind(owner, first, guardrails, max_turns, as_text, output, required)
-    stages = [stage(builder.serve(LaterStage(SHARED, action)), action) for action in later]
-    return [stage(builder.serve(guard), first), *stages]
+    stages = [stage(builder, LaterStage(SHARED, action), action) for action in later]
+    return [stage(builder, guard, first), *stages]
 
 
-def stage(worker_name: str, on_fail: OnFail, position: Position = "output") -> GuardrailConfig:
+def stage(
+    builder: Builder, guard: RuleWorker, on_fail: OnFail, position: Position = "output"
+) -> GuardrailConfig:
     """A guardrail whose worker decides all. Only this type tells it about a turn's tool calls."""
-    return GuardrailConfig(
-        name=worker_name, guardrail_type="external", position=position, on_fail=on_fail
-    )
+    name = builder.serve(guard)
+    return GuardrailConfig(name=name, guardrail_type="external", position=position, on_fail=on_fail)
 
 
 def _routed(ruling: Ruling, stage: OnFail) -> dict[str, Any]:

@@ -5,9 +5,11 @@ from typing import Any
 from agentkit_client import _codec
 from agentkit_client._definition import names
 from agentkit_client._definition.agent import Agent
-from agentkit_client._definition.callbacks import by_position
+from agentkit_client._definition.callbacks import Callbacks, by_position
 from agentkit_client._definition.escaping import literal
-from agentkit_client._definition.structure import refusal
+from agentkit_client._definition.guardrails import Guardrail
+from agentkit_client._definition.structure import has_typed_answer, refusal
+from agentkit_client._server_loop.compiler.blueprint import Json
 from agentkit_client._server_loop.compiler.builder import Builder, model_name
 from agentkit_client._server_loop.compiler.callbacks import Instructor, Observer
 from agentkit_client._server_loop.compiler.declarations import first_schema, without_references
@@ -17,10 +19,9 @@ from agentkit_client._server_loop.compiler.guardrails import (
     checks_prompt_itself,
     guardrails_at,
 )
-from agentkit_client._server_loop.compiler.rule_worker import SHARED, RuleWorker
-from agentkit_client._server_loop.compiler.stopping import StopRule, should_stop, turn_limit
-from agentkit_client._server_loop.compiler.tools import guarded_tool_configs
-from agentkit_client._server_loop.compiler.worker import Job, Record
+from agentkit_client._server_loop.compiler.steering import AgentStopper, turn_limit
+from agentkit_client._server_loop.compiler.tool_configs import guarded_tool_configs
+from agentkit_client._server_loop.compiler.worker import SHARED, Worker
 from agentkit_client.wire import AgentConfig, GuardrailConfig
 
 
@@ -30,7 +31,10 @@ def lone_agent(
     config = model_settings(builder, agent)
     config.max_turns, termination = turn_limit(agent)
     config.tools = guarded_tool_configs(builder, agent)
-    config.callbacks = _callbacks(builder, agent)
+    # The server ignores input guardrails, but runs `before_agent` ahead of any model.
+    is_screened = checks_prompt_itself(agent) and builder.profile.ignores_input_guardrails
+    on_prompt = guardrails_at(agent, "input") if is_screened else ()
+    config.callbacks = callback_tasks(builder, agent.name, agent.callbacks, on_prompt)
     config.guardrails = answer_stages(builder, agent, as_text=as_text, in_swarm=in_swarm)
     if config.tools and (in_swarm or termination is not None):
         stopper = AgentStopper(SHARED if termination is None else agent.name, termination)
@@ -42,15 +46,14 @@ def lone_agent(
     return config
 
 
-def model_settings(builder: Builder, agent: Agent[Any]) -> AgentConfig:
-    instructions, thinking = agent.instructions, agent.thinking_budget_tokens
+def model_settings(builder: Builder, agent: Agent[Any], duty: str = "") -> AgentConfig:
+    """`duty` follows the agent's instructions."""
+    thinking = agent.thinking_budget_tokens
     return AgentConfig(
         name=agent.name,
         model=model_name(agent),
         base_url=literal(agent.base_url),
-        instructions={"_worker_ref": builder.serve(Instructor(agent.name, instructions))}
-        if callable(instructions)
-        else literal(instructions),
+        instructions=_instructions(builder, agent, duty),
         output_type=_output_type(builder, agent),
         max_tokens=agent.max_tokens,
         temperature=agent.temperature,
@@ -59,19 +62,27 @@ def model_settings(builder: Builder, agent: Agent[Any]) -> AgentConfig:
     )
 
 
-def _callbacks(builder: Builder, agent: Agent[Any]) -> list[dict[str, Any]]:
-    """The server ignores input guardrails, but runs `before_agent` ahead of any model."""
-    workers: dict[str, Observer | PromptGuard] = {}
-    observer = Observer(agent.name, agent.callbacks) if agent.callbacks else None
+def callback_tasks(
+    builder: Builder, owner: str, callbacks: Callbacks | None, on_prompt: tuple[Guardrail, ...] = ()
+) -> list[Json]:
+    observer = Observer(owner, callbacks) if callbacks else None
+    workers: dict[str, Worker] = {}
     if observer:
         workers = dict.fromkeys(by_position(observer.callbacks), observer)
-    if checks_prompt_itself(agent) and builder.profile.ignores_input_guardrails:
-        workers["before_agent"] = PromptGuard(agent.name, guardrails_at(agent, "input"), observer)
+    if on_prompt:
+        workers["before_agent"] = PromptGuard(owner, on_prompt, observer)
     return [{"position": key, "taskName": builder.serve(each)} for key, each in workers.items()]
 
 
-def _output_type(builder: Builder, agent: Agent[Any]) -> dict[str, Any] | None:
-    if agent.output_type in (None, str):
+def _instructions(builder: Builder, agent: Agent[Any], duty: str) -> str | Json | None:
+    given = agent.instructions
+    if callable(given):
+        return {"_worker_ref": builder.serve(Instructor(agent.name, given, duty))}
+    return literal(f"{given}\n\n{duty}" if given and duty else duty or given)
+
+
+def _output_type(builder: Builder, agent: Agent[Any]) -> Json | None:
+    if not has_typed_answer(agent):
         return None
     try:
         schema = _codec.schema_of(agent.output_type)
@@ -102,19 +113,3 @@ def _answer_once(config: AgentConfig) -> None:
     may_retry = any(each.on_fail == "retry" for each in config.guardrails)
     if config.guardrails and not (config.tools or may_retry):
         config.max_turns = 1
-
-
-class AgentStopper(RuleWorker, frozen=True):
-    """Runs after each model turn of one agent. A transfer ends a swarm member's turns too."""
-
-    role = "stop"
-    tag = "AgentStopper"
-    termination: StopRule = None
-
-    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
-        answers = [ruling for ruling in await record.rulings() if ruling.subject == "answer"]
-        if answers and answers[-1].action == "retry":  # or the refused answer would be final
-            return {"should_continue": True}
-        turn = await record.model_turn()
-        is_over = turn.transfer_to or await should_stop(self.termination, turn, job, record)
-        return {"should_continue": not is_over}

@@ -13,10 +13,9 @@ from typing import Any, get_origin
 from agentkit_client._definition.parameters import annotated_part
 from agentkit_client._definition.tool import Tool
 from agentkit_client._server_loop.compiler.blueprint import Blueprint
-from agentkit_client._server_loop.compiler.rule_worker import TAGS, Rule, RuleWorker
-from agentkit_client._server_loop.compiler.teams.swarm import transfer
+from agentkit_client._server_loop.compiler.steering import transfer
 from agentkit_client._server_loop.compiler.tools import ToolWorker
-from agentkit_client._server_loop.compiler.worker import Worker
+from agentkit_client._server_loop.compiler.worker import TAGS, Rule, RuleWorker, Worker
 
 _TRANSFER = "transfer"
 
@@ -100,12 +99,10 @@ def _decoded(data: Any, code: Mapping[str, list[object]]) -> Any:
     if "code" in data:
         (only,) = code[data["code"]]  # two lambdas in one place cannot be told apart
         return only
-    kinds = {kind.tag: kind for kind in _subclasses(Rule)} | {
-        tag: kind for kind, tag in TAGS.items()
-    }
-    return kinds[data["tag"]](
-        **{name: _decoded(each, code) for name, each in data["fields"].items()}
-    )
+    kinds: dict[str, type] = {kind.tag: kind for kind in _subclasses(Rule)}
+    kinds |= {tag: kind for kind, tag in TAGS.items()}
+    fields = {name: _decoded(each, code) for name, each in data["fields"].items()}
+    return kinds[data["tag"]](**fields)
 
 
 def _subclasses(kind: type[Rule]) -> Iterator[type[Rule]]:

@@ -1,12 +1,11 @@
-"""An agent's tools in wire form, and the worker that serves a call of a Python tool."""
+"""The workers that serve the calls of Python tools, and hold them to their approvals."""
 
 import dataclasses
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
-
-import msgspec
 
 from agentkit_client import _codec
 from agentkit_client._definition import names
@@ -14,128 +13,23 @@ from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.context import ToolContext
 from agentkit_client._definition.escaping import (
     hide_secret_references,
-    literal,
     user_arguments,
-    wire_schema,
+    wire_arguments,
 )
 from agentkit_client._definition.functions import is_module_level
-from agentkit_client._definition.server_tools import ServerTool
+from agentkit_client._definition.guardrails import Guardrail
 from agentkit_client._definition.signature import SchemaSignature
-from agentkit_client._definition.structure import (
-    tools_of,
-)
+from agentkit_client._definition.strategy import Strategy
+from agentkit_client._definition.structure import tools_of
 from agentkit_client._definition.tool import Tool
 from agentkit_client._run.tool_calls import with_retries
-from agentkit_client._server_loop.compiler.approval_check import finding
-from agentkit_client._server_loop.compiler.builder import Builder
-from agentkit_client._server_loop.compiler.declarations import (
-    as_written,
-    first_schema,
-    name_basis,
-)
-from agentkit_client._server_loop.compiler.guardrails import CallGuard, stage
-from agentkit_client._server_loop.compiler.rule_worker import is_portable
+from agentkit_client._server_loop.compiler.declarations import as_written
 from agentkit_client._server_loop.compiler.screening import Screening
-from agentkit_client._server_loop.compiler.web_tools import server_settings
-from agentkit_client._server_loop.compiler.worker import Job, Record
+from agentkit_client._server_loop.compiler.worker import Job, Record, is_portable
 from agentkit_client._server_loop.record import plan_values
 from agentkit_client._server_loop.record.rulings import Ruling, enforced, stored
-from agentkit_client.errors import DefinitionError
-from agentkit_client.wire import GuardrailConfig, ToolConfig
 
-# In a model's arguments for a tool that it runs itself, the server would fill in its environment.
-_NO_EXPRESSIONS = GuardrailConfig(
-    name="no_expressions",
-    guardrail_type="regex",
-    position="output",
-    on_fail="raise",
-    patterns=["[$][{]"],
-    mode="block",
-    message="A call's arguments hold a dollar sign and a brace, which the server would evaluate.",
-)
-
-
-def tool_configs(builder: Builder, agent: Agent[Any]) -> list[ToolConfig]:
-    return [
-        _function(builder, tool) if isinstance(tool, Tool) else _server_tool(builder, tool)
-        for tool in tools_of(agent)
-    ]
-
-
-def guarded_tool_configs(builder: Builder, agent: Agent[Any]) -> list[ToolConfig]:
-    """The server shows every tool's guardrails every call, so one of ours sorts them out."""
-    configs = tool_configs(builder, agent)
-    if any(tool.guardrails for tool in tools_of(agent)):
-        toolsets = [t for t in tools_of(agent) if isinstance(t, ServerTool) and t.is_toolset]
-        guard = CallGuard(
-            agent.name,
-            by_tool=tuple((tool.name, tuple(tool.guardrails)) for tool in tools_of(agent)),
-            discovered=tuple(each for toolset in toolsets for each in toolset.guardrails),
-        )
-        configs[0].guardrails = [stage(builder.serve(guard), "human")]
-    if builder.on_server and any(each.tool_type != "worker" for each in configs):
-        configs[0].guardrails = [_NO_EXPRESSIONS, *(configs[0].guardrails or ())]
-    return configs
-
-
-def _function(builder: Builder, tool: Tool[..., Any]) -> ToolConfig:
-    # A tool's list would replace its agent's, so each tool gets both.
-    credentials = list(dict.fromkeys([*tool.credentials, *builder.credentials]))
-    declared = (
-        name_basis(tool)
-        if builder.for_name
-        else (tool.description, wire_schema(tool.signature.schema))
-    )
-    return ToolConfig(
-        name=builder.serve(ToolWorker(tool)),
-        description=literal(declared[0]),
-        input_schema=literal(declared[1]),
-        output_schema=literal(first_schema(tool.signature.returns) or None),
-        tool_type="worker",
-        approval_required=tool.approval_required,
-        stateful=builder.stateful,
-        config={"credentials": credentials} if credentials else None,
-    )
-
-
-def _server_tool(builder: Builder, tool: ServerTool) -> ToolConfig:
-    settings = server_settings(tool) if builder.on_server else _former_settings(tool)
-    return ToolConfig(
-        name=tool.name,
-        description=literal(tool.description or tool.name),
-        input_schema=literal(tool.schema),
-        tool_type=tool.kind,
-        approval_required=tool.approval_required,
-        config=_called_agent(builder, tool.agent) if tool.agent else settings,
-    )
-
-
-def _former_settings(tool: ServerTool) -> dict[str, Any]:
-    """Those of a tool that no earlier release could have had matter to no earlier run."""
-    try:
-        return server_settings(tool)
-    except DefinitionError:
-        return {}
-
-
-def _called_agent(builder: Builder, agent: Agent[Any]) -> dict[str, Any]:
-    """The server stores it by name and looks it up at each call, so the name follows its content.
-
-    Otherwise it would replace a deployed agent, or another team's tool, of the same name.
-    """
-    own = dataclasses.replace(builder, workers=[], credentials=())
-    config = own.callee(agent)
-    # Release 0.2.0 stored another workflow for the same content, which its runs still need.
-    salt = "stock" if builder.on_server and not builder.for_name else ""
-    digest = names.digest(salt + _codec.to_text(config))
-    config = own.renamed(config, names.alias(agent.name, digest))
-    builder.workers.extend(own.workers)
-    return {
-        "agentConfig": msgspec.to_builtins(config),
-        "workflowName": config.name,
-        "workerNames": sorted({worker.name for worker in own.workers}),  # to share our domain
-        "retryCount": 0,  # a second try would repeat the calls of the first
-    }
+logger = logging.getLogger("agentkit_client")
 
 
 @dataclass(frozen=True)
@@ -192,7 +86,7 @@ class ToolWorker:
         self, job: Job, record: Record, arguments: dict[str, Any]
     ) -> None:
         if self.tool.approval_required:
-            found = await finding(self.tool, arguments, await record.context(), job)
+            found = await _finding(self.tool, arguments, await record.context(), job)
             if found.get("needs_approval", True):
                 raise PermissionError(
                     found.get("problem") or f"nobody approved this call of {self.name}"
@@ -250,6 +144,73 @@ class ToolWorker:
         elif job.input.get("method") == self.name:
             output["_state_updates"] = {}  # with this key, the join keeps no copy of the result
         return hide_secret_references(output)
+
+
+@dataclass(frozen=True)
+class ApprovalCheck:
+    """Tells a workflow of release 0.2.0 which calls of its tools need a person.
+
+    Attributes:
+        in_plan: Then no guardrail has seen the calls yet, and a person must see them as fixed.
+    """
+
+    owner: str
+    tools: tuple[Tool[..., Any], ...]
+    in_plan: bool
+    portable = False
+
+    @property
+    def name(self) -> str:
+        described = " ".join(sorted(tool.name for tool in self.tools))
+        return names.added(self.owner, f"approvals_{names.digest(described)}")
+
+    async def handle(self, job: Job, record: Record) -> dict[str, Any]:
+        tools, findings = {tool.name: tool for tool in self.tools}, {}
+        has_rules = any(tool.approval_rule for tool in self.tools)
+        context = await record.context() if has_rules else ToolContext()
+        state = {key: value for layer in job.input["state"] for key, value in (layer or {}).items()}
+        rulings = []
+        for call in job.input["calls"]:
+            if (tool := tools.get(call["name"])) and "error" not in call:
+                arguments, change = user_arguments(call["args"]), {}
+                screening = Screening(Ruling(subject="call", tool=tool.name), job, record)
+                rulings.append(ruling := await screening.run(self._fixers(tool), arguments))
+                if ruling.fixed is not None:
+                    arguments, change = ruling.fixed, {"args": wire_arguments(ruling.fixed)}
+                own = dataclasses.replace(context, call_id=call["id"], state=state)
+                findings[call["id"]] = await _finding(tool, arguments, own, job) | change
+        return hide_secret_references(
+            {"findings": findings} | (stored(*rulings) if self.in_plan else {})
+        )
+
+    def _fixers(self, tool: Tool[..., Any]) -> list[Guardrail]:
+        return [each for each in tool.guardrails if self.in_plan and each.on_fail == "fix"]
+
+
+def approval_check(agent: Agent[Any]) -> ApprovalCheck | None:
+    tools = tuple(t for t in tools_of(agent) if isinstance(t, Tool) and t.approval_required)
+    in_plan = agent.strategy is Strategy.PLAN_EXECUTE
+    return ApprovalCheck(agent.name, tools, in_plan) if tools else None
+
+
+async def _finding(
+    tool: Tool[..., Any], arguments: dict[str, Any], context: ToolContext, job: Job
+) -> dict[str, Any]:
+    """The `problem` with a call's arguments, or else whether it `needs_approval`."""
+    arguments = as_written(tool, arguments)
+    try:
+        tool.validate(arguments)
+    except ValueError as error:
+        return {"problem": str(error)}
+    if tool.approval_rule is None:
+        return {"needs_approval": True}
+    try:
+        rule = tool.prepare_approval_check(arguments, context)
+        return {"needs_approval": bool(await job.call(rule, timeout=tool.timeout))}
+    except Exception as error:
+        kind = type(error).__name__  # its message may hold the arguments
+        logger.warning("the approval rule of %r raised %s, so a person is asked", tool.name, kind)
+        return {"needs_approval": True}
 
 
 def _exactly_as_approved(ruling: Ruling, arguments: dict[str, Any], *, is_edited: bool) -> None:

@@ -13,10 +13,14 @@ from agentkit_client._definition.plan_json import read_plan
 from agentkit_client._definition.structure import tools_of
 from agentkit_client._server_loop.compiler.builder import Builder, model_name, pipeline
 from agentkit_client._server_loop.compiler.plans.steps import wire_plan
-from agentkit_client._server_loop.compiler.rule_worker import NO_PREVIOUS_OUTPUT, SHARED, RuleWorker
-from agentkit_client._server_loop.compiler.tools import tool_configs
-from agentkit_client._server_loop.compiler.web_tools import document_settings
-from agentkit_client._server_loop.compiler.worker import Job, Record
+from agentkit_client._server_loop.compiler.tool_configs import document_settings, tool_configs
+from agentkit_client._server_loop.compiler.worker import (
+    NO_PREVIOUS_OUTPUT,
+    SHARED,
+    Job,
+    Record,
+    RuleWorker,
+)
 from agentkit_client._server_loop.record import plan_values
 from agentkit_client._server_loop.record.plan_values import APPROVAL_TOOL
 from agentkit_client.errors import DefinitionError

@@ -1,1 +1,0 @@
-"""One module for each way in which members take their turns."""
