@@ -7,17 +7,17 @@ from typing import Any
 from agentkit_client import _codec
 from agentkit_client._definition.handoffs import Turn
 from agentkit_client._server_loop.record import plan_values
-from agentkit_client._server_loop.record.calls import invocations
-from agentkit_client._server_loop.record.execution import Execution
-from agentkit_client._server_loop.record.replies import (
-    OVER_BUDGET,
+from agentkit_client._server_loop.record.calls import (
     Reply,
-    is_over_budget,
+    invocations,
     replies_in,
+    uncalled_children,
 )
+from agentkit_client._server_loop.record.execution import Execution
 from agentkit_client._server_loop.record.rulings import rulings_before, rulings_of
 from agentkit_client.results import ModelUsage, Status, TokenUsage, ToolCall, is_finished
 
+OVER_BUDGET = "BUDGET"
 _NO_ANSWER = ("TOOL_CALLS", "EMPTY", "ERROR", OVER_BUDGET)
 
 
@@ -44,7 +44,7 @@ def text_of(execution: Execution) -> str:
 
 def finish_reason(execution: Execution) -> str | None:
     """A team reports none, so it is that of the member whose answer it passed on."""
-    if is_over_budget(execution):
+    if (execution.output.get("carry") or {}).get("over"):  # set by the loop of release 0.2.0
         return OVER_BUDGET
     if speaker := _speaker(execution):
         return finish_reason(speaker)
@@ -66,10 +66,8 @@ def broken_replies(team: Execution) -> Iterator[tuple[str, str]]:
 
     An agent used as a tool is left out: its caller is told, and can do something about it.
     """
-    called = {each.task.sub_workflow_id for each in invocations(team).values()}
-    for child in team.children.values():
-        if child.id not in called:
-            yield from broken_replies(child)
+    for child in uncalled_children(team):
+        yield from broken_replies(child)
     last = {reply.step: reply.finish_reason for reply in replies_in(team)}
     for reason in last.values():
         if reason and reason != "TOOL_CALLS" and not is_finished(reason):
@@ -143,13 +141,9 @@ def _speaker(team: Execution) -> Execution | None:
     *_, last = team.children.values()
     is_wrapper = team.has_task("aggregate") and last.is_part_of(team)
     is_routed = team.has_worker("route") or team.has_worker("swarm")
-    has_transferred = team.has_task("transfer_check") and not _is_called(team, last)
+    has_transferred = team.has_task("transfer_check") and last in uncalled_children(team)
     ends_with_it = team.has_task("step_0_") or team.has_task("plan_route")
     return last if is_wrapper or is_routed or has_transferred or ends_with_it else None
-
-
-def _is_called(caller: Execution, child: Execution) -> bool:
-    return any(each.task.sub_workflow_id == child.id for each in invocations(caller).values())
 
 
 def _has_transcript(team: Execution) -> bool:

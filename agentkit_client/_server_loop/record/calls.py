@@ -1,6 +1,6 @@
-"""The tool calls in an execution's record."""
+"""The replies and tool calls in a record, whether the server's loop or 0.2.0's took the turns."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from msgspec import structs
@@ -9,16 +9,68 @@ from agentkit_client import _codec
 from agentkit_client._definition import names
 from agentkit_client._definition.escaping import user_arguments
 from agentkit_client._server_loop.record import plan_values
-from agentkit_client._server_loop.record.execution import OPEN, Execution, once
-from agentkit_client._server_loop.record.replies import replies_in
+from agentkit_client._server_loop.record.execution import MODEL_CALL, OPEN, Execution, once, step_of
 from agentkit_client._server_loop.record.rulings import RULINGS, rulings_of
 from agentkit_client._server_loop.record.settlements import settled_calls
-from agentkit_client.results import ToolCall
+from agentkit_client.results import TokenUsage, ToolCall
 from agentkit_client.wire import TaskRecord
 
 _OPERATIONS = ("s_", "t_", "val_", "ok_", "fail_")  # how the references of a plan's calls begin
 _PLAN_CONTROL = frozenset({"INLINE", "SWITCH", "FORK", "JOIN", "SET_VARIABLE", "TERMINATE"})
 _NOT_THE_RESULT = frozenset({"_state_updates", "_agent_tool_name", RULINGS})
+
+
+class Reply(NamedTuple):
+    """One answered model call.
+
+    Attributes:
+        task: The model call.
+        checked: What the loop of release 0.2.0 made of its output, or else that output itself.
+    """
+
+    task: TaskRecord
+    checked: dict[str, Any]
+
+    @property
+    def step(self) -> str:
+        return step_of(self.task.reference_task_name)
+
+    @property
+    def finish_reason(self) -> str | None:
+        return self.checked.get("finishReason")
+
+    @property
+    def model(self) -> str:
+        """`provider/model`. For the server's loop, only a record with task inputs shows it."""
+        asked = self.task.input_data or {}
+        stock = f"{asked.get('llmProvider')}/{asked['model']}" if "model" in asked else ""
+        return self.checked.get("model") or stock
+
+    @property
+    def usage(self) -> TokenUsage:
+        output = self.task.output_data
+        prompt, answer = output.get("promptTokens") or 0, output.get("completionTokens") or 0
+        return TokenUsage(prompt, answer, output.get("tokenUsed") or prompt + answer)
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        """With the ids that the model is shown, and an `error` on those that will not run."""
+        return [
+            ToolCall(
+                name=asked.get("name", ""),
+                args=user_arguments(asked.get("inputParameters")),
+                error=asked.get("error"),
+                id=asked.get("id") or asked.get("taskReferenceName") or "",
+            )
+            for asked in self.checked.get("toolCalls") or ()
+        ]
+
+    @property
+    def call_references(self) -> list[str]:
+        """How the reference of each call's task begins."""
+        return [
+            asked.get("taskReferenceName") or "" for asked in self.checked.get("toolCalls") or ()
+        ]
 
 
 class Invocation(NamedTuple):
@@ -39,6 +91,27 @@ def call_id(execution_id: str, task_ref: str) -> str:
 
 
 @once
+def replies_in(execution: Execution) -> Sequence[Reply]:
+    """In order. One that the loop of release 0.2.0 has yet to check is left out."""
+    replies = []
+    ours: set[str] = set()
+    unchecked: dict[str, TaskRecord] = {}
+    for task in execution.tasks:
+        step = step_of(task.reference_task_name)
+        if task.status != "COMPLETED":
+            continue
+        if task.task_type == "INLINE" and step.endswith("_open"):
+            ours.add(step.removesuffix("_open"))
+        elif task.task_type == MODEL_CALL and step in ours:
+            unchecked[f"{step}_reply"] = task
+        elif task.task_type == MODEL_CALL:
+            replies.append(Reply(task, task.output_data))
+        elif call := unchecked.pop(step, None):
+            replies.append(Reply(call, task.output_data["result"]))
+    return replies
+
+
+@once
 def invocations(execution: Execution) -> Mapping[str, Invocation]:
     """The calls of the user's tools that were dispatched, by task reference."""
     found = {}
@@ -46,11 +119,15 @@ def invocations(execution: Execution) -> Mapping[str, Invocation]:
     for task, call, place in _operations(execution) if execution.is_plan else _requests(execution):
         if not (names.is_added(call.name) or execution.transfer_target(call.name)):
             edited = edits.get(call_id(execution.id, task.reference_task_name))
-            made = (
-                call if edited is None else ToolCall(call.name, user_arguments(edited), id=call.id)
-            )
+            made = call if edited is None else structs.replace(call, args=user_arguments(edited))
             found[task.reference_task_name] = _invocation(execution, task, made, place)
     return found
+
+
+def uncalled_children(execution: Execution) -> list[Execution]:
+    """All but the agents that it used as tools."""
+    called = {each.task.sub_workflow_id for each in invocations(execution).values()}
+    return [child for child in execution.children.values() if child.id not in called]
 
 
 def _requests(execution: Execution) -> Iterator[tuple[TaskRecord, ToolCall, int]]:

@@ -24,37 +24,30 @@ def recorded_events(execution: Execution) -> Iterator[tuple[EventKey, Event]]:
     """The run so far, in order. An event has the same key in every later record."""
     calls = invocations(execution)
     where = {"execution_id": execution.id, "agent_name": execution.agent_name}
+
+    def keyed(place: str, event: Event) -> tuple[EventKey, Event]:
+        return (event.type, execution.id, place), event
+
     for task in execution.tasks:
         reference = task.reference_task_name
         invocation = calls.get(reference)
         if task.task_type == MODEL_CALL:
-            yield ("thinking", execution.id, reference), ThinkingEvent(**where)
+            yield keyed(reference, ThinkingEvent(**where))
         if invocation:
             call = invocation.call
-            yield (
-                ("tool_call", execution.id, reference),
-                ToolCallEvent(name=call.name, args=call.args, call_id=call.id, **where),
-            )
-        for place, verdict in enumerate(verdicts_of(task)):
-            yield (
-                ("guardrail", execution.id, f"{reference}:{place}"),
-                GuardrailEvent(
-                    name=verdict.name, passed=verdict.passed, message=verdict.message, **where
-                ),
-            )
-        for place, decision in enumerate(decisions_at(execution, task)):
-            yield (
-                ("decision", execution.id, f"{reference}:{place}"),
-                DecisionEvent(decision=decision, **where),
-            )
+            asked = ToolCallEvent(name=call.name, args=call.args, call_id=call.id, **where)
+            yield keyed(reference, asked)
+        for index, each in enumerate(verdicts_of(task)):
+            said = GuardrailEvent(name=each.name, passed=each.passed, message=each.message, **where)
+            yield keyed(f"{reference}:{index}", said)
+        for index, decision in enumerate(decisions_at(execution, task)):
+            yield keyed(f"{reference}:{index}", DecisionEvent(decision=decision, **where))
         if child := execution.child_of(task):
             if not (child.is_part_of(execution) or invocation):
                 yield ("handoff", child.id, ""), HandoffEvent(target=child.agent_name, **where)
             yield from recorded_events(child)
         if invocation and invocation.finished:
-            yield (
-                ("tool_result", execution.id, reference),
-                ToolResultEvent(
-                    name=call.name, result=call.result, error=call.error, call_id=call.id, **where
-                ),
+            outcome = ToolResultEvent(
+                name=call.name, result=call.result, error=call.error, call_id=call.id, **where
             )
+            yield keyed(reference, outcome)

@@ -72,9 +72,9 @@ class Execution(msgspec.Struct, kw_only=True, dict=True):
         return self.agent_name == other.agent_name
 
     def has_task(self, role: str) -> bool:
-        """The server's references are `<name>_<role>`, with `__<turn>` in a loop."""
+        """The server's references are `<name>_<role>`."""
         wanted = f"{self.name}_{role}"
-        references = (task.reference_task_name.partition("__")[0] for task in self.tasks)
+        references = (step_of(task.reference_task_name) for task in self.tasks)
         is_prefix = role.endswith("_")
         return any(each.startswith(wanted) if is_prefix else each == wanted for each in references)
 
@@ -115,6 +115,11 @@ class Execution(msgspec.Struct, kw_only=True, dict=True):
 def unqualified(workflow_name: str) -> str:
     """Without its namespace, as the references of its tasks have it."""
     return workflow_name.rpartition(".")[2]
+
+
+def step_of(reference: str) -> str:
+    """A task's reference without the `__<turn>` that it has in a loop."""
+    return reference.partition("__")[0]
 
 
 def once(read: Callable[[Execution], T]) -> Callable[[Execution], T]:

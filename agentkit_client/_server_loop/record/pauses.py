@@ -2,9 +2,9 @@
 
 from itertools import takewhile, zip_longest
 from math import inf
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from agentkit_client._definition.choices import DONE
 from agentkit_client._definition.escaping import user_arguments
@@ -17,8 +17,6 @@ from agentkit_client._server_loop.record.settlements import moment, terms_of
 from agentkit_client.results import Pause, ToolCall
 from agentkit_client.wire import PendingTool, TaskRecord
 
-_Kind: TypeAlias = Literal["approval", "question", "selection", "review"]
-
 
 def open_pauses(root: Execution) -> list[Pause]:
     """Oldest first, and at most one for each execution: the server shows only its first."""
@@ -29,24 +27,32 @@ def open_pauses(root: Execution) -> list[Pause]:
 
 
 def pause_of(root_id: str, execution: Execution) -> Pause | None:
-    pending = execution.pending
-    if pending is None or not _waits_for_a_person(execution, pending):
+    if (pending := execution.pending) is None:
         return None
-    kind = _kind(pending)
     task = _task_of(execution, pending)
-    fields: dict[str, Any] = {
-        "response_schema": pending.response_schema,
-        "created_at": moment(task.start_time) if task else None,
-    }
-    return Pause(
+    # The status also calls it waiting when an agent listens for workflow messages. If the task is
+    # newer than the record, what it is can be told once the record has it too.
+    if not (task.task_type == HUMAN if task else pending.tool_calls):
+        return None
+    pause = Pause(
         id=call_id(execution.id, pending.task_ref_name or ""),
         execution_id=execution.id,
         root_id=root_id,
         agent_name=execution.agent_name,
-        kind=kind,
+        kind="question",
+        response_schema=pending.response_schema,
         response_ui_schema=pending.response_ui_schema,
-        **(fields | _DETAILS[kind](execution, pending)),
+        created_at=moment(task.start_time) if task else None,
     )
+    fields = (pending.response_schema or {}).get("properties", {})
+    if "edited_output" in fields:
+        return replace(pause, kind="review", **_review(execution, pending))
+    if "selected" in fields:
+        return replace(pause, kind="selection", **_selection(execution, pending))
+    if "approved" in fields or (pending.tool_calls and not fields):
+        return replace(pause, kind="approval", **_approval(execution, pending))
+    asking = invocations(execution).get(pending.task_ref_name or "")
+    return replace(pause, question=asking.call.args.get("question") if asking else None)
 
 
 def calls_of_stock_pause(execution: Execution, task: TaskRecord) -> list[ToolCall]:
@@ -65,25 +71,6 @@ def _task_of(execution: Execution, pending: PendingTool) -> TaskRecord | None:
     """The last of its reference, since a retried run asks again."""
     tasks = reversed(execution.tasks)
     return next((task for task in tasks if task.reference_task_name == pending.task_ref_name), None)
-
-
-def _waits_for_a_person(execution: Execution, pending: PendingTool) -> bool:
-    """The status also calls it waiting when an agent listens for workflow messages."""
-    if task := _task_of(execution, pending):
-        return task.task_type == HUMAN
-    # The task is newer than the record. What it is can be told once the record has it too.
-    return bool(pending.tool_calls)
-
-
-def _kind(pending: PendingTool) -> _Kind:
-    fields = (pending.response_schema or {}).get("properties", {})
-    if "edited_output" in fields:
-        return "review"
-    if "selected" in fields:
-        return "selection"
-    if "approved" in fields or (pending.tool_calls and not fields):
-        return "approval"
-    return "question"
 
 
 def _approval(execution: Execution, pending: PendingTool) -> dict[str, Any]:
@@ -108,11 +95,6 @@ def _in_users_terms(schema: dict[str, Any]) -> dict[str, Any]:
         "properties": user_arguments(schema.get("properties")),
         "required": list(user_arguments(dict.fromkeys(schema.get("required", ())))),
     }
-
-
-def _question(execution: Execution, pending: PendingTool) -> dict[str, Any]:
-    asking = invocations(execution).get(pending.task_ref_name or "")
-    return {"question": asking.call.args.get("question") if asking else None}
 
 
 def _review(execution: Execution, pending: PendingTool) -> dict[str, Any]:
@@ -145,7 +127,7 @@ def _selection(execution: Execution, pending: PendingTool) -> dict[str, Any]:
 def _as_ruled(execution: Execution, reference: str) -> list[ToolCall]:
     """What a pause's turn would set going: its calls as fixed, without those that were refused."""
     earlier = takewhile(lambda task: task.reference_task_name != reference, execution.tasks)
-    turns = model_turns(msgspec.structs.replace(execution, tasks=list(earlier)))
+    turns = model_turns(replace(execution, tasks=list(earlier)))
     rulings = [each for each in rulings_before(execution, reference) if each.subject == "call"]
     shown = []
     # A guardrail rules on every call of the reply, so the two lists are in step.
@@ -155,11 +137,3 @@ def _as_ruled(execution: Execution, reference: str) -> list[ToolCall]:
             is_fixed = ruling and ruling.fixed is not None
             shown.append(ToolCall(call.name, ruling.fixed if is_fixed else call.args))
     return shown
-
-
-_DETAILS = {
-    "approval": _approval,
-    "question": _question,
-    "review": _review,
-    "selection": _selection,
-}

@@ -8,10 +8,9 @@ import msgspec
 
 from agentkit_client import _codec
 from agentkit_client._server_loop.record import answers, history
-from agentkit_client._server_loop.record.calls import Invocation, invocations
+from agentkit_client._server_loop.record.calls import Invocation, invocations, uncalled_children
 from agentkit_client._server_loop.record.decisions import decisions_at, decisions_of, rejections
 from agentkit_client._server_loop.record.execution import Execution
-from agentkit_client._server_loop.record.replies import OVER_BUDGET
 from agentkit_client._server_loop.record.start_data import start_data_in
 from agentkit_client.results import AgentResult, Message, Status, TokenUsage, ToolCall, is_finished
 
@@ -57,7 +56,7 @@ def build_result(root: Execution) -> AgentResult[Any]:
 def _finish(root: Execution) -> tuple[str | None, str | None]:
     """The finish reason, and a sentence about a bad one. A member's spoils the team's answer."""
     reason = answers.finish_reason(root)
-    if reason == OVER_BUDGET:
+    if reason == answers.OVER_BUDGET:
         return reason, "the run has used up its budget"
     for agent_name, broken in answers.broken_replies(root):
         why = _WHY_UNFINISHED.get(broken, f"stopped early with {broken}")
@@ -89,10 +88,8 @@ def _tool_turns(execution: Execution) -> Iterator[Message]:
         calls = [msgspec.structs.replace(each.call, id=each.model_id) for each in turn]
         yield Message("assistant", "", calls)
     yield from _rejected_turn(execution)
-    called = {each.task.sub_workflow_id for each in made}
-    for child in execution.children.values():
-        if child.id not in called:
-            yield from _tool_turns(child)
+    for child in uncalled_children(execution):
+        yield from _tool_turns(child)
 
 
 def _rejected_turn(execution: Execution) -> Iterator[Message]:

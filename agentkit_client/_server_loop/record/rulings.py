@@ -47,12 +47,7 @@ class Ruling(msgspec.Struct, kw_only=True, omit_defaults=True):
 
 
 class GuardrailError(Exception):
-    """Fails a task. A failed task has no ruling, so `verdict_in` reads the message back."""
-
-
-def verdict_in(error: str) -> Verdict | None:
-    found = _REFUSAL.fullmatch(error)
-    return Verdict(0, found[1], False, found[2]) if found else None
+    """Fails a task. A failed task has no ruling, so `verdicts_of` reads the message back."""
 
 
 def enforced(ruling: Ruling) -> Ruling:
@@ -72,8 +67,8 @@ def rulings_of(task: TaskRecord) -> list[Ruling]:
 
 def verdicts_of(task: TaskRecord) -> list[Verdict]:
     if task.status != "COMPLETED":
-        refusal = verdict_in(str(task.output_data.get("error")))
-        return [refusal] if refusal else []
+        refusal = _REFUSAL.fullmatch(str(task.output_data.get("error")))
+        return [Verdict(0, refusal[1], False, refusal[2])] if refusal else []
     return [verdict for ruling in rulings_of(task) for verdict in ruling.verdicts]
 
 

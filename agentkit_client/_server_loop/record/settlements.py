@@ -10,11 +10,8 @@ from typing import Any, Literal
 
 import msgspec
 
-from agentkit_client._server_loop.record.execution import Execution
+from agentkit_client._server_loop.record.execution import Execution, step_of
 from agentkit_client.wire import PendingTool, TaskRecord
-
-PAUSE = "_approval_pause"
-SETTLE = "_approval_settle"
 
 
 class Terms(msgspec.Struct):
@@ -69,22 +66,18 @@ class Settlement(msgspec.Struct):
 
 def is_settled_by_script(reference: str | None) -> bool:
     """Whether the pause of this reference is one of those."""
-    return _step_of(reference or "").endswith(PAUSE)
+    return step_of(reference or "").endswith("_approval_pause")
 
 
 def terms_of(pending: PendingTool) -> Terms | None:
-    return (
-        msgspec.convert(pending.parameters, Terms)
-        if is_settled_by_script(pending.task_ref_name)
-        else None
-    )
+    if not is_settled_by_script(pending.task_ref_name):
+        return None
+    return msgspec.convert(pending.parameters, Terms)
 
 
 def settlement_in(task: TaskRecord) -> Settlement | None:
-    is_last_step = task.task_type == "INLINE" and _step_of(task.reference_task_name).endswith(
-        SETTLE
-    )
-    if not is_last_step or task.status != "COMPLETED":
+    is_last_step = step_of(task.reference_task_name).endswith("_approval_settle")
+    if not (is_last_step and task.task_type == "INLINE" and task.status == "COMPLETED"):
         return None
     return msgspec.convert(task.output_data["result"], Settlement)
 
@@ -97,7 +90,3 @@ def settled_calls(execution: Execution) -> Iterator[tuple[Settlement, SettledCal
 
 def moment(milliseconds: float | None) -> datetime | None:
     return datetime.fromtimestamp(milliseconds / 1000, UTC) if milliseconds else None
-
-
-def _step_of(reference: str) -> str:
-    return reference.partition("__")[0]

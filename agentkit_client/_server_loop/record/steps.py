@@ -5,24 +5,31 @@ Of a workflow's input, only the prompt is read: the rest holds the run's private
 
 from collections import Counter
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from contextlib import suppress
 from typing import Any
 
 from agentkit_client import _codec
 from agentkit_client._definition.escaping import user_arguments
 from agentkit_client._run.steps import Step
 from agentkit_client._server_loop.record import answers
-from agentkit_client._server_loop.record.calls import Invocation, call_id, invocations
+from agentkit_client._server_loop.record.calls import (
+    Invocation,
+    Reply,
+    call_id,
+    invocations,
+    replies_in,
+)
 from agentkit_client._server_loop.record.decisions import decisions_at
 from agentkit_client._server_loop.record.execution import (
     HUMAN,
     MODEL_CALL,
     OPEN,
     Execution,
+    step_of,
     unqualified,
 )
-from agentkit_client._server_loop.record.replies import Reply, replies_in
 from agentkit_client._server_loop.record.rulings import verdicts_of
+from agentkit_client._server_loop.record.settlements import moment
 from agentkit_client._server_loop.watch.stalls import SERVER_TASKS
 from agentkit_client._transport import retry
 from agentkit_client._transport.http import Request, Transport
@@ -42,7 +49,6 @@ _TASK_STATUSES = {
 
 class _TimedTask(TaskRecord, kw_only=True):
     scheduled_time: int | None = None
-    start_time: int | None = None
     end_time: int | None = None
 
 
@@ -76,10 +82,8 @@ async def _read(transport: Transport, execution_id: str, parent: Execution | Non
         workflow=workflow,
     )
     for child_id in filter(None, (task.sub_workflow_id for task in workflow.tasks)):
-        try:
+        with suppress(AgentNotFoundError):  # a child's id can be on record before the child is
             execution.children[child_id] = await _read(transport, child_id, execution)
-        except AgentNotFoundError:  # a child's id can be on record before the child is
-            continue
     return execution
 
 
@@ -109,7 +113,7 @@ def _steps_in(execution: Execution) -> Iterator[Step]:
         reference, child = task.reference_task_name, execution.child_of(task)
         verdicts = verdicts_of(task)
         if task.task_type == MODEL_CALL:
-            tries[place := reference.partition("__")[0]] += 1  # 0.2.0 retried in a new turn
+            tries[place := step_of(reference)] += 1  # 0.2.0 retried in a new turn
             yield _model_call(task, replies.get(id(task)), tries[place])
             if task.status == "COMPLETED":
                 del tries[place]
@@ -193,7 +197,7 @@ def _times(start: int | None, end: int | None) -> dict[str, Any]:
     if not start:
         return {}
     seconds = max(end - start, 0) / 1000 if end else None
-    return {"started_at": datetime.fromtimestamp(start / 1000, UTC), "seconds": seconds}
+    return {"started_at": moment(start), "seconds": seconds}
 
 
 def _why_cut(execution: Execution) -> str | None:
