@@ -12,64 +12,53 @@ import typer
 from agentkit_client.cli import _output
 from agentkit_client.cli._commands import (
     agentkit,
-    answers,
     deployment,
-    dev,
-    doctor,
-    erasing,
-    inbox,
-    inspection,
+    pauses,
     plan,
     run_and_watch,
+    runs,
     schedules,
+    server,
     show,
     steering,
 )
-from agentkit_client.cli._exits import CommandError, exit_code
+from agentkit_client.cli._exits import CommandError, exit_code, synchronous
 from agentkit_client.cli._options import PROGRAM
-from agentkit_client.cli._signals import synchronous
 from agentkit_client.errors import AgentError
 
-_PANELS: dict[str, dict[str, Callable[..., Any]]] = {
-    "Runs": {
-        "run": run_and_watch.run,
-        "watch": run_and_watch.watch,
-        "retry": run_and_watch.retry,
-        "status": inspection.status,
-        "show": show.show,
-        "list": inspection.list_runs,
-        "delete": erasing.delete,
-        "prune": erasing.prune,
-    },
-    "Answering and steering": {
-        "inbox": inbox.inbox,
-        "approve": answers.approve,
-        "deny": answers.deny,
-        "reject": answers.reject,
-        "respond": answers.respond,
-        "signal": steering.signal,
-        "send": steering.send,
-        "stop": steering.stop,
-        "cancel": steering.cancel,
-    },
-    "Agents": {
-        "plan": plan.plan,
-        "deploy": deployment.deploy,
-        "serve": deployment.serve,
-        "versions": deployment.versions,
-        "rollback": deployment.rollback,
-    },
-    "The server": {"dev": dev.dev, "doctor": doctor.doctor},
-    "AgentKit": {"invoke": agentkit.invoke, "host": agentkit.host},
+_PANELS: dict[str, list[Callable[..., Any]]] = {
+    "Runs": [
+        run_and_watch.run,
+        run_and_watch.watch,
+        run_and_watch.retry,
+        runs.status,
+        show.show,
+        runs.list_,
+        runs.delete,
+        runs.prune,
+    ],
+    "Answering and steering": [
+        pauses.inbox,
+        pauses.approve,
+        pauses.deny,
+        pauses.reject,
+        pauses.respond,
+        steering.signal,
+        steering.send,
+        steering.stop,
+        steering.cancel,
+    ],
+    "Agents": [
+        plan.plan,
+        deployment.deploy,
+        deployment.serve,
+        deployment.versions,
+        deployment.rollback,
+    ],
+    "The server": [server.dev, server.doctor],
+    "AgentKit": [agentkit.invoke, agentkit.host],
 }
-_SCHEDULE_COMMANDS: dict[str, Callable[..., Any]] = {
-    "add": schedules.add,
-    "list": schedules.list_schedules,
-    "pause": schedules.pause,
-    "resume": schedules.resume,
-    "remove": schedules.remove,
-}
-_SERVERS = ("serve", "dev")
+_SCHEDULING = (schedules.add, schedules.list_, schedules.pause, schedules.resume, schedules.remove)
 
 
 def run_app() -> None:
@@ -95,17 +84,20 @@ def _build() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for panel, commands in _PANELS.items():
-        for name, command in commands.items():
-            register = app.command(name, rich_help_panel=panel)
-            if inspect.iscoroutinefunction(command):
-                register(synchronous(command, runs_until_stopped=name in _SERVERS))
-            else:
-                register(command)
+        for command in commands:
+            _register(app, command, panel)
     schedule = typer.Typer(help="Start agents at set times.", no_args_is_help=True)
-    for name, command in _SCHEDULE_COMMANDS.items():
-        schedule.command(name)(synchronous(command, runs_until_stopped=False))
+    for command in _SCHEDULING:
+        _register(schedule, command)
     app.add_typer(schedule, name="schedule", rich_help_panel="Agents")
     return app
+
+
+def _register(app: typer.Typer, command: Callable[..., Any], panel: str | None = None) -> None:
+    name = command.__name__.removesuffix("_")
+    if inspect.iscoroutinefunction(command):
+        command = synchronous(command, runs_until_stopped=name in ("serve", "dev"))
+    app.command(name, rich_help_panel=panel)(command)
 
 
 def _check_encoding(arguments: list[str]) -> None:

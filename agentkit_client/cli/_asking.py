@@ -15,7 +15,7 @@ from agentkit_client import _codec
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.schema_check import mismatches
 from agentkit_client.cli import _views
-from agentkit_client.cli._output import as_json, line, tell, tell_error
+from agentkit_client.cli._output import as_json, line, note, tell, tell_error
 from agentkit_client.errors import AgentError, DefinitionError, NotWaitingError, UnsupportedError
 from agentkit_client.results import Approve, Deny, Pause, ToolCall
 
@@ -40,58 +40,49 @@ async def ask(
     handle: AgentHandle[Any], pause: Pause, *, by: str | None, in_inbox: bool = False
 ) -> Outcome:
     """See `pause` answered, here or elsewhere. In the inbox, it may also be skipped."""
-    while True:
-        answer = await _compose_while_open(handle, pause, _Questions(handle, pause, by, in_inbox))
-        if isinstance(answer, Outcome):
-            outcome = answer
-            break
-        try:
-            await answer()
-            return Outcome.ANSWERED
-        except NotWaitingError:
-            outcome = Outcome.CLOSED_ELSEWHERE
-            break
-        except (DefinitionError, UnsupportedError) as error:  # nothing was sent
-            tell_error(str(error))
-    if outcome is Outcome.CLOSED_ELSEWHERE:
-        tell(line(("· this pause was closed elsewhere", "dim")))
-    return outcome
-
-
-async def _compose_while_open(
-    handle: AgentHandle[Any], pause: Pause, questions: "_Questions"
-) -> Answer | Outcome:
-    answer: Answer | Outcome = Outcome.CLOSED_ELSEWHERE
-    async with anyio.create_task_group() as group:
-        group.start_soon(_cancel_once_closed, handle, pause, group.cancel_scope)
-        try:
-            answer = await questions.answer() or Outcome.SKIPPED
-        except EOFError:
-            answer = Outcome.INPUT_ENDED
-        group.cancel_scope.cancel()
-    return answer
-
-
-async def _cancel_once_closed(
-    handle: AgentHandle[Any], pause: Pause, scope: anyio.CancelScope
-) -> None:
-    while True:
-        await anyio.sleep(_CHECK_EVERY)
-        with contextlib.suppress(AgentError):  # a lasting outage is reported by the answer
-            if all(each.id != pause.id for each in (await handle.status()).pauses):
-                return scope.cancel()
+    questions = _Questions(handle, pause, by, in_inbox)
+    with contextlib.suppress(NotWaitingError):
+        while (answer := await questions.put()) is not Outcome.CLOSED_ELSEWHERE:
+            if isinstance(answer, Outcome):
+                return answer
+            try:
+                await answer()
+                return Outcome.ANSWERED
+            except (DefinitionError, UnsupportedError) as error:  # nothing was sent
+                tell_error(str(error))
+    note("· this pause was closed elsewhere")
+    return Outcome.CLOSED_ELSEWHERE
 
 
 @dataclass(frozen=True)
 class _Questions:
-    """What is asked about one pause. Each method gives `None` if the person skips it."""
+    """What is asked about one pause. A question gives `None` if the person skips it."""
 
     handle: AgentHandle[Any]
     pause: Pause
     by: str | None
     in_inbox: bool
 
-    async def answer(self) -> Answer | None:
+    async def put(self) -> Answer | Outcome:
+        """Ask, for as long as the pause is open. Nothing is sent yet."""
+        answer: Answer | Outcome = Outcome.CLOSED_ELSEWHERE
+        async with anyio.create_task_group() as group:
+            group.start_soon(self._cancel_once_closed, group.cancel_scope)
+            try:
+                answer = await self._answer() or Outcome.SKIPPED
+            except EOFError:
+                answer = Outcome.INPUT_ENDED
+            group.cancel_scope.cancel()
+        return answer
+
+    async def _cancel_once_closed(self, scope: anyio.CancelScope) -> None:
+        while True:
+            await anyio.sleep(_CHECK_EVERY)
+            with contextlib.suppress(AgentError):  # a lasting outage is reported by the answer
+                if all(each.id != self.pause.id for each in (await self.handle.status()).pauses):
+                    return scope.cancel()
+
+    async def _answer(self) -> Answer | None:
         if not _views.takes_verdict(self.pause):
             return await self._text()
         if self.in_inbox and self.pause.kind == "approval" and self.pause.tool_calls:
@@ -153,7 +144,7 @@ async def _choose(question: str, options: Sequence[str]) -> str:
         for option in options:
             if reply in (option, option[0]):
                 return option
-        tell(line((f"  Type one of: {', '.join(options)}", "dim")))
+        note(f"  Type one of: {', '.join(options)}")
 
 
 async def _edited(args: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
@@ -162,10 +153,8 @@ async def _edited(args: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any
     for name in {**args, **fields}:
         now = as_json(args[name]) if name in args else "not given"
         if typed := await _read(f"  {name} [{now}]:"):
-            is_text = (
-                isinstance(args.get(name), str) or fields.get(name, {}).get("type") == "string"
-            )
-            edited[name] = _value(typed, is_text=is_text)
+            is_string = fields.get(name, {}).get("type") == "string"
+            edited[name] = _value(typed, is_text=is_string or isinstance(args.get(name), str))
     return edited
 
 

@@ -24,10 +24,8 @@ class _Draft(NamedTuple):
     attempt: int
 
 
-class Transcript:
+class _Transcript:
     """The steps on standard error, and the answer alone on standard output."""
-
-    is_for_people = True
 
     def __init__(self) -> None:
         # A person sees text as it comes. A pipe gets the answer, and not what was said on the way.
@@ -37,9 +35,6 @@ class Transcript:
         self._shown: dict[_Draft, str] = {}
         self._held_back: dict[_Draft, str] = {}
         self._previous: Event | None = None
-
-    def begin(self, execution_id: str) -> None:
-        _output.tell(line((f"run {execution_id}", "dim")))
 
     def add(self, event: Event) -> None:
         if event.type == "thought":
@@ -56,15 +51,12 @@ class Transcript:
             if event.result.text and not self._has_written:
                 _output.write(event.result.text)
             _output.tell(_views.ending(event.result))
-        elif not (event.type == "thinking" and self._is_old_news(event, previous)):
+        elif not _is_old_news(event, previous):
             self._end_line()
             _output.tell(*_step(event))
 
     def close(self) -> None:
         self._end_line()
-
-    def _is_old_news(self, event: ThinkingEvent, previous: Event | None) -> bool:
-        return isinstance(previous, ThinkingEvent) and previous.agent_name == event.agent_name
 
     def _write_delta(self, event: DeltaEvent) -> None:
         """Of members that write at once, one has the line until the next step."""
@@ -78,7 +70,7 @@ class Transcript:
             del self._shown[each]
         if void:
             self._end_line()
-            _output.tell(line(("· that was cut off, and the model begins again", "dim")))
+            _output.note("· that was cut off, and the model begins again")
         self._write(draft, text)
         self._shown[draft] = self._shown.get(draft, "") + text
 
@@ -103,32 +95,25 @@ class Transcript:
             self._writer = None
 
 
-class JsonLines(Transcript):
-    """Each event as `msgspec.json` encodes it."""
-
-    is_for_people = False
-
-    def begin(self, execution_id: str) -> None:
-        _output.write_json({"type": "run", "execution_id": execution_id})
-
-    def add(self, event: Event) -> None:
-        _output.write_json(event)
-
-
 async def follow(
     handle: AgentHandle[Any],
-    transcript: Transcript,
     *,
+    json: bool,
     on_unanswered: Callable[[Pause], None],
     wait: bool = False,
     by: str | None = None,
 ) -> Exit:
     """Show each event. A pause that is not answered here ends it, unless told to `wait`."""
-    asks = transcript.is_for_people and not wait and can_ask()
-    with closing(transcript):
+    if json:
+        _output.write_json({"type": "run", "execution_id": handle.execution_id})
+    else:
+        _output.note(f"run {handle.execution_id}")
+    asks = not (json or wait) and can_ask()
+    with closing(_Transcript()) as transcript:
+        show = _output.write_json if json else transcript.add
         async with aclosing(handle.stream(check=False)) as events:
             async for event in events:
-                transcript.add(event)
+                show(event)
                 if event.type != "waiting":
                     continue
                 if asks and await ask(handle, event.pause, by=by) is not Outcome.INPUT_ENDED:
@@ -138,6 +123,12 @@ async def follow(
                     return Exit.WAITING
     result = await handle.wait_for_result(check=False)
     return Exit.OK if result.ok else Exit.RUN_FAILED
+
+
+def _is_old_news(event: Event, previous: Event | None) -> bool:
+    if isinstance(event, ThinkingEvent) and isinstance(previous, ThinkingEvent):
+        return event.agent_name == previous.agent_name
+    return False
 
 
 def _step(event: Event) -> list[Text]:

@@ -4,13 +4,14 @@ import contextlib
 import re
 import shlex
 import sys
+from collections.abc import AsyncIterator
 from datetime import timedelta
 from typing import Annotated, Any
 
 import msgspec
 import typer
 
-from agentkit_client import AgentRuntime, _codec
+from agentkit_client import AgentHandle, AgentRuntime, _codec
 from agentkit_client._runtime import stores
 from agentkit_client._sqlite.location import path_of, unusable
 from agentkit_client.cli import _targets
@@ -57,6 +58,12 @@ def existing(url: str | None, **options: Any) -> AgentRuntime:
     return runtime
 
 
+@contextlib.asynccontextmanager
+async def attached(url: str | None, run_id: str) -> AsyncIterator[AgentHandle[Any]]:
+    async with existing(url) as runtime:
+        yield await runtime.attach(run_id)
+
+
 def age(given: str) -> timedelta | None:
     """Nobody can tell whether `M` is for minutes or months."""
     if (found := _AGE.fullmatch(given.strip().lower())) and not given.strip().endswith("M"):
@@ -98,6 +105,8 @@ Url = Annotated[
 By = Annotated[
     str | None, typer.Option("--by", metavar="NAME", help="Who decides, for the run's record.")
 ]
+OfAgent = Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent's.")]
+Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Kept in the result.")]
 Json = Annotated[bool, typer.Option("--json", help="Write JSON, one value a line.")]
 Timeout = Annotated[
     float | None,

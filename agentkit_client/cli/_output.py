@@ -9,7 +9,7 @@ import re
 import sys
 
 import msgspec
-from rich.console import Console, RenderableType
+from rich.console import Console
 from rich.text import Text
 
 # Controls other than tab and newline, and the marks that reorder or break the text around them.
@@ -56,14 +56,26 @@ def write_json(value: object) -> None:
     _stdout.buffer.flush()
 
 
-def show(*results: RenderableType) -> None:
+def show(*results: Text) -> None:
     for result in results:
         _results.print(result)
+
+
+def report(json: bool, value: object, *drawn: Text) -> None:
+    """A result: `value` for a script, or else as it is `drawn` for a person."""
+    if json:
+        write_json(value)
+    else:
+        show(*drawn)
 
 
 def tell(*lines: Text, end: str = "\n") -> None:
     for text in lines:
         _progress.print(text, end=end)
+
+
+def note(remark: str) -> None:
+    tell(line((remark, "dim")))
 
 
 def tell_error(message: str) -> None:

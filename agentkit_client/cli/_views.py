@@ -26,6 +26,10 @@ def status(value: str, width: int = 0) -> Part:
     return value.ljust(width), _STATUS_STYLES.get(value, "red")
 
 
+def standing(value: str, detail: str | None) -> Text:
+    return line(status(value), f": {detail}" if detail else "")
+
+
 def call(name: str, args: Mapping[str, Any]) -> list[Part]:
     """Never shortened: the end of an argument matters as much to whoever approves it."""
     pairs = (f"{_word(key)}={as_json(value)}" for key, value in args.items())
@@ -42,9 +46,8 @@ def pause(open_pause: Pause) -> list[Text]:
     elif members := choices(open_pause):
         lines.append(line("    One of: ", ", ".join(members)))
     if open_pause.expires_at:
-        lines.append(
-            line((f"    Denied unless answered by {moment(open_pause.expires_at)}", "dim"))
-        )
+        deadline = moment(open_pause.expires_at)
+        lines.append(line((f"    Denied unless answered by {deadline}", "dim")))
     return lines
 
 

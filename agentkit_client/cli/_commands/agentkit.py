@@ -10,7 +10,7 @@ import typer
 from agentkit_client import Pause
 from agentkit_client.cli import _targets
 from agentkit_client.cli._exits import CommandError, Exit
-from agentkit_client.cli._following import JsonLines, Transcript, follow
+from agentkit_client.cli._following import follow
 from agentkit_client.cli._options import Json, Prompt, Timeout, Url
 from agentkit_client.cli._output import line, tell
 
@@ -44,9 +44,7 @@ async def invoke(
         try:
             with anyio.move_on_after(timeout):
                 handle = await runtime.start(prompt, user_id=user_id, session_id=session_id)
-                transcript = JsonLines() if json else Transcript()
-                transcript.begin(handle.execution_id)
-                return await follow(handle, transcript, on_unanswered=_explain_pause)
+                return await follow(handle, json=json, on_unanswered=_explain_pause)
         except anyio.get_cancelled_exc_class():
             tell(line("The run was dropped: on AgentKit it ends with its connection."))
             raise

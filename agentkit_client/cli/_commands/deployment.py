@@ -38,18 +38,14 @@ async def versions(agent: AgentOrName, url: Url = None, json: Json = False) -> N
     """List an agent's versions. Given its code, say whether older processes can be stopped."""
     async with existing(url) as runtime:
         found = await runtime.versions(agent.agent)
-    if json:
-        for each in found:
-            _output.write_json(each)
-        return
-    _output.show(*map(_version_line, found))
-    if agent.is_deployed:
+    for each in found:
+        _output.report(json, each, _version_line(each))
+    if json or agent.is_deployed:
         return
     if needed := [str(each.version) for each in found if each.open_runs and each.missing_workers]:
         advice = f"Keep a process up with the code of version {' and of '.join(needed)}"
-        _output.show(
-            line((f"{advice}: its open runs may need workers that this code lacks.", "yellow"))
-        )
+        reason = "its open runs may need workers that this code lacks"
+        _output.show(line((f"{advice}: {reason}.", "yellow")))
     else:
         _output.show(line(("This code can serve every open run: older processes can go.", "green")))
 
@@ -76,10 +72,7 @@ def _version_line(each: AgentVersion) -> Text:
 
 
 def _report(verb: str, deployed: DeploymentInfo, json: bool) -> None:
-    if json:
-        _output.write_json(deployed)
-        return
     workers = ", ".join(deployed.required_workers) or "none"
     name = (deployed.name, "bold")
     details = f" · workers: {workers} · version {deployed.version}"
-    _output.show(line((f"✓ {verb} ", "green"), name, (details, "dim")))
+    _output.report(json, deployed, line((f"✓ {verb} ", "green"), name, (details, "dim")))

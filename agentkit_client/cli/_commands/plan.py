@@ -14,11 +14,7 @@ from agentkit_client import Agent, AgentClient, Tool
 from agentkit_client._conductor.client import transport_of
 from agentkit_client._definition import names
 from agentkit_client._definition.server_tools import ServerTool
-from agentkit_client._definition.structure import (
-    guardrails_of,
-    is_team,
-    tools_of,
-)
+from agentkit_client._definition.structure import guardrails_of, is_team, tools_of
 from agentkit_client._engine.describing import describe
 from agentkit_client._runtime import stores
 from agentkit_client._server_loop.compiler.compiler import compile_agent
@@ -70,12 +66,10 @@ async def plan(
     given = url or os.environ.get("CONDUCTOR_SERVER_URL")
     async with nullcontext() if stores.is_file(given) else AgentClient(url) as client:
         root = await _outline(target.agent, client)
-    if json:
-        _output.write_json(root)
-    elif mermaid:
-        _output.write(_flowchart(root))
+    if mermaid:
+        _output.write("\n    ".join(["flowchart TD", *_statements(root, "n")]))
     else:
-        _output.show(*_tree(root))
+        _output.report(json, root, *_tree(root))
 
 
 async def _outline(agent: object, client: AgentClient | None) -> Node:
@@ -148,10 +142,6 @@ def _tree(node: Node) -> list[Text]:
     notes = f"  {' · '.join(details)}" if details else ""
     heading = line((role, "dim"), name, (notes, "dim"))
     return _views.tree([heading], [_tree(child) for child in node.children])
-
-
-def _flowchart(root: Node) -> str:
-    return "\n    ".join(["flowchart TD", *_statements(root, "n")])
 
 
 def _details(node: Node) -> list[str]:

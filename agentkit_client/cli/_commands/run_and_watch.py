@@ -8,22 +8,11 @@ import anyio
 import typer
 
 from agentkit_client import AgentHandle, AgentRuntime, Budget, Status, UnsupportedError
-from agentkit_client.cli import _targets
-from agentkit_client.cli._exits import CommandError, Exit
-from agentkit_client.cli._following import JsonLines, Transcript, follow
-from agentkit_client.cli._options import (
-    PROGRAM,
-    AgentOrName,
-    By,
-    Json,
-    Prompt,
-    RunId,
-    Timeout,
-    Url,
-    json_object,
-)
+from agentkit_client.cli import _options, _targets
+from agentkit_client.cli._exits import CommandError, Exit, briefly_outlasting_signals
+from agentkit_client.cli._following import follow
+from agentkit_client.cli._options import AgentOrName, By, Json, Prompt, RunId, Timeout, Url
 from agentkit_client.cli._output import line, tell
-from agentkit_client.cli._signals import briefly_outlasting_signals
 from agentkit_client.cli._targets import Target
 from agentkit_client.cli._views import NextCommands
 
@@ -47,10 +36,9 @@ def _budget(given: str) -> Budget:
         }
         return Budget(**limits)
     except (TypeError, ValueError):
-        message = (
+        raise typer.BadParameter(
             "give any of tokens=N, model_calls=N, tool_calls=N and cost=N, with commas between"
-        )
-        raise typer.BadParameter(message) from None
+        ) from None
 
 
 async def run(
@@ -80,7 +68,7 @@ async def run(
     json: Json = False,
 ) -> Exit:
     """Start an agent and follow it. Ctrl-C leaves the run open."""
-    hidden = None if private is None else json_object("--private", private)
+    hidden = None if private is None else _options.json_object("--private", private)
 
     async def start(runtime: AgentRuntime) -> AgentHandle[Any]:
         return await runtime.start(
@@ -154,24 +142,23 @@ async def _follow(
         if reaching.cancelled_caught:
             message = f"{runtime.url} did not confirm the run"
             if anyio.current_time() < deadline:
-                tell(line(f"{message}. If it began all the same, `{PROGRAM} list` shows it."))
+                listing = _options.command_line("list", url=None)
+                tell(line(f"{message}. If it began all the same, `{listing}` shows it."))
                 await anyio.sleep_forever()  # the signal takes effect here
             message += f" within {timeout:g} s"
             raise CommandError(message, Exit.TIMEOUT)
 
         served = target.name if target and not target.is_deployed else None
         offered = NextCommands(handle.execution_id, url and runtime.url, served)
-        transcript = JsonLines() if json else Transcript()
-        transcript.begin(handle.execution_id)
         code = Exit.TIMEOUT
         try:
             with anyio.CancelScope(deadline=deadline) as following:
                 code = await follow(
                     handle,
-                    transcript,
+                    json=json,
+                    on_unanswered=lambda pause: tell(*offered.answer(pause)),
                     wait=wait,
                     by=by,
-                    on_unanswered=lambda p: tell(*offered.answer(p)),
                 )
             if following.cancelled_caught:
                 tell(line((f"No result after {timeout:g} s.", "yellow")))

@@ -35,14 +35,14 @@ async def add(
         _output.tell(line("Its runs start while a process serves it:"), line("  ", (serve, "cyan")))
 
 
-async def list_schedules(url: Url = None, json: Json = False) -> None:
+async def list_(url: Url = None, json: Json = False) -> None:
     """List the schedules."""
     async with existing(url) as runtime:
         schedules = await runtime.schedules()
     for schedule in schedules:
         _report(schedule, json)
     if not schedules:
-        _output.tell(line(("No schedules.", "dim")))
+        _output.note("No schedules.")
 
 
 async def pause(name: Name, url: Url = None, json: Json = False) -> None:
@@ -64,12 +64,9 @@ async def remove(name: Name, url: Url = None, json: Json = False) -> None:
 
 
 def _report(schedule: Schedule, json: bool, action: str | None = None) -> None:
-    if json:
-        _output.write_json(schedule)
-        return
     parts: list[Part] = [(f"✓ {action} ", "green")] if action else []
     parts += [(schedule.name, "bold"), f"  {schedule.cron} {schedule.timezone}"]
     parts += [f"  {schedule.agent_name} ", (_output.as_json(schedule.prompt), "dim")]
     if schedule.paused and action != "paused":
         parts.append(("  paused", "yellow"))
-    _output.show(line(*parts))
+    _output.report(json, schedule, line(*parts))

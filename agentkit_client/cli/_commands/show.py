@@ -1,5 +1,6 @@
 """`show`: a run as a tree of its steps."""
 
+from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Annotated, Any
 
@@ -35,9 +36,9 @@ async def show(
         _output.show(*_Drawing(full).tree(root, []))
 
 
+@dataclass(frozen=True)
 class _Drawing:
-    def __init__(self, full: bool) -> None:
-        self._full = full
+    full: bool
 
     def tree(self, step: Step, earlier_request: list[Any]) -> list[Text]:
         branches: list[list[Text]] = []
@@ -63,15 +64,12 @@ class _Drawing:
         return title + line(*status, (f"  {facts}" if facts else "", "dim"))
 
     def _details(self, step: Step, earlier_request: list[Any]) -> list[Text]:
-        details: list[tuple[str, Any]] = []
         if step.kind == "agent":
             details = [("prompt", step.input), ("answer", step.output)]
         elif step.kind == "model":
-            messages = step.input if self._full else _news(step.input, earlier_request)
-            details = [
-                *((each["role"], each["content"]) for each in messages),
-                ("reply", step.output),
-            ]
+            messages = step.input if self.full else _news(step.input, earlier_request)
+            details = [(each["role"], each["content"]) for each in messages]
+            details.append(("reply", step.output))
         else:
             details = [("answer" if step.kind == "pause" else "result", step.output)]
         lines = [
@@ -88,10 +86,10 @@ class _Drawing:
     def _text(self, value: Any) -> str:
         if not isinstance(value, str):
             return _output.as_json(value)
-        return value if self._full else " ".join(value.split())
+        return value if self.full else " ".join(value.split())
 
     def _shortened(self, text: Text) -> Text:
-        if not self._full:
+        if not self.full:
             text.truncate(_LONGEST_TEXT, overflow="ellipsis")
         return text
 
@@ -104,10 +102,8 @@ def _facts(step: Step) -> list[str]:
         facts.append(f"{step.seconds:,.1f} s")
     if step.kind == "model" and step.input:
         facts.append(f"{len(step.input)} message{'' if len(step.input) == 1 else 's'}")
-    if step.tokens and step.tokens.total_tokens:
-        facts.append(
-            f"{step.tokens.prompt_tokens:,} tokens in, {step.tokens.completion_tokens:,} out"
-        )
+    if (tokens := step.tokens) and tokens.total_tokens:
+        facts.append(f"{tokens.prompt_tokens:,} tokens in, {tokens.completion_tokens:,} out")
     return facts
 
 

@@ -1,14 +1,13 @@
 """`signal`, `send`, `stop` and `cancel`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from agentkit_client import RunStatus, _codec
+from agentkit_client import AgentHandle, _codec
 from agentkit_client.cli import _output, _views
 from agentkit_client.cli._exits import CommandError
-from agentkit_client.cli._options import Json, RunId, Url, existing
-from agentkit_client.cli._output import line
+from agentkit_client.cli._options import Json, Reason, RunId, Url, attached
 
 
 async def signal(
@@ -18,10 +17,9 @@ async def signal(
     json: Json = False,
 ) -> None:
     """Show the model a message from its next turn on."""
-    async with existing(url) as runtime:
-        handle = await runtime.attach(run_id)
+    async with attached(url, run_id) as handle:
         await handle.signal(message)
-        _report(await handle.status(), json, "the model will see the message at its next turn")
+        await _report(handle, json, "the model will see the message at its next turn")
 
 
 async def send(
@@ -41,37 +39,27 @@ async def send(
         raise CommandError(
             f"the message must be JSON, with text in double quotes: {error}"
         ) from error
-    async with existing(url) as runtime:
-        handle = await runtime.attach(run_id)
+    async with attached(url, run_id) as handle:
         await handle.send(name, value, key=key)
-        _report(await handle.status(), json, "the message is stored")
+        await _report(handle, json, "the message is stored")
 
 
 async def stop(run_id: RunId, url: Url = None, json: Json = False) -> None:
     """End a run after its current turn."""
-    async with existing(url) as runtime:
-        handle = await runtime.attach(run_id)
+    async with attached(url, run_id) as handle:
         await handle.stop()
-        _report(await handle.status(), json, "it will end after its current turn")
+        await _report(handle, json, "it will end after its current turn")
 
 
-async def cancel(
-    run_id: RunId,
-    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Kept in the result.")] = None,
-    url: Url = None,
-    json: Json = False,
-) -> None:
+async def cancel(run_id: RunId, reason: Reason = None, url: Url = None, json: Json = False) -> None:
     """End a run now."""
-    async with existing(url) as runtime:
-        handle = await runtime.attach(run_id)
+    async with attached(url, run_id) as handle:
         await handle.cancel(reason)
-        _report(await handle.status(), json, "it is being cancelled")
+        await _report(handle, json, "it is being cancelled")
 
 
-def _report(now: RunStatus, json: bool, outlook: str) -> None:
+async def _report(handle: AgentHandle[Any], json: bool, outlook: str) -> None:
     """The status afterwards, which also tells when the run had ended already."""
-    if json:
-        _output.write_json(now)
-        return
+    now = await handle.status()
     detail = now.reason if now.is_complete else outlook
-    _output.show(line(_views.status(now.status), f": {detail}" if detail else ""))
+    _output.report(json, now, _views.standing(now.status, detail))

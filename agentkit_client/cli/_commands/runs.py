@@ -1,7 +1,7 @@
-"""`status` and `list`: what the server holds now."""
+"""`status`, `list`, `delete` and `prune`: the runs that are stored."""
 
 from contextlib import aclosing, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
 import msgspec
@@ -11,9 +11,8 @@ from agentkit_client import AgentResult, AgentRuntime, RunSummary, Status
 from agentkit_client._runtime.steps import steps_of
 from agentkit_client.cli import _output, _views
 from agentkit_client.cli._commands.show import LARGE_RECORDS
-from agentkit_client.cli._options import Json, RunId, Url, age, existing
+from agentkit_client.cli._options import Json, OfAgent, RunId, Url, age, attached, existing
 from agentkit_client.cli._output import line
-from agentkit_client.cli._views import NextCommands
 
 _STATUS_WIDTH = max(map(len, Status))
 
@@ -30,6 +29,12 @@ def _since(given: str) -> datetime:
         ) from None
 
 
+def _older_than(given: str) -> timedelta:
+    if (found := age(given)) is None or given.strip().endswith("m"):  # which may mean months
+        raise typer.BadParameter("give an age such as 90min, 12h or 30d")
+    return found
+
+
 async def status(run_id: RunId, url: Url = None, json: Json = False) -> None:
     """Say where a run stands, and what it waits for."""
     async with existing(url, http=LARGE_RECORDS) as runtime:
@@ -38,14 +43,11 @@ async def status(run_id: RunId, url: Url = None, json: Json = False) -> None:
         result = await handle.wait_for_result(check=False) if now.is_complete else None
         if result:
             now = msgspec.structs.replace(now, reason=await _why_not_ok(result, runtime))
-    if json:
-        _output.write_json(msgspec.structs.asdict(now) | {"ok": result and result.ok})
-        return
-    detail = now.reason or now.holdup
-    _output.show(line(_views.status(now.status), f": {detail}" if detail else ""))
-    offered = NextCommands(now.execution_id, url and runtime.url)
+    drawn = [_views.standing(now.status, now.reason or now.holdup)]
+    offered = _views.NextCommands(now.execution_id, url and runtime.url)
     for pause in now.pauses:
-        _output.show(*_views.pause(pause), *offered.answer(pause))
+        drawn += [*_views.pause(pause), *offered.answer(pause)]
+    _output.report(json, msgspec.structs.asdict(now) | {"ok": result and result.ok}, *drawn)
 
 
 async def _why_not_ok(result: AgentResult[Any], runtime: AgentRuntime) -> str | None:
@@ -61,8 +63,8 @@ async def _why_not_ok(result: AgentResult[Any], runtime: AgentRuntime) -> str | 
     return ": ".join(filter(None, [f"cut short ({result.finish_reason})", result.reason]))
 
 
-async def list_runs(
-    agent: Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent's.")] = None,
+async def list_(
+    agent: OfAgent = None,
     status: Annotated[
         str | None,
         typer.Option("--status", metavar="STATUS", help=f"Only these: {', '.join(Status)}."),
@@ -100,17 +102,40 @@ async def list_runs(
                     break
                 runs.append(run)
     for run in runs:
-        _report(run, json)
+        _report_run(run, json)
     if not runs:
-        _output.tell(line(("No runs.", "dim")))
+        _output.note("No runs.")
 
 
-def _report(run: RunSummary, json: bool) -> None:
-    if json:
-        row = {"execution_id": run.execution_id, "agent_name": run.agent_name, "status": run.status}
-        _output.write_json(row | {"started": run.started_at})
-        return
+async def delete(run_id: RunId, url: Url = None, json: Json = False) -> None:
+    """Remove all that is stored of a run that has ended."""
+    async with attached(url, run_id) as handle:
+        await handle.delete()
+    _report_deleted([handle.execution_id], json)
+
+
+async def prune(
+    older_than: Annotated[
+        timedelta, typer.Option(parser=_older_than, metavar="AGE", help="Such as 12h or 30d.")
+    ],
+    agent: OfAgent = None,
+    url: Url = None,
+    json: Json = False,
+) -> None:
+    """Delete the runs that ended that long ago, apart from the turns of live conversations."""
+    async with existing(url) as runtime:
+        _report_deleted(await runtime.prune(older_than, agent=agent), json)
+
+
+def _report_run(run: RunSummary, json: bool) -> None:
+    row = {"execution_id": run.execution_id, "agent_name": run.agent_name, "status": run.status}
     started = (f"{run.started_at.astimezone():%Y-%m-%d %H:%M}", "dim")
     state = _views.status(run.status, _STATUS_WIDTH)
     inside = (f"  in {run.parent_id}" if run.parent_id else "", "dim")
-    _output.show(line(run.execution_id, "  ", started, "  ", state, "  ", run.agent_name, inside))
+    drawn = line(run.execution_id, "  ", started, "  ", state, "  ", run.agent_name, inside)
+    _output.report(json, row | {"started": run.started_at}, drawn)
+
+
+def _report_deleted(deleted: list[str], json: bool) -> None:
+    count = f"{len(deleted):,} run{'' if len(deleted) == 1 else 's'}"
+    _output.report(json, {"deleted": deleted}, line((f"✓ deleted {count}", "green")))

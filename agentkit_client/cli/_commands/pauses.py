@@ -1,17 +1,31 @@
-"""`approve`, `deny`, `reject` and `respond`: answering a pause from any process."""
+"""`inbox`, `approve`, `deny`, `reject` and `respond`: answering pauses from any process."""
 
 import contextlib
 from collections.abc import AsyncIterator
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 import typer
+from rich.text import Text
 
-from agentkit_client import AgentHandle, Approve, Deny, Pause
+from agentkit_client import AgentHandle, AgentRuntime, Approve, Deny, Pause, ToolCall
 from agentkit_client._run.answers import pick
 from agentkit_client.cli import _output, _views
+from agentkit_client.cli._asking import Outcome, ask, can_ask
 from agentkit_client.cli._exits import CommandError
-from agentkit_client.cli._options import By, Json, RunId, Url, existing, json_object
+from agentkit_client.cli._options import (
+    By,
+    Json,
+    Reason,
+    RunId,
+    Url,
+    attached,
+    existing,
+    json_object,
+)
 from agentkit_client.cli._output import line
+
+_UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
 
 _Verdicts = dict[str, Approve | Deny]
 
@@ -19,6 +33,62 @@ PauseId = Annotated[
     str | None,
     typer.Option("--pause", metavar="ID", help="Answer only this pause, and never a later one."),
 ]
+
+
+async def inbox(
+    agent: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only this agent's, and its members'.")
+    ] = None,
+    only_list: Annotated[bool, typer.Option("--list", help="Ask for no verdicts.")] = False,
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="The most pauses to take.")] = 100,
+    by: By = None,
+    url: Url = None,
+    json: Json = False,
+) -> None:
+    """Show what waits for a person, oldest first. At a terminal, ask about each."""
+    async with existing(url) as runtime:
+        pauses: list[Pause] = []
+        async with contextlib.aclosing(runtime.pauses(agent=agent)) as found:
+            async for pause in found:
+                pauses.append(pause)
+                if len(pauses) > limit:
+                    break
+        pauses, has_more = pauses[:limit], len(pauses) > limit
+        if json:
+            for pause in pauses:
+                _output.write_json(pause)
+        elif only_list or not (can_ask() and _output.results_reach_a_terminal()):
+            for pause in pauses:
+                offered = _views.NextCommands(pause.root_id, url and runtime.url)
+                _output.show(_heading(pause), *_views.pause(pause), *offered.answer(pause), line())
+        elif pauses:
+            await _walk_through(runtime, pauses, by)
+    if has_more or not pauses:
+        _output.note("More are waiting: raise --limit." if has_more else "Nothing is waiting.")
+
+
+async def _walk_through(runtime: AgentRuntime, pauses: list[Pause], by: str | None) -> None:
+    answered = 0
+    for number, pause in enumerate(pauses, 1):
+        _output.tell(line(f"{number} of {len(pauses)} · ") + _heading(pause), *_views.pause(pause))
+        outcome = await ask(await runtime.attach(pause.root_id), pause, by=by, in_inbox=True)
+        if outcome is Outcome.INPUT_ENDED:
+            break
+        if outcome is Outcome.ANSWERED:
+            answered += 1
+            _output.tell(line(("✓ sent", "green")))
+        _output.tell(line())
+    _output.tell(line(f"You answered {answered} of {len(pauses)}."))
+
+
+def _heading(pause: Pause) -> Text:
+    waited = f" · waiting for {_age(pause.created_at)}" if pause.created_at else ""
+    return line((f"run {pause.root_id}{waited}", "dim"))
+
+
+def _age(since: datetime) -> str:
+    seconds = max(1, (datetime.now(UTC) - since).total_seconds())
+    return next(f"{seconds // size:.0f} {unit}" for unit, size in _UNITS if seconds >= size)
 
 
 async def approve(
@@ -60,15 +130,14 @@ async def deny(
     """Keep the calls that a run waits with from running, and let the agent go on."""
     async with _open_pause(url, run_id, pause_id) as (handle, pause):
         _check_has_calls(pause)
-        await handle.decide(
-            {call.id: Deny(reason) for call in pause.tool_calls}, pause=pause, by=by
-        )
+        verdicts = {call.id: Deny(reason) for call in pause.tool_calls}
+        await handle.decide(verdicts, pause=pause, by=by)
     _confirm("denied", pause, json)
 
 
 async def reject(
     run_id: RunId,
-    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Kept in the result.")] = None,
+    reason: Reason = None,
     by: By = None,
     pause_id: PauseId = None,
     url: Url = None,
@@ -110,8 +179,7 @@ async def respond(
 async def _open_pause(
     url: str | None, run_id: str, pause_id: str | None
 ) -> AsyncIterator[tuple[AgentHandle[Any], Pause]]:
-    async with existing(url) as runtime:
-        handle = await runtime.attach(run_id)
+    async with attached(url, run_id) as handle:
         pauses = await handle.pauses()
         if pause_id is None and len(pauses) > 1:
             options = "".join(f"\n--pause {each.id}  ({each.agent_name})" for each in pauses)
@@ -150,19 +218,15 @@ def _verdicts(pause: Pause, comment: str | None, edits: list[str], denials: list
 
 
 def _confirm(action: str, pause: Pause, json: bool, verdicts: _Verdicts | None = None) -> None:
-    if json:
-        report = {"execution_id": pause.root_id, "action": action, "pause": pause}
-        _output.write_json(report | ({"verdicts": verdicts} if verdicts else {}))
-        return
-    _output.show(*_views.pause(pause))
-    if not verdicts:
-        _output.show(line((f"✓ {action}", "green")))
-        return
-    for call in pause.tool_calls:
-        match verdicts[call.id]:
-            case Approve(args=args):
-                _output.show(
-                    line(("✓ approved ", "green"), *_views.call(call.name, args or call.args))
-                )
-            case Deny():
-                _output.show(line(("✗ denied ", "red"), *_views.call(call.name, call.args)))
+    report: dict[str, object] = {"execution_id": pause.root_id, "action": action, "pause": pause}
+    outcome = [line((f"✓ {action}", "green"))]
+    if verdicts:
+        report["verdicts"] = verdicts
+        outcome = [_verdict_line(call, verdicts[call.id]) for call in pause.tool_calls]
+    _output.report(json, report, *_views.pause(pause), *outcome)
+
+
+def _verdict_line(call: ToolCall, verdict: Approve | Deny) -> Text:
+    if isinstance(verdict, Deny):
+        return line(("✗ denied ", "red"), *_views.call(call.name, call.args))
+    return line(("✓ approved ", "green"), *_views.call(call.name, verdict.args or call.args))
