@@ -1,9 +1,10 @@
-"""Calling into an event loop from other threads, and waiting for it."""
+"""An event loop on a thread of its own, and calls into it that wait for their result."""
 
 import asyncio
 import atexit
 import concurrent.futures
 import contextlib
+import contextvars
 import inspect
 import os
 import queue
@@ -16,12 +17,54 @@ from typing import Any
 
 from agentkit_client._run.threads import thread_lent
 from agentkit_client.errors import RuntimeClosedError
-from agentkit_client.sync._loop_thread import LoopThread
 
 _END = object()
 _GRACE_AFTER_CTRL_C = 1.0  # seconds for running tools, in place of `shutdown_grace`
 _WAKE_EVERY = 0.25  # seconds; on Windows, Ctrl-C does not interrupt a wait
-_AWAITED_AT_EXIT: weakref.WeakSet[LoopThread] = weakref.WeakSet()
+_AWAITED_AT_EXIT: weakref.WeakSet["LoopThread"] = weakref.WeakSet()
+
+
+class LoopThread(threading.Thread):
+    """Runs a loop for as long as one async context manager is open.
+
+    It is a daemon, so that a second Ctrl-C can end the program while it still closes.
+    Nothing here waits for the loop, which stands still once the interpreter is being torn down.
+    """
+
+    def __init__(self, resource: contextlib.AbstractAsyncContextManager[Any]) -> None:
+        super().__init__(name="agentkit_client loop", daemon=True)
+        self.process = os.getpid()
+        self.entered: concurrent.futures.Future[Any] = concurrent.futures.Future()
+        self.left: concurrent.futures.Future[None] = concurrent.futures.Future()
+        self.loop = asyncio.new_event_loop()
+        self._closing = asyncio.Event()
+        # An empty context keeps the first caller's variables out of the work that all share.
+        self._task = self.loop.create_task(self._hold(resource), context=contextvars.Context())
+
+    def run(self) -> None:
+        try:
+            with asyncio.Runner(loop_factory=lambda: self.loop) as runner:
+                runner.run(asyncio.wait([self._task]))
+            if not self._task.cancelled():
+                self._task.result()
+        except BaseException as error:
+            (self.left if self.entered.done() else self.entered).set_exception(error)
+        if not self.left.done():
+            self.left.set_result(None)
+
+    def stop(self, grace: float | None = None) -> None:
+        """Have it close. After `grace` seconds a runtime stops waiting for its tools."""
+        if self.process == os.getpid():
+            with contextlib.suppress(RuntimeError):  # it has ended
+                self.loop.call_soon_threadsafe(self._closing.set)
+                if grace is not None:
+                    cut = partial(self.loop.call_later, grace, self._task.cancel)
+                    self.loop.call_soon_threadsafe(cut)
+
+    async def _hold(self, resource: contextlib.AbstractAsyncContextManager[Any]) -> None:
+        async with resource as entered:
+            self.entered.set_result(entered)
+            await self._closing.wait()
 
 
 class Caller:
