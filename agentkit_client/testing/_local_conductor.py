@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import socket
 import subprocess
 import tempfile
 from collections.abc import Iterable, Mapping
@@ -16,8 +17,8 @@ from agentkit_client._conductor.client import AgentClient
 from agentkit_client._transport.options import HttpOptions
 from agentkit_client.errors import AgentError
 from agentkit_client.models._providers import PROVIDERS
-from agentkit_client.testing import _loopback
 from agentkit_client.testing._java import ServerStartError, find_jar, find_java
+from agentkit_client.testing._loopback import HOST
 from agentkit_client.testing._script import Step
 from agentkit_client.testing._scripted_model import ScriptedModel, as_model
 
@@ -93,9 +94,7 @@ class LocalConductor:
         self._port = port
         self._data_dir = None if data_dir is None else Path(data_dir).absolute()
         self._env = dict(env or {})
-        self._settings = [
-            f"--{k}={v}" for k, v in _given({**_SETTINGS, **(settings or {})}).items()
-        ]
+        self._settings = _given({**_SETTINGS, **(settings or {})})
         self._startup_timeout = startup_timeout
         self._process: Process | None = None
         self._resources = contextlib.AsyncExitStack()
@@ -103,7 +102,7 @@ class LocalConductor:
     @property
     def url(self) -> str:
         """The address to give to `AgentRuntime`."""
-        return f"http://{_loopback.HOST}:{self._port}/api"
+        return f"http://{HOST}:{self._port}/api"
 
     @property
     def model(self) -> ScriptedModel:
@@ -122,7 +121,6 @@ class LocalConductor:
             self._folder = Path(
                 self._data_dir or resources.enter_context(tempfile.TemporaryDirectory())
             )
-            self._claim_port()
             resources.push_async_callback(self._kill)
             await self._launch()
             self._resources = resources.pop_all()
@@ -134,24 +132,23 @@ class LocalConductor:
     async def restart(self) -> None:
         """Kill the server as a crash would, and start it again on the same port and data."""
         await self._kill()
-        self._claim_port()
         await self._launch()
 
-    def _claim_port(self) -> None:
+    async def _launch(self) -> None:
         try:
-            self._port = _loopback.claim_port(self._port)
+            with socket.create_server((HOST, self._port)) as probe:
+                self._port = probe.getsockname()[1]
         except OSError as error:
             raise ServerStartError(f"cannot listen on port {self._port}: {error}") from error
-
-    async def _launch(self) -> None:
-        address = [f"--server.address={_loopback.HOST}", f"--server.port={self._port}"]
+        address = [f"--server.address={HOST}", f"--server.port={self._port}"]
+        settings = [f"--{name}={value}" for name, value in self._settings.items()]
         self._folder.mkdir(parents=True, exist_ok=True)
         # By default it is in the home folder. The server adds names to it with no separator.
         storage = f"--conductor.file-storage.parentDir={self._folder / 'files'}/"
         log = self._folder / "conductor.log"
         with log.open("ab") as output:
             process = self._process = await anyio.open_process(
-                [*self._command, *address, storage, *self._settings],
+                [*self._command, *address, storage, *settings],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

@@ -1,7 +1,5 @@
 """Listening on this machine only."""
 
-import socket
-
 from aiohttp import web
 
 HOST = "127.0.0.1"
@@ -17,9 +15,3 @@ async def listen(app: web.Application, port: int) -> web.AppRunner:
         await runner.cleanup()
         raise
     return runner
-
-
-def claim_port(port: int) -> int:
-    """`port`, or a free one if that is 0. Raises `OSError` if it is taken."""
-    with socket.create_server((HOST, port)) as probe:
-        return int(probe.getsockname()[1])

@@ -13,17 +13,11 @@ from aiohttp import web
 from agentkit_client.errors import DefinitionError, RuntimeClosedError
 from agentkit_client.models._providers import PROVIDERS, split
 from agentkit_client.models._wire import THREAD_HEADER
-from agentkit_client.testing import _anthropic, _loopback, _openai
-from agentkit_client.testing._formats import Format, Json, Piece
+from agentkit_client.testing import _loopback
+from agentkit_client.testing._formats import FORMATS, Format, Json, Piece
 from agentkit_client.testing._model_request import ModelRequest, RequestBuilder
-from agentkit_client.testing._places import Script
-from agentkit_client.testing._script import Fail, Reply, Step, Turn, as_reply
+from agentkit_client.testing._script import Fail, Reply, Script, Step, Turn
 
-_ROUTES = {
-    "v1/responses": _openai.RESPONSES,
-    "v1/chat/completions": _openai.CHAT_COMPLETIONS,
-    "v1/messages": _anthropic.MESSAGES,
-}
 _encode = json.JSONEncoder(separators=(",", ":")).encode  # it can write a lone surrogate
 
 
@@ -87,7 +81,7 @@ class ScriptedModel:
     async def __aenter__(self) -> Self:
         if not self._users:  # a test and its server may both enter
             app = web.Application(client_max_size=2**30)
-            for path, spoken in _ROUTES.items():
+            for path, spoken in FORMATS.items():
                 app.router.add_post(f"/{{prefix:.*}}{path}", partial(self._answer, spoken))
             self._runner = await _loopback.listen(app, self._port)
         self._users += 1
@@ -127,19 +121,21 @@ class ScriptedModel:
             wait = {} if turn.retry_after is None else {"Retry-After": f"{turn.retry_after:g}"}
             error = {"error": {"message": turn.message}}
             return web.json_response(error, status=turn.status, headers=wait)
-        reply = as_reply(turn)
-        mark = self._thoughtful_calls.add if reply.thinking else self._thoughtful_calls.discard
-        for each in reply.calls:
+        mark = self._thoughtful_calls.add if turn.thinking else self._thoughtful_calls.discard
+        for each in turn.calls:
             mark((thread + request.model, each.id))
-        if request.body.get("stream"):
-            return await _stream(http, spoken, request.model, reply)
-        if reply.pace or reply.hang_up_after is not None:
-            pieces = sum(isinstance(each, Piece) for each in spoken.frames(request.model, reply))
-            for number in range(pieces)[: reply.hang_up_after]:
-                await _wait_for_piece(reply, number)
-        if reply.hang_up_after is not None:
-            _hang_up(http)
-        return web.json_response(spoken.whole(request.model, reply))
+        send = _stream if request.body.get("stream") else _send_whole
+        return await send(http, spoken, request.model, turn)
+
+
+async def _send_whole(http: web.Request, spoken: Format, model: str, reply: Reply) -> web.Response:
+    if reply.pace or reply.hang_up_after is not None:
+        pieces = sum(isinstance(each, Piece) for each in spoken.frames(model, reply))
+        for number in range(pieces)[: reply.hang_up_after]:
+            await _wait_for_piece(reply, number)
+    if reply.hang_up_after is not None:
+        _hang_up(http)
+    return web.json_response(spoken.whole(model, reply))
 
 
 async def _stream(

@@ -21,7 +21,6 @@ class Engine:
     def __init__(self, model: ScriptedModel) -> None:
         self.secrets: dict[str, str] = {}
         self.workflows: dict[str, dict[int, Json]] = {}
-        self.schedules: dict[str, Json] = {}
         self.records = Records()
         self.queues = Queues()
         self.open_streams = 0
@@ -43,11 +42,11 @@ class Engine:
     def start(self, workflow: Json, inputs: Json, *, run_id: str = "", **fields: Any) -> Run:
         """A start with the id of an earlier run joins it. `fields` are those of a `Run`."""
         runs, run_id = self.records.runs, run_id or new_id()
-        if run_id not in runs.by_id:
+        if run_id not in runs:
             if not _is_agent_loop(workflow):
                 refuse(workflow["name"], interpreter.not_run(workflow))
             run = Run(records=self.records, id=run_id, workflow=workflow, input=inputs, **fields)
-            runs.by_id[run_id], run.started = run, runs.stamp("startTime", run_id)
+            runs[run_id], run.started = run, runs.stamp("startTime", run_id)
             self.restart(run)
         return runs[run_id]
 
@@ -65,7 +64,7 @@ class Engine:
     async def close(self) -> None:
         for each in self._model_calls:
             each.cancel()
-        for run in self.records.runs.by_id.values():
+        for run in self.records.runs.values():
             if not run.ended:
                 run.end("TERMINATED", "The stub has closed")  # which stops its timers
         await asyncio.gather(*self._model_calls, return_exceptions=True)

@@ -1,15 +1,18 @@
 """Runs the task types that a store of runs needs. A step yields whenever it has to wait."""
 
+import re
 from collections.abc import Callable, Generator, Iterator, Sequence
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
+from agentkit_client import _codec
 from agentkit_client.testing._stub import views
-from agentkit_client.testing._stub.expressions import evaluate
 from agentkit_client.testing._stub.queues import Queues
 from agentkit_client.testing._stub.state import Json, Run, Task
 
 T = TypeVar("T")
 Flow: TypeAlias = Generator[None, None, T]
+
+_REFERENCE = re.compile(r"(?<!\$)\$\{([^}]*)\}")
 
 
 class Interpreter:
@@ -139,3 +142,29 @@ def deliver_messages(run: Run) -> None:
         size = task.input.get("batchSize", 1)
         batch, run.messages = run.messages[:size], run.messages[size:]
         task.end("COMPLETED", {"messages": batch, "count": len(batch)})
+
+
+def evaluate(template: Any, run: Run) -> Any:
+    """A string that is one reference gives the value itself. `$${` stands for `${`."""
+    if isinstance(template, dict):
+        return {key: evaluate(value, run) for key, value in template.items()}
+    if isinstance(template, list):
+        return [evaluate(value, run) for value in template]
+    if not isinstance(template, str):
+        return template
+    if whole := _REFERENCE.fullmatch(template):
+        return _look_up(whole[1], run)
+    filled = _REFERENCE.sub(lambda each: _codec.to_text(_look_up(each[1], run)), template)
+    return filled.replace("$${", "${")
+
+
+def _look_up(path: str, run: Run) -> Any:
+    owner, *keys = path.split(".")
+    found: Any = None
+    if owner == "workflow":
+        found = {"workflowId": run.id, "input": run.input, "variables": run.variables}
+    elif task := next((t for t in run.tasks[::-1] if t.step["taskReferenceName"] == owner), None):
+        found = {"taskId": task.id, "input": task.input, "output": task.output}
+    for key in keys:
+        found = found.get(key) if isinstance(found, dict) else None
+    return found

@@ -4,7 +4,7 @@ import asyncio
 from collections import OrderedDict, defaultdict, deque
 from dataclasses import dataclass, field
 
-from agentkit_client.testing._stub.state import Json, Task, now
+from agentkit_client.testing._stub.state import Json, Stored, Task, now
 
 # What the real server registers for an agent's tool.
 _USUAL_DEFINITION: Json = {"retryCount": 2, "responseTimeoutSeconds": 3600}
@@ -36,7 +36,7 @@ class Queues:
     """
 
     def __init__(self) -> None:
-        self.definitions: dict[str, Json] = {}
+        self.definitions: Stored[Json] = Stored("No such taskType found by name: {}")
         self.last_polls: dict[tuple[str, str | None], int] = {}
         self._queues: defaultdict[str, _Queue] = defaultdict(_Queue)
 

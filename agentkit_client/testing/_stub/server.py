@@ -22,10 +22,11 @@ from agentkit_client.testing import _loopback
 from agentkit_client.testing._script import Step
 from agentkit_client.testing._scripted_model import ScriptedModel, as_model
 from agentkit_client.testing._stub.engine import Engine
-from agentkit_client.testing._stub.routes import ROUTES, schedules
-from agentkit_client.testing._stub.routes.base import Asked
+from agentkit_client.testing._stub.routes import Asked, agents, conductor
 from agentkit_client.testing._stub.state import Refusal
 from agentkit_client.testing.faults import Fault
+
+_ROUTES = agents.routes | conductor.routes  # under the names that `inject` and `hits` know
 
 
 @dataclass
@@ -91,8 +92,8 @@ class StubServer:
             times: How often; `None` is for ever.
             rate: The share of requests that it applies to, chosen with `random`.
         """
-        if route != "*" and route not in ROUTES:
-            raise DefinitionError(f"the stub has no route {route!r}, only {', '.join(ROUTES)}")
+        if route != "*" and route not in _ROUTES:
+            raise DefinitionError(f"the stub has no route {route!r}, only {', '.join(_ROUTES)}")
         self._injected.append(_Injected(route, fault, math.inf if times is None else times, rate))
 
     def heal(self) -> None:
@@ -105,7 +106,7 @@ class StubServer:
         A test need not wait for the time. When that comes, a worker starts its run as usual.
         """
         # The caller's loop may be on another thread.
-        firing = asyncio.run_coroutine_threadsafe(schedules.fire(self._engine, name), self._loop)
+        firing = asyncio.run_coroutine_threadsafe(conductor.fire(self._engine, name), self._loop)
         try:
             return await asyncio.wrap_future(firing)
         except Refusal as refusal:
@@ -123,7 +124,7 @@ class StubServer:
     async def __aenter__(self) -> Self:
         self._loop = asyncio.get_running_loop()
         app = web.Application(client_max_size=2**30)
-        for name, (method, path, _) in ROUTES.items():
+        for name, (method, path, _) in _ROUTES.items():
             app.router.add_route(method, f"/api{path}", partial(self._handle, name))
         async with contextlib.AsyncExitStack() as resources:
             await resources.enter_async_context(self.model)
@@ -157,7 +158,7 @@ class StubServer:
     async def _answer(self, route: str, request: web.Request) -> web.StreamResponse:
         status = 200
         try:
-            *_, function = ROUTES[route]
+            *_, function = _ROUTES[route]
             reply = function(Asked(self._engine, request, await request.read()))
             if inspect.isawaitable(reply):
                 reply = await reply
@@ -165,6 +166,8 @@ class StubServer:
             status, reply = refusal.status, {"status": refusal.status, "message": str(refusal)}
         if isinstance(reply, web.StreamResponse):
             return reply
+        if isinstance(reply, str):
+            return web.Response(text=reply)
         body = b"" if reply is None else msgspec.json.encode(reply)
         return web.Response(status=status, body=body, content_type="application/json")
 

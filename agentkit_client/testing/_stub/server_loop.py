@@ -7,10 +7,9 @@ import msgspec
 
 from agentkit_client import _codec
 from agentkit_client.testing._model_request import ModelRequest, RequestBuilder
-from agentkit_client.testing._script import Fail, as_reply
+from agentkit_client.testing._script import Fail
 from agentkit_client.testing._scripted_model import ScriptedModel, play
-from agentkit_client.testing._stub.expressions import evaluate
-from agentkit_client.testing._stub.interpreter import Flow, Interpreter
+from agentkit_client.testing._stub.interpreter import Flow, Interpreter, evaluate
 from agentkit_client.testing._stub.state import Json, Task
 
 LOOP = "AGENT_LOOP"  # the stub's own task type, in place of all that the real server compiles
@@ -133,10 +132,10 @@ class ServerLoop:
 
 async def answer(model: ScriptedModel, task: Task, request: ModelRequest) -> None:
     """End a model's task with what the script says. Text that stands beside a call is lost."""
-    turn = await play(model, request)
-    if isinstance(turn, Fail):
-        task.end("FAILED", reason=f"{turn.message} (status {turn.status})")
-    elif (reply := as_reply(turn)).is_broken:
+    reply = await play(model, request)
+    if isinstance(reply, Fail):
+        task.end("FAILED", reason=f"{reply.message} (status {reply.status})")
+    elif reply.is_broken:
         problem = "StubServer does not run a broken reply on the server: use LocalConductor"
         task.end("FAILED_WITH_TERMINAL_ERROR", reason=problem)
     else:

@@ -6,7 +6,7 @@ import time
 import uuid
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from agentkit_client.testing._stub.stream import Stream
 
@@ -30,18 +30,22 @@ class Refusal(Exception):  # noqa: N818 (it is an answer, not a fault)
         self.status = status
 
 
-class Table(Generic[T]):
+class Stored(dict[str, T]):
+    """To look up what it lacks is a 404, with the message `missing`."""
+
+    def __init__(self, missing: str) -> None:
+        self._missing = missing
+
+    def __missing__(self, key: str) -> T:
+        raise Refusal(404, self._missing.format(key))
+
+
+class Table(Stored[T]):
     """Runs or tasks by id. A search for recent ones looks at none of the others."""
 
     def __init__(self, kind: str) -> None:
-        self.by_id: dict[str, T] = {}
-        self._kind = kind
+        super().__init__(f"No such {kind} found by id: {{}}")
         self._times: dict[str, list[tuple[int, str]]] = {"startTime": [], "endTime": []}
-
-    def __getitem__(self, key: str) -> T:
-        if key not in self.by_id:
-            raise Refusal(404, f"No such {self._kind} found by id: {key}")
-        return self.by_id[key]
 
     def stamp(self, moment: str, key: str) -> int:
         """Note that this is its `startTime` or `endTime`."""
@@ -54,13 +58,14 @@ class Table(Generic[T]):
         return self.among(dict.fromkeys(key for _, key in recent))
 
     def among(self, keys: Iterable[str]) -> Iterator[T]:
-        return (self.by_id[key] for key in keys if key in self.by_id)
+        return (self[key] for key in keys if key in self)
 
 
-@dataclass(eq=False, slots=True)
 class Records:
-    runs: "Table[Run]" = field(default_factory=lambda: Table("workflow"))
-    tasks: "Table[Task]" = field(default_factory=lambda: Table("task"))
+    def __init__(self) -> None:
+        self.runs: Table[Run] = Table("workflow")
+        self.tasks: Table[Task] = Table("task")
+        self.schedules: Stored[Json] = Stored("Schedule '{}' not found")
 
 
 @dataclass(eq=False, kw_only=True, slots=True)
@@ -169,14 +174,14 @@ class Run:
     def add(self, step: Json, inputs: Json, iteration: int = 0, retry_count: int = 0) -> Task:
         task = Task(run=self, step=step, input=inputs, iteration=iteration, retry_count=retry_count)
         task.started = task.updated = self.records.tasks.stamp("startTime", task.id)
-        self.records.tasks.by_id[task.id] = task
+        self.records.tasks[task.id] = task
         self.tasks.append(task)
         return task
 
     def drop(self, tasks: Iterable[Task]) -> None:
         for task in list(tasks):
             self.tasks.remove(task)
-            del self.records.tasks.by_id[task.id]
+            del self.records.tasks[task.id]
 
     def emit(self, kind: str, **fields: Any) -> None:
         self.stream.send({**fields, "type": kind, "executionId": self.id, "timestamp": now()})

@@ -8,8 +8,8 @@ from aiohttp import web
 from agentkit_client.testing._stub import server_loop, views
 from agentkit_client.testing._stub.engine import refuse
 from agentkit_client.testing._stub.interpreter import all_steps
-from agentkit_client.testing._stub.routes.base import Asked, Routes
-from agentkit_client.testing._stub.search import RUN_FIELDS, Search
+from agentkit_client.testing._stub.routes import Asked, Routes
+from agentkit_client.testing._stub.search import RUN_FIELDS, page
 from agentkit_client.testing._stub.state import Json, Refusal, classifier, now
 
 routes = Routes()
@@ -73,7 +73,7 @@ def executions(asked: Asked) -> Json:
     if wanted := asked.query.get("status"):
         query += f" AND status = {wanted}"
     parameters = {"size": "20", "sort": "startTime:DESC", **asked.query, "query": query}
-    return Search(asked.engine.records.runs, RUN_FIELDS, parameters).page(views.summary)
+    return page(asked.engine.records.runs, RUN_FIELDS, parameters, views.summary)
 
 
 @routes.add("GET", "/agent/stream/{id}")
@@ -164,14 +164,13 @@ def resume(asked: Asked) -> None:
 
 @routes.add("GET", "/agent/{name}")
 def agent(asked: Asked) -> object:
-    stored = asked.engine.workflow(asked.name, asked.query.get("version"))
-    return _agent(stored)["metadata"]["agentDef"]
+    return _agent(asked.workflow)["metadata"]["agentDef"]
 
 
 @routes.add("DELETE", "/agent/{name}")
 def delete(asked: Asked) -> None:
-    stored = asked.engine.workflow(asked.name, asked.query.get("version"))
-    del asked.engine.workflows[asked.name][stored["version"]]
+    version = asked.workflow["version"]
+    del asked.engine.workflows[asked.name][version]
 
 
 def _agent(workflow: Json) -> Json:
