@@ -113,6 +113,13 @@ class Letter(msgspec.Struct, frozen=True, kw_only=True):
     def wakes(self) -> bool:
         return self.kind != "signal"
 
+    def kept_in(self, mail: Sequence["Letter"]) -> "Letter | None":
+        """This letter if it has arrived, or the one that holds its key."""
+        for each in mail:
+            if each.id == self.id or (self.key is not None and each.key == self.key):
+                return each
+        return None
+
 
 class Progress(msgspec.Struct, frozen=True, kw_only=True):
     """A run at one moment.

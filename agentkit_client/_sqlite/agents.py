@@ -6,8 +6,8 @@ import msgspec
 from msgspec.structs import replace
 
 from agentkit_client._engine.store import Definition, Deployed
-from agentkit_client._sqlite.connection import Connection
-from agentkit_client._sqlite.erasable import padded, unpadded
+from agentkit_client._sqlite.database import Connection
+from agentkit_client._sqlite.schema import padded, unpadded
 from agentkit_client.errors import AgentNotFoundError
 
 
@@ -34,32 +34,32 @@ def drop_if_unused(db: Connection, definition: int) -> None:
     )
 
 
-def deploy(db: Connection, namespace: str, definition: Definition) -> Deployed:
-    latest = _find(db, namespace, definition.name, None)
+def deploy(db: Connection, definition: Definition) -> Deployed:
+    latest = _find(db, definition.name, None)
     if latest and latest.definition and latest.definition.digest == definition.digest:
         return latest
     version = latest.version + 1 if latest else 1
     db.execute(
         "INSERT INTO versions VALUES (?, ?, ?, ?, ?)",
-        (namespace, definition.name, version, keep(db, definition), db.now()),
+        (db.namespace, definition.name, version, keep(db, definition), db.now()),
     )
-    return deployed(db, namespace, definition.name, version)
+    return deployed(db, definition.name, version)
 
 
-def deployed(db: Connection, namespace: str, name: str, version: int | None) -> Deployed:
-    if found := _find(db, namespace, name, version):
+def deployed(db: Connection, name: str, version: int | None = None) -> Deployed:
+    if found := _find(db, name, version):
         return found
     which = "" if version is None else f" with version {version}"
     raise AgentNotFoundError(f"no agent named {name!r} is deployed{which}", status=404)
 
 
-def _find(db: Connection, namespace: str, name: str, version: int | None) -> Deployed | None:
+def _find(db: Connection, name: str, version: int | None) -> Deployed | None:
     row = db.execute(
         """SELECT version, created_at, heading, data FROM versions
         JOIN definitions ON n = definition
         WHERE namespace = ? AND agent = ? AND version = coalesce(?, version)
         ORDER BY version DESC LIMIT 1""",
-        (namespace, name, version),
+        (db.namespace, name, version),
     ).fetchone()
     if row is None:
         return None

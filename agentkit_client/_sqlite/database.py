@@ -5,25 +5,23 @@ import os
 import sqlite3
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from queue import SimpleQueue
+from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 from agentkit_client._sqlite import location, schema
-from agentkit_client._sqlite.connection import Connection, now_on
-from agentkit_client._sqlite.erasable import PAGE_BYTES
-from agentkit_client._sqlite.job_thread import JobThread
 from agentkit_client.errors import DefinitionError, RuntimeClosedError
 
 T = TypeVar("T")
-Job: TypeAlias = Callable[[Connection], T]
+P = ParamSpec("P")
 
 _SETTINGS = (
-    f"page_size = {PAGE_BYTES}",
+    f"page_size = {schema.PAGE_BYTES}",
     "journal_mode = WAL",
     "fullfsync = ON",  # on macOS, a plain fsync leaves the data in the drive's cache
     "foreign_keys = ON",
@@ -31,6 +29,18 @@ _SETTINGS = (
     "journal_size_limit = 2000000",
 )
 _OPEN: dict[int, tuple[Path, int]] = {}  # each open file, with the id of the process that opened it
+_SKIPPED: defaultdict[Path, float] = defaultdict(float)  # seconds, by tests in this process
+
+
+class Connection(sqlite3.Connection):
+    """What a job is given. It also tells the file's time, and which namespace the job is for."""
+
+    path: Path
+    namespace: str
+    now: Callable[[], float]
+
+
+Job: TypeAlias = Callable[[Connection], T]
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +49,41 @@ class _Write:
     durable: bool
     urgent: bool
     outcome: Future[Any] = field(default_factory=Future)
+
+
+class _JobThread:
+    """Does jobs in turn, and starts with its first.
+
+    An executor will not do: it takes no more work once the program's exit has begun, which is when
+    a blocking runtime that nobody closed still has its last steps to store.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._jobs: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
+        self._thread = threading.Thread(target=self._work, name=name, daemon=True)
+
+    def submit(self, job: Callable[[], T]) -> Future[T]:
+        outcome: Future[T] = Future()
+        self._jobs.put((job, outcome))
+        if self._thread.ident is None:
+            self._thread.start()
+        return outcome
+
+    def end(self) -> None:
+        """It does the jobs that it has first."""
+        self._jobs.put(None)
+
+    def join(self) -> None:
+        if self._thread.is_alive():
+            self._thread.join()
+
+    def _work(self) -> None:
+        for job, outcome in iter(self._jobs.get, None):
+            if outcome.set_running_or_notify_cancel():
+                try:
+                    outcome.set_result(job())
+                except Exception as error:
+                    outcome.set_exception(error)
 
 
 class Database:
@@ -52,12 +97,13 @@ class Database:
         closing: What closing does after the last write, off the event loop.
     """
 
-    def __init__(self, path: Path, patience: float) -> None:
+    def __init__(self, path: Path, namespace: str, patience: float) -> None:
         self.path = path
+        self.namespace = namespace
         self.changed = threading.Event()
         self._patience = patience
-        self._reader = JobThread("agentkit_client reader")
-        self._writer = JobThread("agentkit_client writer")
+        self._reader = _JobThread("agentkit_client reader")
+        self._writer = _JobThread("agentkit_client writer")
         self._waiting: deque[_Write] = deque()
         self.closing = ExitStack()
         self._closed = False
@@ -66,7 +112,10 @@ class Database:
         await self._on(self._writer, self._open)
 
     def now(self) -> float:
-        return now_on(self.path)
+        return time.time() + _SKIPPED.get(self.path, 0.0)
+
+    def skip(self, seconds: float) -> None:
+        _SKIPPED[self.path] += seconds
 
     async def close(self) -> None:
         if not self._closed:
@@ -88,6 +137,18 @@ class Database:
         with self._explained():
             result: T = await asyncio.wrap_future(write.outcome)
         return result
+
+    def as_read(
+        self, job: Callable[Concatenate[Connection, P], T]
+    ) -> Callable[P, Coroutine[Any, Any, T]]:
+        """`job` as an async function of its other arguments."""
+        return lambda *args, **kwargs: self.read(lambda db: job(db, *args, **kwargs))
+
+    def as_write(
+        self, job: Callable[Concatenate[Connection, P], T]
+    ) -> Callable[P, Coroutine[Any, Any, T]]:
+        """Like `as_read`. Each call is one durable transaction."""
+        return lambda *args, **kwargs: self.write(lambda db: job(db, *args, **kwargs))
 
     async def empty_log(self) -> None:
         """Until this is done, the write-ahead log holds copies of what was deleted."""
@@ -124,7 +185,7 @@ class Database:
             check_same_thread=False,
             factory=Connection,
         )
-        db.path = self.path
+        db.path, db.namespace, db.now = self.path, self.namespace, self.now
         self.closing.callback(db.close)
         return db
 
@@ -185,7 +246,7 @@ class Database:
                     raise
             time.sleep(0.001)
 
-    async def _on(self, thread: JobThread, work: Callable[[], T]) -> T:
+    async def _on(self, thread: _JobThread, work: Callable[[], T]) -> T:
         self._check_open()
         with self._explained():
             return await asyncio.wrap_future(thread.submit(work))

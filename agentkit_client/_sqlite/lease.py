@@ -1,22 +1,23 @@
 """A worker's hold on one run. Every write checks the lease's token, so every write is a fence."""
 
-import asyncio
 import logging
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import anyio
 import msgspec
 
 from agentkit_client._engine.store import Ending, LeaseLostError, Letter, Rest, RunRecord
 from agentkit_client._sqlite import phases, runs
-from agentkit_client._sqlite.connection import Connection
-from agentkit_client._sqlite.database import Database, Job
-from agentkit_client._sqlite.erasable import padded
+from agentkit_client._sqlite.database import Connection, Job
+from agentkit_client._sqlite.schema import padded
 from agentkit_client.errors import AgentConnectionError, AgentError
 from agentkit_client.results import Pause, Status
+
+if TYPE_CHECKING:
+    from agentkit_client._sqlite.worker import Worker
 
 T = TypeVar("T")
 
@@ -36,20 +37,8 @@ class Claim(NamedTuple):
     entries: Sequence[bytes]
 
 
-class Holder(Protocol):
-    """What a lease needs of the worker that has it."""
-
-    database: Database
-    namespace: str
-    alarm: asyncio.Event
-
-    def show(self, lease: "FileLease", render: Callable[[], bytes]) -> None: ...
-
-    def forget(self, lease: "FileLease") -> None: ...
-
-
 class FileLease:
-    def __init__(self, holder: Holder, claim: Claim) -> None:
+    def __init__(self, worker: "Worker", claim: Claim) -> None:
         self._n, self.token, self.retried_at, self.run, self.entries = claim
         self.secrets: Mapping[str, str] = {
             name: value
@@ -57,8 +46,8 @@ class FileLease:
             if (value := os.environ.get(f"CONDUCTOR_SECRET_{name}")) is not None
         }
         self.lost = anyio.Event()
-        self._holder = holder
-        self._database = holder.database
+        self._worker = worker
+        self._database = worker.database
         self._length = len(self.entries)
         self._is_leaving = False
 
@@ -78,7 +67,7 @@ class FileLease:
         raise self._loss()
 
     def preview(self, render: Callable[[], bytes]) -> None:
-        self._holder.show(self, render)
+        self._worker.show(self, render)
 
     def store_preview(self, db: Connection, preview: bytes) -> None:
         if self._is_held(db):
@@ -107,7 +96,7 @@ class FileLease:
 
         await self._leave(entries, lie_down)
         if rest.until is not None:
-            self._holder.alarm.set()
+            self._worker.alarm.set()
 
     async def end(self, entries: Sequence[bytes], ending: Ending) -> None:
         await self._leave(entries, lambda db: phases.end(db, self._n, ending.status, ending.reason))
@@ -125,13 +114,13 @@ class FileLease:
             with anyio.move_on_after(_RELEASE_SECONDS, shield=True), suppress(AgentError):
                 await self._database.write(give_back, durable=False)
         finally:
-            self._holder.forget(self)  # which queues the run later, if that write has failed
-            self._holder.alarm.set()
+            self._worker.forget(self)  # which queues the run later, if that write has failed
+            self._worker.alarm.set()
 
     async def _leave(self, entries: Sequence[bytes], move: Job[None]) -> None:
         self._is_leaving = True
         await self._write(entries, move)
-        self._holder.forget(self)
+        self._worker.forget(self)
 
     async def _write(self, entries: Sequence[bytes], then: Job[None], urgent: bool = True) -> None:
         total = self._length + len(entries)
@@ -180,7 +169,7 @@ class FileLease:
                 (
                     self._n,
                     pause.id,
-                    self._holder.namespace,
+                    db.namespace,
                     self.run.queue.agent,
                     pause.agent_name,
                     pause.created_at.timestamp() if pause.created_at else db.now(),

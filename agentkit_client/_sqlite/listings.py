@@ -12,16 +12,16 @@ import msgspec
 
 from agentkit_client._run.listings import RunFilter, RunQuery, RunSummary
 from agentkit_client._sqlite.database import Database
-from agentkit_client._sqlite.erasable import unpadded
+from agentkit_client._sqlite.runs import turn_key
+from agentkit_client._sqlite.schema import unpadded
 from agentkit_client.results import Pause, Status
 
 _PAGE_SIZE = 100
 
 
 class Listings:
-    def __init__(self, database: Database, namespace: str) -> None:
+    def __init__(self, database: Database) -> None:
         self._database = database
-        self._namespace = namespace
 
     async def runs(self, wanted: RunFilter) -> AsyncGenerator[RunSummary, None]:
         query = RunQuery.checked(wanted)
@@ -66,7 +66,7 @@ class Listings:
                 yield msgspec.json.decode(unpadded(body), type=Pause)
 
     async def turns(
-        self, agent: str, conversation_id: str, before: int | None, limit: int
+        self, agent: str, conversation_id: str, *, before: int | None, limit: int
     ) -> list[tuple[int, str]]:
         return await self._rows(
             """SELECT turn, id FROM runs WHERE namespace = :namespace AND conversation = :id
@@ -77,9 +77,13 @@ class Listings:
             limit=limit,
         )
 
-    async def with_key(self, agent: str, key: str) -> str | None:
+    async def next_turn(self, agent: str, conversation_id: str) -> int:
+        latest = await self.turns(agent, conversation_id, before=None, limit=1)
+        return latest[0][0] + 1 if latest else 1
+
+    async def turn_with_key(self, agent: str, conversation_id: str, key: str) -> str | None:
         sql = "SELECT id FROM runs WHERE namespace = :namespace AND agent = :agent AND key = :key"
-        rows = await self._rows(sql, agent=agent, key=key)
+        rows = await self._rows(sql, agent=agent, key=turn_key(conversation_id, key))
         return rows[0][0] if rows else None
 
     async def latest_beside(self, run_id: str) -> str:
@@ -104,5 +108,5 @@ class Listings:
             yield conversation_id
 
     async def _rows(self, sql: str, **values: object) -> list[Any]:
-        values["namespace"] = self._namespace
+        values["namespace"] = self._database.namespace
         return await self._database.read(lambda db: db.execute(sql, values).fetchall())

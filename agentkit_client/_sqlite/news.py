@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from agentkit_client._engine.store import Queue, Stop
 from agentkit_client._sqlite.database import Database
+from agentkit_client._sqlite.worker import Worker
 
 _BUSY_SECONDS = 0.02  # between looks while runs are changing
 _IDLE_SECONDS = 0.06
@@ -37,16 +38,13 @@ class _Watcher:
 class News:
     """Polls in a thread of its own, which costs far less than waking the event loop to do it."""
 
-    def __init__(self, database: Database, namespace: str, worker: str) -> None:
+    def __init__(self, database: Database, worker: Worker) -> None:
         self._database = database
-        self._namespace = namespace
         self._worker = worker
         self._watchers: dict[str, list[_Watcher]] = {}
         self._closed = False
 
-    async def open(self, on_queued: Callable[[Queue | None], None]) -> None:
-        """`on_queued` is given `None` if any queue may have a new run."""
-        self._on_queued = on_queued
+    async def open(self) -> None:
         latest = "SELECT coalesce(max(n), 0) FROM changes"
         (seen,) = await self._database.read(lambda db: db.execute(latest).fetchone())
         thread = threading.Thread(
@@ -79,7 +77,7 @@ class News:
                 watcher.on_change()
 
     def _poll(self, loop: asyncio.AbstractEventLoop, seen: int) -> None:
-        busy_until = 0.0
+        busy_until, our_id = 0.0, self._worker.presence.id
         while not self._closed and not loop.is_closed():
             is_busy = time.monotonic() < busy_until
             self._database.changed.wait(_BUSY_SECONDS if is_busy else _IDLE_SECONDS)
@@ -87,13 +85,13 @@ class News:
             if changes := self._changes_after(seen):
                 if changes[0].n > seen + 1:
                     loop.call_soon_threadsafe(self._tell_everybody)
-                elif news := [change for change in changes if change.worker != self._worker]:
+                elif news := [change for change in changes if change.worker != our_id]:
                     loop.call_soon_threadsafe(self._spread, news)
                 seen, busy_until = changes[-1].n, time.monotonic() + 1
 
     def _changes_after(self, seen: int) -> list[_Change]:
         try:
-            rows = self._database.polling.execute(_CHANGES, (self._namespace, seen))
+            rows = self._database.polling.execute(_CHANGES, (self._database.namespace, seen))
             return [_Change(*row) for row in rows]
         except sqlite3.Error:  # one that lasts is reported to whoever reads next
             return []
@@ -101,13 +99,13 @@ class News:
     def _spread(self, changes: Sequence[_Change]) -> None:
         for change in changes:
             if change.queued_agent is not None:
-                self._on_queued(Queue(change.queued_agent, change.queued_label))
+                self._worker.notice(Queue(change.queued_agent, change.queued_label))
         moved = {change.run_id for change in changes if change.worker is None}
         for run_id in {change.run_id for change in changes}:
             self._tell(run_id, only_closely=run_id not in moved)
 
     def _tell_everybody(self) -> None:
         """The log is short, and has dropped changes that this process had not read."""
-        self._on_queued(None)
+        self._worker.notice(None)
         for run_id in tuple(self._watchers):
             self._tell(run_id)

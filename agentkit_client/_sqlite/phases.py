@@ -4,8 +4,8 @@ import uuid
 from typing import Literal
 
 from agentkit_client._engine.store import Queue
-from agentkit_client._sqlite.connection import Connection
-from agentkit_client._sqlite.erasable import padded
+from agentkit_client._sqlite.database import Connection
+from agentkit_client._sqlite.schema import padded
 from agentkit_client.results import Status
 
 _ON_OFFER = "phase = 'queued' AND status = 'RUNNING' AND namespace = ? AND agent = ?"
@@ -20,14 +20,12 @@ def queue(db: Connection, n: int) -> None:
     )
 
 
-def hold(
-    db: Connection, namespace: str, source: Queue, worker: str, most: int
-) -> list[tuple[int, str, float]]:
+def hold(db: Connection, source: Queue, worker: str, most: int) -> list[tuple[int, str, float]]:
     """Give a worker the runs that have waited longest: each with a token, and its last retry."""
     rows = db.execute(
         f"""SELECT n, retried_at FROM runs INDEXED BY runs_on_offer WHERE {_ON_OFFER}
         AND label IS ? ORDER BY queued_at LIMIT ?""",
-        (namespace, source.agent, source.label, most),
+        (db.namespace, source.agent, source.label, most),
     )
     leases = [(n, uuid.uuid4().hex, retried_at) for n, retried_at in rows]
     db.executemany(
@@ -89,10 +87,10 @@ def move_due(db: Connection) -> None:
         queue(db, n)
 
 
-def neglected(db: Connection, namespace: str, agent: str, seconds: float) -> list[Queue]:
+def neglected(db: Connection, agent: str, seconds: float) -> list[Queue]:
     rows = db.execute(
         f"""SELECT DISTINCT label FROM runs INDEXED BY runs_on_offer
         WHERE {_ON_OFFER} AND queued_at <= ?""",
-        (namespace, agent, db.now() - seconds),
+        (db.namespace, agent, db.now() - seconds),
     )
     return [Queue(agent, label) for (label,) in rows]

@@ -11,6 +11,7 @@ from contextlib import closing
 from pathlib import Path
 
 from agentkit_client._sqlite import location
+from agentkit_client._sqlite.database import Connection
 
 
 class Presence:
@@ -24,11 +25,11 @@ class Presence:
     def is_announced(self) -> bool:
         return self._lock is not None
 
-    def announce(self, db: sqlite3.Connection, database: Path) -> None:
+    def announce(self, db: Connection) -> None:
         """The lock comes before the row, so a listed worker without a lock is dead."""
-        path = _lock_file(database, self.id)
+        path = _lock_file(db.path, self.id)
         if self._lock is None or not path.exists():
-            self.withdraw(database)
+            self.withdraw(db.path)
             location.create(path)
             self._lock = _locked(path)
         db.execute("INSERT OR IGNORE INTO workers VALUES (?)", (self.id,))
@@ -39,14 +40,14 @@ class Presence:
             self._lock = None
             _lock_file(database, self.id).unlink(missing_ok=True)
 
-    def dead_workers(self, db: sqlite3.Connection, database: Path) -> list[str]:
+    def dead_workers(self, db: Connection) -> list[str]:
         others = db.execute("SELECT id FROM workers WHERE id != ?", (self.id,)).fetchall()
-        return [worker for (worker,) in others if _is_free(_lock_file(database, worker))]
+        return [worker for (worker,) in others if _is_free(_lock_file(db.path, worker))]
 
 
-def forget(db: sqlite3.Connection, database: Path, worker: str) -> None:
+def forget(db: Connection, worker: str) -> None:
     db.execute("DELETE FROM workers WHERE id = ?", (worker,))
-    _lock_file(database, worker).unlink(missing_ok=True)
+    _lock_file(db.path, worker).unlink(missing_ok=True)
 
 
 def _lock_file(database: Path, worker: str) -> Path:

@@ -9,40 +9,27 @@ from agentkit_client._definition import names
 from agentkit_client._engine.start import Start
 from agentkit_client._engine.store import Letter, NewRun, Progress, Queue, RunRecord
 from agentkit_client._sqlite import agents, phases
-from agentkit_client._sqlite.connection import Connection
-from agentkit_client._sqlite.erasable import padded, unpadded
+from agentkit_client._sqlite.database import Connection
+from agentkit_client._sqlite.schema import padded, unpadded
 from agentkit_client.errors import AgentNotFoundError, DefinitionError, UnsupportedError
 from agentkit_client.results import Status
 
 BETWEEN = b"\x1e"  # entries, as JSON never holds it
 
 
-class Run(NamedTuple):
+class _Run(NamedTuple):
     """A run's row, as one transaction sees it."""
 
     n: int
-    id: str
     status: Status
     phase: Literal["queued", "held", "delayed", "resting", "ended"]
 
 
-def find(db: Connection, namespace: str, run_id: str) -> Run:
-    row = db.execute(
-        "SELECT n, status, phase FROM runs WHERE id = ? AND namespace = ?", (run_id, namespace)
-    ).fetchone()
-    if row is None:
-        raise AgentNotFoundError(f"there is no run {run_id!r}", status=404)
-    n, status, phase = row
-    return Run(n, run_id, Status(status), phase)
-
-
-def start(
-    db: Connection, namespace: str, new: NewRun, schedule: str | None = None
-) -> tuple[str, bool]:
+def start(db: Connection, new: NewRun, schedule: str | None = None) -> tuple[str, bool]:
     turn = new.start.turn
     values = {
         "id": str(uuid.uuid4()),
-        "namespace": namespace,
+        "namespace": db.namespace,
         "agent": new.queue.agent,
         "label": new.queue.label,
         "version": new.version,
@@ -83,7 +70,11 @@ def encoded(start: Start) -> bytes:
     return padded(body)
 
 
-def record(db: Connection, n: int) -> RunRecord:
+def record(db: Connection, run_id: str) -> RunRecord:
+    return record_at(db, _find(db, run_id).n)
+
+
+def record_at(db: Connection, n: int) -> RunRecord:
     run_id, agent, label, version, created_at, body, heading, data = db.execute(
         """SELECT id, agent, label, version, created_at, body, heading, data FROM runs
         JOIN starts ON run = runs.n JOIN definitions ON definitions.n = definition
@@ -100,7 +91,8 @@ def record(db: Connection, n: int) -> RunRecord:
     )
 
 
-def progress(db: Connection, run: Run, since: int) -> Progress:
+def progress(db: Connection, run_id: str, since: int = 0) -> Progress:
+    run = _find(db, run_id)
     reason, preview = db.execute(
         """SELECT (SELECT body FROM reasons WHERE run = :n),
         (SELECT body FROM previews WHERE run = :n)""",
@@ -133,10 +125,10 @@ def mail(db: Connection, n: int) -> list[Letter]:
     ]
 
 
-def post(db: Connection, run: Run, letter: Letter) -> Letter | None:
-    for earlier in mail(db, run.n):
-        if earlier.id == letter.id or (letter.key is not None and earlier.key == letter.key):
-            return earlier
+def post(db: Connection, run_id: str, letter: Letter) -> Letter | None:
+    run = _find(db, run_id)
+    if kept := letter.kept_in(mail(db, run.n)):
+        return kept
     if run.status.ended:
         return None
     letter = msgspec.structs.replace(letter, at=db.now())
@@ -144,31 +136,45 @@ def post(db: Connection, run: Run, letter: Letter) -> Letter | None:
         "INSERT INTO mail (run, id, kind, key, at, body) VALUES (?, ?, ?, ?, ?, ?)",
         (run.n, letter.id, letter.kind, letter.key, letter.at, padded(letter.body)),
     )
-    db.execute("INSERT INTO changes (run_id) VALUES (?)", (run.id,))
+    db.execute("INSERT INTO changes (run_id) VALUES (?)", (run_id,))
     if run.phase == "resting" and letter.wakes:
         phases.queue(db, run.n)
     return letter
 
 
-def cancel(db: Connection, run: Run, reason: str | None) -> None:
-    if not run.status.ended:
+def cancel(db: Connection, run_id: str, reason: str | None) -> None:
+    if not (run := _find(db, run_id)).status.ended:
         phases.end(db, run.n, Status.TERMINATED, reason)
 
 
-def set_status(db: Connection, run: Run, status: Literal[Status.RUNNING, Status.PAUSED]) -> None:
-    if not run.status.ended:
-        db.execute("UPDATE runs SET status = ? WHERE n = ?", (status.value, run.n))
+def suspend(db: Connection, run_id: str) -> None:
+    if not (run := _find(db, run_id)).status.ended:
+        db.execute("UPDATE runs SET status = 'PAUSED' WHERE n = ?", (run.n,))
 
 
-def retry(db: Connection, run: Run) -> None:
+def resume(db: Connection, run_id: str) -> None:
+    if not (run := _find(db, run_id)).status.ended:
+        db.execute("UPDATE runs SET status = 'RUNNING' WHERE n = ?", (run.n,))
+
+
+def retry(db: Connection, run_id: str) -> None:
+    run = _find(db, run_id)
     if not run.status.ended or run.status is Status.COMPLETED:
-        raise UnsupportedError(f"run {run.id} is {run.status}, so it has no step to retry")
+        raise UnsupportedError(f"run {run_id} is {run.status}, so it has no step to retry")
     phases.reopen(db, run.n)
 
 
-def delete(db: Connection, run: Run) -> None:
-    if not run.status.ended:
-        raise UnsupportedError(f"run {run.id} is {run.status}: cancel it before you delete it")
+def delete(db: Connection, run_id: str) -> None:
+    if not (run := _find(db, run_id)).status.ended:
+        raise UnsupportedError(f"run {run_id} is {run.status}: cancel it before you delete it")
     (definition,) = db.execute("SELECT definition FROM runs WHERE n = ?", (run.n,)).fetchone()
     db.execute("DELETE FROM runs WHERE n = ?", (run.n,))
     agents.drop_if_unused(db, definition)
+
+
+def _find(db: Connection, run_id: str) -> _Run:
+    query = "SELECT n, status, phase FROM runs WHERE id = ? AND namespace = ?"
+    if (row := db.execute(query, (run_id, db.namespace)).fetchone()) is None:
+        raise AgentNotFoundError(f"there is no run {run_id!r}", status=404)
+    n, status, phase = row
+    return _Run(n, Status(status), phase)

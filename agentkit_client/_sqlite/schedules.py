@@ -9,9 +9,8 @@ from agentkit_client._engine.store import Deployed, NewRun, Queue
 from agentkit_client._run.cron import Timetable, check_owner, checked_name, default_name, not_found
 from agentkit_client._run.listings import Schedule
 from agentkit_client._sqlite import agents, runs
-from agentkit_client._sqlite.connection import Connection
-from agentkit_client._sqlite.database import Database
-from agentkit_client._sqlite.erasable import unpadded
+from agentkit_client._sqlite.database import Connection, Database
+from agentkit_client._sqlite.schema import unpadded
 
 _GRACE_SECONDS = 60  # a restart loses no time, and a week away brings no flood of runs
 
@@ -47,85 +46,75 @@ class _Stored(NamedTuple):
 
 
 class FileSchedules:
-    def __init__(self, database: Database, namespace: str) -> None:
-        self._database = database
-        self._namespace = namespace
-
-    async def save(
-        self,
-        name: str | None,
-        deployed: Deployed,
-        start: Start,
-        *,
-        cron: str,
-        timezone: str,
-        follows_latest: bool,
-        request: object = None,
-    ) -> Schedule:
-        def save(db: Connection) -> Schedule:
-            agent, version = deployed.name, None if follows_latest else deployed.version
-            agents.deployed(db, self._namespace, agent, version)
-            timetable = Timetable.checked(cron, timezone)
-            given = default_name(agent, timetable, version, start) if name is None else name
-            new = _Stored(
-                namespace=self._namespace,
-                name=checked_name(given),
-                agent=agent,
-                version=version,
-                cron=timetable.cron,
-                timezone=timetable.timezone,
-                due_at=timetable.next_after(db.now()),
-                body=runs.encoded(start),
-            )
-            if earlier := _find(db, self._namespace, new.name):
-                check_owner(new.name, owner=earlier.agent, agent=agent)
-                # A restart must neither undo an operator's pause nor skip a time that is due.
-                if earlier.due_at is None or earlier.timetable == timetable:
-                    new = new._replace(due_at=earlier.due_at)
-            return _put(db, new).public()
-
-        return await self._database.write(save)
-
-    async def all(self) -> list[Schedule]:
-        query = "SELECT * FROM schedules WHERE namespace = ? ORDER BY name"
-        rows = await self._database.read(lambda db: list(db.execute(query, (self._namespace,))))
-        return [_Stored(*row).public() for row in rows]
-
-    async def set_paused(self, name: str, *, paused: bool) -> Schedule:
-        def set_paused(db: Connection) -> Schedule:
-            stored = self._existing(db, name)
-            due_at = None if paused else stored.due_at or stored.timetable.next_after(db.now())
-            return _put(db, stored._replace(due_at=due_at)).public()
-
-        return await self._database.write(set_paused)
-
-    async def remove(self, name: str) -> Schedule:
-        def remove(db: Connection) -> Schedule:
-            stored = self._existing(db, name)
-            key = (stored.namespace, stored.name)
-            db.execute("DELETE FROM schedules WHERE namespace = ? AND name = ?", key)
-            return stored.public()
-
-        return await self._database.write(remove)
-
-    def _existing(self, db: Connection, name: str) -> _Stored:
-        if stored := _find(db, self._namespace, checked_name(name)):
-            return stored
-        raise not_found(name)
+    def __init__(self, database: Database) -> None:
+        self.save = database.as_write(_save)
+        self.all = database.as_read(_all)
+        self.set_paused = database.as_write(_set_paused)
+        self.remove = database.as_write(_remove)
 
 
-def next_due(db: Connection, namespace: str, served: set[str]) -> list[float]:
-    """The next time of each served agent that has one."""
-    rows = db.execute(
-        "SELECT agent, min(due_at) FROM schedules WHERE namespace = ? GROUP BY agent", (namespace,)
+def _save(
+    db: Connection,
+    name: str | None,
+    deployed: Deployed,
+    start: Start,
+    *,
+    cron: str,
+    timezone: str,
+    follows_latest: bool,
+    request: object = None,
+) -> Schedule:
+    agent, version = deployed.name, None if follows_latest else deployed.version
+    agents.deployed(db, agent, version)
+    timetable = Timetable.checked(cron, timezone)
+    given = default_name(agent, timetable, version, start) if name is None else name
+    new = _Stored(
+        namespace=db.namespace,
+        name=checked_name(given),
+        agent=agent,
+        version=version,
+        cron=timetable.cron,
+        timezone=timetable.timezone,
+        due_at=timetable.next_after(db.now()),
+        body=runs.encoded(start),
     )
+    if earlier := _find(db, new.name):
+        check_owner(new.name, owner=earlier.agent, agent=agent)
+        # A restart must neither undo an operator's pause nor skip a time that is due.
+        if earlier.due_at is None or earlier.timetable == timetable:
+            new = new._replace(due_at=earlier.due_at)
+    return _put(db, new).public()
+
+
+def _all(db: Connection) -> list[Schedule]:
+    rows = db.execute("SELECT * FROM schedules WHERE namespace = ? ORDER BY name", (db.namespace,))
+    return [_Stored(*row).public() for row in rows.fetchall()]
+
+
+def _set_paused(db: Connection, name: str, *, paused: bool) -> Schedule:
+    stored = _existing(db, name)
+    due_at = None if paused else stored.due_at or stored.timetable.next_after(db.now())
+    return _put(db, stored._replace(due_at=due_at)).public()
+
+
+def _remove(db: Connection, name: str) -> Schedule:
+    stored = _existing(db, name)
+    key = (stored.namespace, stored.name)
+    db.execute("DELETE FROM schedules WHERE namespace = ? AND name = ?", key)
+    return stored.public()
+
+
+def next_due(db: Connection, served: set[str]) -> list[float]:
+    """The next time of each served agent that has one."""
+    query = "SELECT agent, min(due_at) FROM schedules WHERE namespace = ? GROUP BY agent"
+    rows = db.execute(query, (db.namespace,))
     return [due_at for agent, due_at in rows if agent in served and due_at is not None]
 
 
-def start_due(db: Connection, namespace: str, served: set[str]) -> None:
+def start_due(db: Connection, served: set[str]) -> None:
     now = db.now()
     due = "SELECT * FROM schedules WHERE namespace = ? AND due_at <= ?"
-    for stored in map(_Stored._make, db.execute(due, (namespace, now)).fetchall()):
+    for stored in map(_Stored._make, db.execute(due, (db.namespace, now)).fetchall()):
         if stored.agent in served and (due_at := stored.due_at):
             if due_at < now - _GRACE_SECONDS:
                 due_at = stored.timetable.next_after(now - _GRACE_SECONDS)
@@ -136,7 +125,7 @@ def start_due(db: Connection, namespace: str, served: set[str]) -> None:
 
 
 def _start(db: Connection, stored: _Stored) -> None:
-    deployed = agents.deployed(db, stored.namespace, stored.agent, stored.version)
+    deployed = agents.deployed(db, stored.agent, stored.version)
     assert deployed.definition is not None  # only a server has agents without one
     new = NewRun(
         definition=deployed.definition,
@@ -144,12 +133,18 @@ def _start(db: Connection, stored: _Stored) -> None:
         queue=Queue(stored.agent),
         version=deployed.version,
     )
-    runs.start(db, stored.namespace, new, stored.name)
+    runs.start(db, new, stored.name)
 
 
-def _find(db: Connection, namespace: str, name: str) -> _Stored | None:
+def _existing(db: Connection, name: str) -> _Stored:
+    if stored := _find(db, checked_name(name)):
+        return stored
+    raise not_found(name)
+
+
+def _find(db: Connection, name: str) -> _Stored | None:
     query = "SELECT * FROM schedules WHERE namespace = ? AND name = ?"
-    row = db.execute(query, (namespace, name)).fetchone()
+    row = db.execute(query, (db.namespace, name)).fetchone()
     return _Stored(*row) if row else None
 
 

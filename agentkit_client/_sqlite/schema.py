@@ -1,6 +1,10 @@
 """The file's format. A change to it needs a new `FORMAT`, and a way up from the old one.
 
-A table's last column, if it is a BLOB, is padded as `erasable` describes.
+A table's last column, if it is a BLOB, is `padded`, so that deleting it leaves no copy in the file.
+`secure_delete` wipes a row where it is, but not where it was before SQLite rebalanced the table.
+What spills into overflow pages never moves, and those pages are wiped whole. So a text is the last
+column of its row, behind enough padding that all of it spills. The sizes are those of
+https://www.sqlite.org/fileformat2.html#b_tree_pages.
 """
 
 import sqlite3
@@ -10,6 +14,11 @@ from agentkit_client._sqlite.location import unusable
 
 APPLICATION = int.from_bytes(b"AgKt")
 FORMAT = 1
+PAGE_BYTES = 1024  # small, since every text takes whole pages
+
+_KEPT_IN_ROW = (PAGE_BYTES - 12) * 32 // 255 - 23
+_SPILLED_PER_PAGE = PAGE_BYTES - 4
+_MARK = b"\1"
 
 _TABLES = """
 CREATE TABLE definitions (
@@ -186,3 +195,12 @@ def lay_out(db: sqlite3.Connection, path: Path) -> None:
             db.execute(statement)
         db.execute(f"PRAGMA application_id = {APPLICATION}")
         db.execute(f"PRAGMA user_version = {FORMAT}")
+
+
+def padded(text: bytes) -> bytes:
+    spilled = _MARK + text
+    return bytes(_KEPT_IN_ROW + -len(spilled) % _SPILLED_PER_PAGE) + spilled
+
+
+def unpadded(stored: bytes) -> bytes:
+    return stored.partition(_MARK)[2]
