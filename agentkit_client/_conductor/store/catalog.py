@@ -38,11 +38,11 @@ class Catalog:
         stored = await self.make_latest(workflow, _digest_of, reserve)
         return await self.deployed(definition.name, stored["version"])
 
-    async def deployed(self, agent: str, version: int | None) -> Deployed:
-        stored = msgspec.convert(await self.workflow_of(agent, version), WorkflowDefinition)
+    async def deployed(self, name: str, version: int | None = None) -> Deployed:
+        stored = msgspec.convert(await self.workflow_of(name, version), WorkflowDefinition)
         created = stored.create_time
         return Deployed(
-            name=agent,
+            name=name,
             version=stored.version,
             created_at=datetime.fromtimestamp(created / 1000, UTC) if created else None,
             definition=unpack(stored.packed, Definition) if stored.packed else None,

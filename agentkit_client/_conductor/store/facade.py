@@ -8,7 +8,7 @@ from typing import Any
 from agentkit_client._conductor.client import AgentClient
 from agentkit_client._conductor.namespace import Namespace
 from agentkit_client._conductor.runs import find_runs
-from agentkit_client._conductor.store import mail, server_tasks, shape, starts
+from agentkit_client._conductor.store import server_tasks, shape, starts
 from agentkit_client._conductor.store.catalog import Catalog
 from agentkit_client._conductor.store.execution import Execution
 from agentkit_client._conductor.store.inbox import Inbox
@@ -21,7 +21,6 @@ from agentkit_client._conductor.store.server import Server, found, unless_confli
 from agentkit_client._conductor.store.serving import Serving
 from agentkit_client._conductor.store.turns import Turns
 from agentkit_client._conductor.store.version_numbers import VersionNumbers
-from agentkit_client._conductor.store.watching import Watches
 from agentkit_client._definition import names
 from agentkit_client._engine.store import (
     Definition,
@@ -38,7 +37,7 @@ from agentkit_client._run.limits import Limits
 from agentkit_client._run.listings import RunFilter, RunSummary
 from agentkit_client._run.supervisor import Supervisor
 from agentkit_client.errors import AgentError, AgentNotFoundError, UnsupportedError
-from agentkit_client.results import Pause, Status
+from agentkit_client.results import Status
 
 _RETRY_ATTEMPTS = 5
 _LONGEST_REASON = 500  # it goes in a URL
@@ -58,27 +57,21 @@ class ConductorStore:
         self._runs = Runs(server, records)
         self._turns = Turns(server, records, self._namespace)
         self.schedules = ConductorSchedules(server, self._catalog, self._namespace, self.start)
+        self.now = server.clock.now
+        self.deployed = self._catalog.deployed
+        self.pauses = Inbox(server, self._runs, self._namespace).pauses
+        self.turn_with_key = self._turns.with_key
+        self.conversations = self._turns.conversations
 
     async def open(self, supervisor: Supervisor) -> None:
-        server, limits = self._server, self._limits
-        self._watches = Watches(server, supervisor, limits, lambda id_: id_ in self._serving.leases)
-        self._serving: Serving = Serving(
-            server,
-            supervisor,
-            limits,
-            runs=self._runs,
-            watches=self._watches,
-            on_tick=self.schedules.tick,
-        )
+        self._serving = Serving(self._server, supervisor, self._limits, self._runs, self.schedules)
+        self._watches = self._serving.watches
 
     async def stop_serving(self) -> None:
         await self._serving.stop()
 
     async def close(self) -> None:
         self._watches.close()
-
-    def now(self) -> float:
-        return self._server.clock.now()
 
     async def problems(self) -> list[str]:
         queues = self._serving.polls.queues.values()
@@ -93,9 +86,6 @@ class ConductorStore:
 
     async def deploy(self, definition: Definition) -> Deployed:
         return await self._catalog.deploy(definition, self._numbers.reserve)
-
-    async def deployed(self, name: str, version: int | None = None) -> Deployed:
-        return await self._catalog.deployed(name, version)
 
     async def start(self, new: NewRun) -> tuple[str, bool]:
         if new.start.turn:
@@ -164,10 +154,9 @@ class ConductorStore:
         execution = await run.mend(execution) if execution.was_dropped else execution
         await run.mail.catch_up(execution)
         if execution.status.ended:
-            return run.mail.find(letter)
+            return letter.kept_in(run.mail.letters)
         kept = await run.mail.add(letter)
-        if len(run.mail.series) > mail.count(execution):
-            await run.mail.ring(run.id)
+        await run.mail.ring(execution)
         await self._settle(run.id)
         return kept
 
@@ -228,9 +217,6 @@ class ConductorStore:
     def runs(self, wanted: RunFilter) -> AsyncGenerator[RunSummary, None]:
         return find_runs(self._server.transport, wanted, self._namespace)
 
-    def pauses(self, agent: str | None) -> AsyncGenerator[Pause, None]:
-        return Inbox(self._server, self._runs, self._namespace).pauses(agent)
-
     async def turns(
         self, agent: str, conversation_id: str, *, before: int | None, limit: int
     ) -> list[tuple[int, str]]:
@@ -240,14 +226,8 @@ class ConductorStore:
     async def next_turn(self, agent: str, conversation_id: str) -> int:
         return await self._turns.next_number(agent, names.conversation_prefix(conversation_id))
 
-    async def turn_with_key(self, agent: str, conversation_id: str, key: str) -> str | None:
-        return await self._turns.with_key(agent, conversation_id, key)
-
     async def latest_beside(self, run_id: str) -> str:
         return await self._turns.latest_beside(await self._execution(run_id, tasks=False))
-
-    def conversations(self, agent: str, prefix: str) -> AsyncGenerator[str, None]:
-        return self._turns.conversations(agent, prefix)
 
     async def run_task(self, call_id: str, kind: str, arguments: Mapping[str, Any]) -> Any:
         key = self._namespace.qualify(call_id)

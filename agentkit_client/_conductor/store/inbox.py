@@ -12,7 +12,7 @@ from agentkit_client._conductor.store.packing import PACKED, unpack
 from agentkit_client._conductor.store.records import together
 from agentkit_client._conductor.store.run import Run, Runs
 from agentkit_client._conductor.store.server import Server, found
-from agentkit_client._conductor.store.summaries import PauseSummary
+from agentkit_client._conductor.store.shape import PauseSummary
 from agentkit_client._engine.journal.ledger import Ledger
 from agentkit_client.results import Pause
 from agentkit_client.wire._base import Wire

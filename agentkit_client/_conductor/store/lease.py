@@ -10,19 +10,22 @@ import logging
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import anyio
+import msgspec
 
-from agentkit_client._conductor.store import shape, summaries
+from agentkit_client._conductor.store import shape
 from agentkit_client._conductor.store.execution import Execution, Note, Task
 from agentkit_client._conductor.store.packing import pack, shown
-from agentkit_client._conductor.store.run import Outcome, Page, Run
-from agentkit_client._conductor.store.server import Server
+from agentkit_client._conductor.store.run import Page, Run
 from agentkit_client._conductor.store.shape import LEASE_SECONDS
 from agentkit_client._engine.store import Ending, LeaseLostError, Letter, Rest, RunRecord
 from agentkit_client.errors import AgentError, AgentNotFoundError
 from agentkit_client.results import Pause, Status
+
+if TYPE_CHECKING:
+    from agentkit_client._conductor.store.serving import Serving
 
 logger = logging.getLogger("agentkit_client.workers")
 
@@ -34,23 +37,9 @@ _BUSY_FACTOR = 3  # on a slow server, news waits as long as this many requests
 _RELEASE_PATIENCE = 3.0
 
 
-class Owner(Protocol):
-    def on_given_up(self, lease: "TaskLease") -> None:
-        """The lease takes no more tasks, and its place is free."""
-
-    def on_moved(self, execution: Execution, run: Run) -> None: ...
-
-
 class TaskLease:
     def __init__(
-        self,
-        server: Server,
-        owner: Owner,
-        *,
-        run: Run,
-        record: RunRecord,
-        execution: Execution,
-        task: Task,
+        self, owner: "Serving", run: Run, record: RunRecord, execution: Execution, task: Task
     ) -> None:
         self.run = record
         self.entries: Sequence[bytes] = run.entries()
@@ -58,7 +47,7 @@ class TaskLease:
         self.retried_at = execution.last_retried_time / 1000
         self.lost = anyio.Event()
         self.task = task
-        self._server = server
+        self._server = owner.server
         self._owner = owner
         self._run = run
         self._execution = execution
@@ -88,18 +77,16 @@ class TaskLease:
         return self._render() if self._render else None
 
     async def list_pauses(self, pauses: Sequence[Pause]) -> None:
-        if not pauses:
-            return
-        packed = summaries.packed(pauses, self._execution.workflow_definition.name)
-        start = partial(self._server.start_inline, shape.notice({"pauses": packed}))
-        self._notices.append(await self._persist(start))
+        if pauses:
+            notice = shape.notice(pauses, self._execution.workflow_definition.name)
+            self._notices.append(await self._persist(partial(self._server.start_inline, notice)))
 
     async def rest(self, entries: Sequence[bytes], rest: Rest) -> None:
         await self._close(await self._write(entries, rest=rest))
 
     async def end(self, entries: Sequence[bytes], ending: Ending) -> None:
-        outcome = Outcome(ending.status, shown(ending.text), ending.finish_reason, ending.reason)
-        await self._close(await self._write(entries, ending=outcome))
+        ending = msgspec.structs.replace(ending, text=shown(ending.text))
+        await self._close(await self._write(entries, ending=ending))
 
     async def release(self, delay: float = 0.0) -> None:
         if self._is_over:
@@ -177,7 +164,7 @@ class TaskLease:
         return glance.status
 
     async def _write(
-        self, entries: Sequence[bytes], rest: Rest | None = None, ending: Outcome | None = None
+        self, entries: Sequence[bytes], rest: Rest | None = None, ending: Ending | None = None
     ) -> Page:
         texts = [entry.decode() for entry in entries]
         page = Page(writer=self._token, entries=texts, rest=rest, ending=ending)

@@ -14,7 +14,7 @@ from agentkit_client._conductor.store.execution import Execution, Glance
 from agentkit_client._conductor.store.packing import unpack
 from agentkit_client._conductor.store.records import Series
 from agentkit_client._conductor.store.server import Server
-from agentkit_client._conductor.store.summaries import PauseSummary
+from agentkit_client._conductor.store.shape import PauseSummary
 from agentkit_client._engine.store import Letter
 
 _BELL = "\u2060mail:{}"
@@ -33,37 +33,27 @@ class Mail:
 
     async def catch_up(self, run: Glance) -> None:
         """Read what is new, and file what other clients have sent as letters."""
-        is_overwritten = bool(_signal(run)) and not count(run)
-        await self.series.catch_up(count(run), beyond=is_overwritten)
+        await self.series.catch_up(count(run), beyond=_is_overwritten(run))
         if not run.status.ended:
             for letter in _from_others(run, self.letters):
                 await self.add(letter)
-            if len(self.series) > count(run):
-                await self.ring(run.workflow_id)
-
-    def find(self, letter: Letter) -> Letter | None:
-        """The letter itself, or the one that holds its key."""
-        for each in self.letters:
-            if each.id == letter.id or (letter.key is not None and each.key == letter.key):
-                return each
-        return None
+            await self.ring(run)
 
     async def add(self, letter: Letter) -> Letter:
-        while (kept := self.find(letter)) is None:
+        while (kept := letter.kept_in(self.letters)) is None:
             await self.series.claim(len(self.series), letter)
         return kept
 
-    async def ring(self, run_id: str) -> None:
-        """The server rewrites a workflow without a lock, and so can undo a ring.
+    async def ring(self, run: Glance) -> None:
+        """Until the bell tells of every letter, as the server's unlocked writes can undo a ring.
 
         `decide` waits for a step that is under way, and repeats one that the ring has undone.
         """
-        while True:
-            await self._server.client.signal_agent(run_id, _BELL.format(len(self.series)))
-            await self._server.decide(run_id)
+        while count(run) < len(self.series):
+            await self._server.client.signal_agent(run.workflow_id, _BELL.format(len(self.series)))
+            await self._server.decide(run.workflow_id)
             await self.series.catch_up(0, beyond=True)
-            run = await self._server.glance(run_id)
-            if count(run) >= len(self.series) or (_signal(run) and not count(run)):
+            if _is_overwritten(run := await self._server.glance(run.workflow_id)):
                 return
 
 
@@ -71,6 +61,11 @@ def count(run: Glance) -> int:
     """How many letters the bell tells of."""
     rung = _RUNG.fullmatch(_signal(run))
     return int(rung[1]) if rung else 0
+
+
+def _is_overwritten(run: Glance) -> bool:
+    """Whether another client's signal has taken the bell's place."""
+    return bool(_signal(run)) and not count(run)
 
 
 def _signal(run: Glance) -> str:
@@ -81,9 +76,9 @@ def _from_others(run: Glance, letters: Sequence[Letter]) -> Iterator[Letter]:
     """Every process that sees one of these makes the same letter of it."""
     if (run.variables or {}).get("_stop_requested"):
         yield Letter(id="server:stop", kind="stop")
-    if (text := _signal(run)) and not count(run):
+    if _is_overwritten(run):
         earlier = [each.body for each in letters if each.id.startswith("server:signal:")]
-        if earlier[-1:] != [body := msgspec.json.encode(text)]:
+        if earlier[-1:] != [body := msgspec.json.encode(_signal(run))]:
             yield Letter(id=f"server:signal:{len(earlier)}", kind="signal", body=body)
     for wait in run.waits if isinstance(run, Execution) else ():
         output = wait.output_data or {}

@@ -33,6 +33,7 @@ class Stored(NamedTuple, Generic[T]):
 
 class Records:
     def __init__(self, server: Server, catalog: Catalog) -> None:
+        self.clock = server.clock
         self._server = server
         self._catalog = catalog
         self._part_size = _MOST_CHARACTERS
@@ -94,10 +95,9 @@ class Series(Generic[T]):
         size: About how many bytes `items` hold.
     """
 
-    def __init__(self, server: Server, records: Records, name: str, kind: type[T]) -> None:
+    def __init__(self, records: Records, name: str, kind: type[T]) -> None:
         self.items: list[Stored[T]] = []
         self.size = 0
-        self._clock = server.clock
         self._records = records
         self._name = name
         self._kind = kind
@@ -128,7 +128,7 @@ class Series(Generic[T]):
         stored = await self._records.claim(self._key(number), text)
         self._learn(number, stored)
         if is_ours := stored.value == text:
-            self._clock.adjust(round(stored.at * 1000), asked_at)
+            self._records.clock.adjust(round(stored.at * 1000), asked_at)
         return is_ours
 
     async def remove(self, count: int) -> None:

@@ -4,26 +4,17 @@ from collections import OrderedDict
 
 import msgspec
 
-from agentkit_client._conductor.store import mail, shape, summaries
+from agentkit_client._conductor.store import mail, shape
 from agentkit_client._conductor.store.execution import Execution, Note, Task
 from agentkit_client._conductor.store.packing import pack, shown
 from agentkit_client._conductor.store.records import Records, Series
 from agentkit_client._conductor.store.server import Server, found
-from agentkit_client._engine.store import Letter, Rest
+from agentkit_client._engine.store import Ending, Letter, Rest
 from agentkit_client.results import Status
 
 _CACHED_BYTES = 2**25
 _OVERHEAD = 20_000  # what an empty run is taken to hold, so that few are cached
 _LONGEST_REASON = 2000
-
-
-class Outcome(msgspec.Struct, frozen=True):
-    """An `Ending`, with only as much text as other clients are shown."""
-
-    status: Status
-    text: str
-    finish_reason: str | None
-    reason: str | None
 
 
 class Page(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -32,7 +23,7 @@ class Page(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     writer: str
     entries: list[str] = []
     rest: Rest | None = None
-    ending: Outcome | None = None
+    ending: Ending | None = None  # with only as much text as other clients are shown
 
 
 class WakeUp(msgspec.Struct, frozen=True, tag="wake"):
@@ -48,8 +39,8 @@ class Run:
     def __init__(self, server: Server, records: Records, execution: Execution) -> None:
         self.id = execution.workflow_id
         self.name = _name(execution)
-        self.journal = Series(server, records, f"{self.name}:page", Page)
-        self.mail = mail.Mail(server, Series(server, records, f"{self.name}:letter", Letter))
+        self.journal = Series(records, f"{self.name}:page", Page)
+        self.mail = mail.Mail(server, Series(records, f"{self.name}:letter", Letter))
         self._server = server
 
     @property
@@ -134,9 +125,8 @@ class Run:
             until=rest.until,
             alarm=alarm,
         )
-        await self.go_round(
-            step, note, summaries.of_pauses(rest.pauses, execution.workflow_definition.name)
-        )
+        ask = shape.asking(rest.pauses, execution.workflow_definition.name)
+        await self.go_round(step, note, ask)
 
 
 class Runs:
@@ -149,7 +139,7 @@ class Runs:
         self._size = 0
 
     def of(self, execution: Execution) -> Run:
-        run = self._forget(execution) or Run(self._server, self._records, execution)
+        run = self._take_out(execution)
         while self._cached and self._size + run.size > _CACHED_BYTES:
             self._size -= self._cached.popitem(last=False)[1][1]
         self._cached[run.name] = run, run.size
@@ -158,23 +148,18 @@ class Runs:
 
     async def remove(self, execution: Execution) -> None:
         """The workflow goes last, since it leads to everything else."""
-        run = self._forget(execution) or Run(self._server, self._records, execution)
+        run = self._take_out(execution)
         await run.journal.remove(execution.pages)
         await run.mail.series.remove(mail.count(execution))
-        for task in execution.tasks:
-            member = (
-                await found(self._server.execution(task.sub_workflow_id))
-                if task.sub_workflow_id
-                else None
-            )
-            if member:
+        for member_id in filter(None, (task.sub_workflow_id for task in execution.tasks)):
+            if member := await found(self._server.execution(member_id)):
                 await self.remove(member)
         await self._server.remove(run.id)
 
-    def _forget(self, execution: Execution) -> Run | None:
+    def _take_out(self, execution: Execution) -> Run:
         run, size = self._cached.pop(_name(execution), (None, 0))
         self._size -= size
-        return run
+        return run or Run(self._server, self._records, execution)
 
 
 def _name(execution: Execution) -> str:

@@ -7,13 +7,16 @@ worker that takes it starts the run with the time for its key.
 
 import uuid
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
 
 import msgspec
+from cronsim import CronSim
 
 from agentkit_client._conductor.namespace import Namespace
 from agentkit_client._conductor.runs import schedule_label
-from agentkit_client._conductor.store import server_cron, shape, starts
+from agentkit_client._conductor.store import shape, starts
 from agentkit_client._conductor.store.catalog import Catalog
 from agentkit_client._conductor.store.execution import Note, Task
 from agentkit_client._conductor.store.packing import pack, unpack
@@ -24,8 +27,6 @@ from agentkit_client._run.cron import Timetable, check_owner, checked_name, defa
 from agentkit_client._run.listings import Schedule
 from agentkit_client.errors import AgentNotFoundError, DefinitionError, UnsupportedError
 from agentkit_client.wire._base import Wire
-
-T = TypeVar("T")
 
 _ALL = "/scheduler/schedules"
 _NEVER = 4_102_444_800_000  # the year 2100, in milliseconds
@@ -76,18 +77,12 @@ class _Stored(msgspec.Struct, rename="camel", kw_only=True):
         return Timetable(self.terms.cron, self.zone_id or "UTC")
 
 
+@dataclass
 class ConductorSchedules:
-    def __init__(
-        self,
-        server: Server,
-        catalog: Catalog,
-        namespace: Namespace,
-        start: Callable[[NewRun], Awaitable[object]],
-    ) -> None:
-        self._server = server
-        self._catalog = catalog
-        self._namespace = namespace
-        self._start = start
+    _server: Server
+    _catalog: Catalog
+    _namespace: Namespace
+    _start: Callable[[NewRun], Awaitable[object]]
 
     async def save(
         self,
@@ -116,7 +111,7 @@ class ConductorSchedules:
         stored = _Stored(
             name=self._namespace.schedule(name),
             description=pack(_Terms(timetable.cron, start.prompt)),
-            cron_expression="@yearly" if has_worker else server_cron.translated(timetable),
+            cron_expression="@yearly" if has_worker else _server_cron(timetable),
             zone_id=timetable.timezone,
             paused=bool(earlier and earlier.paused),  # a redeploy must not undo an operator's pause
             schedule_start_time=_NEVER if has_worker else None,
@@ -188,10 +183,8 @@ class ConductorSchedules:
     async def _wind_up(self, stored: _Stored, revision: str | None) -> None:
         """With the `revision` of an alarm that is set already, that one goes on."""
         if revision is None:
-            revision, first = (
-                uuid.uuid4().hex,
-                stored.timetable.next_after(self._server.clock.now()),
-            )
+            revision = uuid.uuid4().hex
+            first = stored.timetable.next_after(self._server.clock.now())
             task_type = shape.task_type(stored.start_workflow_request.name)
             message = pack(Tick(stored.name, revision, first))
             await self._server.set_alarm(task_type, None, first, message)
@@ -232,3 +225,20 @@ class ConductorSchedules:
                 f"{self._server.transport.url} has no scheduler: start the server with "
                 "conductor.scheduler.enabled=true"
             ) from error
+
+
+def _server_cron(timetable: Timetable) -> str:
+    """The server wants a field for the second, and counts steps of weekdays from Monday."""
+    fields = timetable.cron.replace("?", "*").split()
+    if len(fields) != 5:
+        return timetable.cron
+    if not (fields[2].startswith("*") or fields[4].startswith("*")):
+        raise DefinitionError(
+            f"cron {timetable.cron!r} names both days and weekdays. A crontab runs on either, and "
+            "the server's loop only when both fit: make two schedules, or mean both by putting a "
+            "field for the second in front"
+        )
+    if "/" in fields[4]:
+        weekdays = CronSim(" ".join(fields), datetime.now(UTC)).weekdays
+        fields[4] = ",".join(sorted({str(day % 7) for day in weekdays if isinstance(day, int)}))
+    return " ".join(["0", *fields])

@@ -68,14 +68,9 @@ class Server:
 
     async def start_over(self, run_id: str) -> None:
         """Unlike a restart, this never leaves a moment in which the workflow is not there."""
-        call = Request(
-            "POST", f"/workflow/{segment(run_id)}/rerun", body={"reRunFromWorkflowId": run_id}
-        )
-        try:
-            await self.transport.send(call, retry=retry.never)
-        except AgentAPIError as error:
-            if error.status != 409:  # another process has done it
-                raise
+        path, body = f"/workflow/{segment(run_id)}/rerun", {"reRunFromWorkflowId": run_id}
+        with unless_conflict():
+            await self.transport.send(Request("POST", path, body=body), retry=retry.never)
 
     async def resume(self, run_id: str) -> None:
         with unless_conflict():

@@ -1,11 +1,15 @@
-"""The definitions of our workflows. Servers keep them, so no name here may change."""
+"""Our workflows, and what they show of pauses. Servers keep them, so no name here may change."""
 
 import math
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
 
-from agentkit_client._conductor.store.packing import shown
+import msgspec
+
+from agentkit_client._conductor.store.packing import harmless, pack, shown
 from agentkit_client._definition import names
 from agentkit_client._engine.store import Definition
+from agentkit_client.results import Pause
 
 Json: TypeAlias = dict[str, Any]
 
@@ -17,6 +21,17 @@ OURS = "_agentkit_engine"  # the key of our data in a definition's metadata and 
 
 _KEPT_LAPS = 10  # the server loads all of a workflow's tasks for each of its steps
 _FOR_EVER = 2**31 - 1
+_MOST_BYTES_ASKED = 200_000
+
+
+class PauseSummary(NamedTuple):
+    """What the search index is told of a pause."""
+
+    created_at: float
+    id: str
+    agent_name: str
+    workflow_name: str
+    run_id: str
 
 
 def task_type(workflow_name: str) -> str:
@@ -67,6 +82,23 @@ def deployed_run(name: str, definition: Definition, packed: str) -> Json:
     return workflow | {"description": description, "timeoutSeconds": seconds(definition.timeout)}
 
 
+def asking(pauses: Sequence[Pause], workflow_name: str) -> Json:
+    """The input of the task at which a run waits. Other clients see the first pause."""
+    if not pauses:
+        return {}
+    first = pauses[0]
+    calls = [{"name": call.name, "inputParameters": call.args} for call in first.tool_calls]
+    asked = {
+        "tool_calls": calls,
+        "parameters": {"question": first.question} if first.question else None,
+        "response_schema": first.response_schema,
+        "response_ui_schema": first.response_ui_schema,
+    }
+    if len(msgspec.json.encode(asked)) > _MOST_BYTES_ASKED:
+        asked = {"tool_calls": [{"name": call.name} for call in first.tool_calls]}
+    return {**harmless(asked), "pauses": _summaries(pauses, workflow_name)}
+
+
 def record() -> Json:
     return _keyed("agentkit_record", _task("NOOP", "record", {}))
 
@@ -84,8 +116,9 @@ def alarm(queue_type: str, delay: float, message: str) -> Json:
     return _workflow("agentkit_alarm", task) | {"version": 1, "timeoutSeconds": _FOR_EVER}
 
 
-def notice(inputs: Json) -> Json:
+def notice(pauses: Sequence[Pause], workflow_name: str) -> Json:
     """Stands in the search index for the pauses of a run that does not rest."""
+    inputs = {"pauses": _summaries(pauses, workflow_name)}
     return _workflow(NOTICE, _task("HUMAN", ASK, inputs)) | {"version": 1}
 
 
@@ -96,6 +129,16 @@ def placeholder(name: str) -> Json:
 
 def seconds(duration: float | None) -> int:
     return math.ceil(min(max(duration or 0, 0), _FOR_EVER))
+
+
+def _summaries(pauses: Sequence[Pause], workflow_name: str) -> str:
+    times = [each.created_at.timestamp() if each.created_at else 0.0 for each in pauses]
+    return pack(
+        [
+            PauseSummary(time, each.id, each.agent_name, workflow_name, each.root_id)
+            for time, each in zip(times, pauses, strict=True)
+        ]
+    )
 
 
 def _keyed(name: str, task: Json) -> Json:

@@ -71,11 +71,10 @@ def start_in(run_input: shape.Json) -> Start:
 
 def record_of(execution: Execution) -> RunRecord:
     stored, given = execution.workflow_definition, _given(execution.input)
-    if given.definition is None and not stored.packed:
-        raise AgentError(f"run {execution.workflow_id} names no deployed version of its agent")
     # A deployed version is never run with a definition that came in another client's input.
     definition = unpack(stored.packed, Definition) if stored.packed else given.definition
-    assert definition is not None
+    if definition is None:
+        raise AgentError(f"run {execution.workflow_id} names no deployed version of its agent")
     return RunRecord(
         id=execution.workflow_id,
         definition=definition,

@@ -105,7 +105,7 @@ class Turns:
     def _numbers_of(self, agent: str, conversation_id: str, key: str) -> Series[int]:
         """The turns that a start with that key has tried to take. They hold nothing of the key."""
         whose = ascii([self._namespace.qualify(agent), conversation_id, key]).encode()
-        return Series(self._server, self._records, hashlib.sha256(whose).hexdigest(), int)
+        return Series(self._records, hashlib.sha256(whose).hexdigest(), int)
 
     async def _was_taken(self, agent: str, keys: str, number: int) -> bool:
         run_id = self._id(agent, keys, number)

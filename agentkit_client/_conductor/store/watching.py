@@ -8,7 +8,7 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import partial
 
 import anyio
@@ -69,11 +69,11 @@ class Watches:
     """A run that waits for its turn has no task, so one process can watch very many."""
 
     def __init__(
-        self, server: Server, supervisor: Supervisor, limits: Limits, holds: Callable[[str], bool]
+        self, server: Server, supervisor: Supervisor, limits: Limits, held: Container[str]
     ) -> None:
         self._server = server
         self._supervisor = supervisor
-        self._holds = holds
+        self._held = held  # the runs whose lease this process has
         self._budget = RateBudget(limits.checks_per_second)
         self._quiet_budget = RateBudget(limits.checks_per_second * QUIET_SHARE)
         self._watches: dict[str, _Watch] = {}
@@ -112,10 +112,10 @@ class Watches:
 
     def was_just_checked(self, run_id: str) -> bool:
         """True once after a check that had news. The next check tells of any later page."""
-        watch = self._watches.get(run_id)
-        if was_fresh := watch is not None and watch.is_fresh:
-            self._watches[run_id].is_fresh = False
-        return was_fresh
+        if (watch := self._watches.get(run_id)) and watch.is_fresh:
+            watch.is_fresh = False
+            return True
+        return False
 
     def close(self) -> None:
         while self._watches:
@@ -140,7 +140,7 @@ class Watches:
             return
         longest = _RESTING if watch.is_quiet else _CLOSELY if watch.is_close else _MOVING
         delay = min(max((time.monotonic() - watch.changed_at) * _PATIENCE, _SOONEST), longest)
-        if watch.is_quiet or self._holds(watch.id):
+        if watch.is_quiet or watch.id in self._held:
             delay = max(delay, _SCAN_EVERY)
         watch.timer = asyncio.get_running_loop().call_later(delay, self._queue_up, watch)
 
@@ -149,7 +149,7 @@ class Watches:
         (self._quiet_budget if watch.is_quiet else self._budget).request(watch)
 
     def take_turn(self, watch: _Watch) -> bool:
-        if self._holds(watch.id):  # its lease tells of everything
+        if watch.id in self._held:  # its lease tells of everything
             self._plan(watch)
             return False
         if self._supervisor.takes_work:
