@@ -2,12 +2,12 @@
 
 from agentkit_client._public import publish
 from agentkit_client.agentkit._client.arguments import InvokeOptions
+from agentkit_client.agentkit._client.routes import Sessions
 from agentkit_client.agentkit._client.runtime import AgentKitRuntime
-from agentkit_client.agentkit._client.sessions import Sessions
 from agentkit_client.agentkit._host.agents.function import Invocation
 from agentkit_client.agentkit._host.app import create_app
-from agentkit_client.agentkit._host.process import run_host
 from agentkit_client.agentkit._host.settings import HostLimits
+from agentkit_client.agentkit._host.process import run_host
 from agentkit_client.agentkit._protocol import Session
 
 __all__ = [

@@ -151,6 +151,20 @@ async def test_a_failure_inside_200_keeps_the_partial_text(play, ending, reason)
     assert (await handle.wait_for_result(check=False)).history[-1].role == "user"
 
 
+@pytest.mark.parametrize(
+    "reply",
+    [
+        sse(frame("Hello"), b'data: {"error": {"message": ""}}\n\n'),
+        sse(frame("Hello"), b'event: error\ndata: ""\n\n'),
+        json_reply({"error": {"message": ""}}),
+    ],
+    ids=range(3),
+)
+async def test_an_error_without_a_message_is_a_failure(play, reply):
+    result = await (await play(reply)).wait_for_result(check=False)
+    assert (result.status, result.reason) == (Status.FAILED, "no reason was given")
+
+
 async def test_an_error_that_the_agent_gets_over_is_only_an_event(play):
     handle = await play(sse(frame(errorCode="Timeout"), frame("Hello")))
     error, _, done = await collect(handle.stream())

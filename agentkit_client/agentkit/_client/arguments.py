@@ -4,13 +4,12 @@ import dataclasses
 import os
 import re
 from collections.abc import Mapping
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 from agentkit_client._run.json_objects import json_object
 from agentkit_client._transport.http import Transport
 from agentkit_client._transport.options import HttpOptions
 from agentkit_client._transport.urls import parse_base_url
-from agentkit_client.agentkit._client.routes import SessionKey
 from agentkit_client.agentkit._protocol import DEFAULT_USER, checked_id
 from agentkit_client.errors import DefinitionError, UnsupportedError
 
@@ -28,6 +27,11 @@ class InvokeOptions(TypedDict, total=False):
     user_id: str | None
     session_id: str | None
     state: Mapping[str, Any] | None
+
+
+class SessionKey(NamedTuple):
+    user_id: str
+    session_id: str
 
 
 def checked_options(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import msgspec
 
@@ -86,14 +86,11 @@ def as_decisions(asked: Sequence[OpenConfirmation], answer: dict[str, Any]) -> I
     """ADK keeps no record of who answered, so these are the client's own."""
     for each in asked:
         own = _share_of(each, answer)
+        refusal: Literal["denied", "rejected"] = "denied" if answer["approved"] else "rejected"
         yield Decision(
             pause_id=asked[0].id,
             agent_name=each.author,
-            verdict="approved"
-            if own["approved"]
-            else "denied"
-            if answer["approved"]
-            else "rejected",
+            verdict="approved" if own["approved"] else refusal,
             tool_call=each.tool_call,
             edited_args=own.get("args"),
             by=answer.get("by"),

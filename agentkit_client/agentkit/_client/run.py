@@ -12,6 +12,7 @@ import anyio
 from agentkit_client._run.feed import Feed
 from agentkit_client._run.supervisor import Supervisor
 from agentkit_client._transport.http import Request
+from agentkit_client.agentkit._client.arguments import SessionKey
 from agentkit_client.agentkit._client.confirmations import (
     OpenConfirmation,
     as_decisions,
@@ -19,15 +20,11 @@ from agentkit_client.agentkit._client.confirmations import (
     as_verdicts,
     next_to_answer,
 )
-from agentkit_client.agentkit._client.reader import ReplyReader
-from agentkit_client.agentkit._client.routes import Routes, SessionKey, nothing_ran
+from agentkit_client.agentkit._client.replies import NO_REASON, RunFailedError, read_reply
+from agentkit_client.agentkit._client.routes import Routes, nothing_ran
 from agentkit_client.agentkit._client.transcript import Transcript
-from agentkit_client.errors import (
-    AgentAPIError,
-    AgentError,
-    NotWaitingError,
-    UnsupportedError,
-)
+from agentkit_client.agentkit._protocol import AdkEvent
+from agentkit_client.errors import AgentAPIError, AgentError, NotWaitingError, UnsupportedError
 from agentkit_client.events import DecisionEvent
 from agentkit_client.results import Decision, Pause, RunStatus, Status
 
@@ -61,7 +58,7 @@ class AgentKitRun:
         self._routes = routes
         self._supervisor = supervisor
         self._transcript = Transcript(execution_id)
-        self._reader = ReplyReader(self._transcript, self.feed)
+        self._returned: Any = None  # by a basic runtime
         self._connection = anyio.CancelScope()
         self._followers = 0
         self._error: AgentError | None = None
@@ -143,6 +140,8 @@ class AgentKitRun:
             with anyio.CancelScope() as self._connection:
                 if not self._is_over:
                     await self._send_and_read(request, delivery)
+        except RunFailedError as error:
+            self._finish(Status.FAILED, str(error) or self._transcript.failure or NO_REASON)
         except AgentError as error:
             if isinstance(error, AgentAPIError) and error.status == 500:
                 self._finish(Status.FAILED, str(error))  # the agent raised before any stream began
@@ -161,8 +160,8 @@ class AgentKitRun:
         with await self._routes.begin(request) as reply:
             if delivery:
                 self._on_delivered(delivery)
-            failure = await self._reader.read(reply, request.path)
-        if failure:
+            self._returned = await read_reply(reply, request.path, self._on_event)
+        if failure := self._transcript.failure:
             self._finish(Status.FAILED, failure)
         elif not self._transcript.calls.asked:
             self._finish(Status.COMPLETED, None)
@@ -173,6 +172,10 @@ class AgentKitRun:
                 self._finish(Status.COMPLETED, f"a tool needs confirmation, but {error}")
             else:
                 self._show_pause()
+
+    def _on_event(self, event: AdkEvent, size: int) -> None:
+        for each in self._transcript.add(event):
+            self.feed.publish(each, size)
 
     def _on_delivered(self, delivery: _Delivery) -> None:
         calls = self._transcript.calls
@@ -196,8 +199,8 @@ class AgentKitRun:
         reason = reason or next(filter(None, rejections), None)
         result = self._transcript.result(self._prompt, status, reason)
         result.rejected, result.decisions = bool(rejections), self._decisions
-        if self._reader.data is not None:
-            result.raw_output = self._reader.data
+        if self._returned is not None:
+            result.raw_output = self._returned
         self.feed.finish(result)
 
 

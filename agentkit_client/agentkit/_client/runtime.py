@@ -13,16 +13,10 @@ from agentkit_client._run.supervisor import Supervisor
 from agentkit_client._run.traced import traced
 from agentkit_client._transport.options import HttpOptions
 from agentkit_client.agentkit._client.arguments import InvokeOptions, checked_options, transport_to
-from agentkit_client.agentkit._client.routes import Routes, SessionKey
+from agentkit_client.agentkit._client.routes import Routes, Sessions
 from agentkit_client.agentkit._client.run import AgentKitRun
-from agentkit_client.agentkit._client.sessions import Sessions
 from agentkit_client.agentkit._protocol import Part
-from agentkit_client.errors import (
-    AgentError,
-    DefinitionError,
-    RuntimeClosedError,
-    UnsupportedError,
-)
+from agentkit_client.errors import AgentError, DefinitionError, RuntimeClosedError, UnsupportedError
 from agentkit_client.events import Event
 from agentkit_client.results import AgentResult, Outcome
 
@@ -97,8 +91,19 @@ class AgentKitRuntime:
             raise DefinitionError("the prompt must be text, and not blank")
         execution_id = str(uuid.uuid4())
         session_key, state = checked_options(options, execution_id, self._app is None)
-        begin = self._begin(execution_id, prompt, session_key, state)
-        return await traced(begin, "agentkit", self._app or "", prompt, session_key.session_id)
+
+        async def begin() -> AgentHandle[Any]:
+            if self._app is None:
+                request = self._routes.invoke_request(session_key, prompt)
+            else:
+                request = await self._routes.run_request(session_key, [Part(text=prompt)], state)
+                await self._routes.ensure_session(session_key)
+            run = AgentKitRun(execution_id, prompt, session_key, self._routes, self._supervisor)
+            self._runs.add(run)
+            run.begin(request)
+            return AgentHandle(run)
+
+        return await traced(begin(), "agentkit", self._app or "", prompt, session_key.session_id)
 
     async def run(
         self,
@@ -186,26 +191,13 @@ class AgentKitRuntime:
 
     async def list_apps(self) -> list[str]:
         """The names that an agent server takes as `app`."""
-        return await self._routes.list_apps()
+        return await self._routes.get("/list-apps", list[str])
 
     @property
     def _supervisor(self) -> Supervisor:
         if self._open_supervisor is None:
             raise RuntimeClosedError("the runtime is not open: use it inside `async with`")
         return self._open_supervisor
-
-    async def _begin(
-        self, execution_id: str, prompt: str, session_key: SessionKey, state: dict[str, Any]
-    ) -> AgentHandle[Any]:
-        if self._app is None:
-            request = self._routes.invoke_request(session_key, prompt)
-        else:
-            request = await self._routes.run_request(session_key, [Part(text=prompt)], state)
-            await self._routes.ensure_session(session_key)
-        run = AgentKitRun(execution_id, prompt, session_key, self._routes, self._supervisor)
-        self._runs.add(run)
-        run.begin(request)
-        return AgentHandle(run)
 
     def _fail_runs(self, error: AgentError) -> None:
         for run in list(self._runs):

@@ -4,7 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from agentkit_client.agentkit._client.calls import Calls
+import msgspec
+
+from agentkit_client import _codec
 from agentkit_client.agentkit._client.confirmations import OpenConfirmation
 from agentkit_client.agentkit._protocol import (
     CONFIRMATION,
@@ -12,6 +14,8 @@ from agentkit_client.agentkit._protocol import (
     Actions,
     AdkEvent,
     Draft,
+    FunctionCall,
+    FunctionResponse,
     Usage,
 )
 from agentkit_client.events import (
@@ -24,7 +28,7 @@ from agentkit_client.events import (
     ToolCallEvent,
     ToolResultEvent,
 )
-from agentkit_client.results import AgentResult, Message, Status, TokenUsage
+from agentkit_client.results import AgentResult, Message, Status, TokenUsage, ToolCall
 
 _FILTERED = frozenset({"SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII"})
 
@@ -51,6 +55,48 @@ class _MessageText:
 
     def end_message(self) -> None:
         self._pieces, self._whole = [], self.latest
+
+
+class Calls:
+    """A run's tool calls, each matched with its response, and the confirmations asked for."""
+
+    def __init__(self) -> None:
+        self.all: list[ToolCall] = []
+        self.asked: list[OpenConfirmation] = []
+        self._open: list[int] = []
+
+    @property
+    def any_open(self) -> bool:
+        return bool(self._open)
+
+    @property
+    def finished(self) -> list[ToolCall]:
+        return [call for index, call in enumerate(self.all) if index not in self._open]
+
+    def on_call(self, call: FunctionCall) -> ToolCall:
+        self._open.append(len(self.all))
+        self.all.append(ToolCall(call.name, call.args or {}, id=call.id or ""))
+        return self.all[-1]
+
+    def on_edit(self, call_id: str, args: dict[str, Any]) -> None:
+        for index in self._open:
+            if self.all[index].id == call_id:
+                self.all[index] = msgspec.structs.replace(self.all[index], args=args)
+
+    def on_response(self, response: FunctionResponse) -> ToolCall | None:
+        """The finished call, or `None` for the placeholder of one that awaits confirmation."""
+        if any(asked.call.id == response.id for asked in self.asked):
+            return None
+        result, error = _outcome(response.response or {})
+        bare = ToolCall(response.name, result=result, error=error, id=response.id or "")
+        for index in self._open:
+            call = self.all[index]
+            if (call.id, call.name) == (bare.id, bare.name):
+                self._open.remove(index)
+                self.all[index] = msgspec.structs.replace(bare, args=call.args)
+                return self.all[index]
+        self.all.append(bare)
+        return bare
 
 
 class Transcript:
@@ -188,3 +234,10 @@ def _is_artifact_copy(event: AdkEvent, previous: AdkEvent) -> bool:
 def _tokens(usage: Usage) -> TokenUsage:
     prompt, completion = usage.prompt_token_count or 0, usage.candidates_token_count or 0
     return TokenUsage(prompt, completion, usage.total_token_count or prompt + completion)
+
+
+def _outcome(response: dict[str, Any]) -> tuple[Any, str | None]:
+    """ADK wraps whatever is not an object as `result`."""
+    if response.keys() == {"error"} and response["error"]:
+        return None, _codec.to_text(response["error"])
+    return response["result"] if response.keys() == {"result"} else response, None
