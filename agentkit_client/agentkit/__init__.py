@@ -6,7 +6,7 @@ from agentkit_client.agentkit._client.routes import Sessions
 from agentkit_client.agentkit._client.runtime import AgentKitRuntime
 from agentkit_client.agentkit._host.agents.function import Invocation
 from agentkit_client.agentkit._host.app import create_app
-from agentkit_client.agentkit._host.settings import HostLimits
+from agentkit_client.agentkit._host.limits import HostLimits
 from agentkit_client.agentkit._host.process import run_host
 from agentkit_client.agentkit._protocol import Session
 

@@ -8,16 +8,14 @@ from aiohttp.typedefs import Handler
 
 from agentkit_client._definition.agent import Agent
 from agentkit_client._runtime.runtime import AgentRuntime
-from agentkit_client.agentkit._host.adk_routes import AdkRoutes
 from agentkit_client.agentkit._host.agents.base import HostedAgent
 from agentkit_client.agentkit._host.agents.conductor import ConductorAgent
 from agentkit_client.agentkit._host.agents.function import FunctionAgent, is_async_function
-from agentkit_client.agentkit._host.connections import Connections
 from agentkit_client.agentkit._host.cors import Cors
 from agentkit_client.agentkit._host.host import Host
-from agentkit_client.agentkit._host.invoke_routes import InvokeRoutes
+from agentkit_client.agentkit._host.limits import Connections, HostLimits
 from agentkit_client.agentkit._host.replies import reply_to_errors
-from agentkit_client.agentkit._host.settings import HostLimits, Mode
+from agentkit_client.agentkit._host.routes import Mode, Routes
 from agentkit_client.errors import DefinitionError
 
 HOST = web.AppKey("host", Host)
@@ -66,15 +64,15 @@ def create_app(
             host.require_running()
         return await handler(request)
 
-    app = web.Application(middlewares=[reply_to_errors, refuse_while_stopping])
+    connections = Connections(host.limits.caller_timeout, host.grace)
+    app = web.Application(
+        middlewares=[connections.track, cors.guard, reply_to_errors, refuse_while_stopping]
+    )
     app[HOST] = host
-    app.cleanup_ctx.append(lifetime)
+    app.cleanup_ctx.extend([lifetime, connections.watching])
     app.on_shutdown.append(lambda app: host.stop())
-    app.add_routes(InvokeRoutes(host, mode).table())
-    if mode == "server":
-        app.add_routes(AdkRoutes(host).table())
-    cors.install(app)
-    Connections(host.limits.caller_timeout, host.grace).install(app)
+    app.on_response_prepare.append(cors.add_headers)
+    app.add_routes(Routes(host, mode).table())
     return app
 
 

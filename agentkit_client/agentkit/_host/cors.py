@@ -17,23 +17,15 @@ class Cors:
         given = origins.split(",") if isinstance(origins, str) else origins
         self._origins = {_as_browsers_send(origin.strip()) for origin in given if origin.strip()}
 
-    def install(self, app: web.Application) -> None:
-        @web.middleware
-        async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-            reply = self._intercept(request)
-            return await handler(request) if reply is None else reply
-
-        app.middlewares.insert(0, guard)
-        app.on_response_prepare.append(self._add_headers)
-
-    def _intercept(self, request: web.Request) -> web.Response | None:
+    @web.middleware
+    async def guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         origin = request.headers.get("Origin")
         if origin is None or origin.partition("://")[2] == request.host:
-            return None
+            return await handler(request)
         if not self._allows(origin):
             return error_reply(RefusalError(403, "this origin is not among the CORS origins"))
         if request.method != "OPTIONS":
-            return None
+            return await handler(request)
         asked_for = request.headers.get("Access-Control-Request-Headers", "")
         headers = {
             "Access-Control-Allow-Methods": "GET, POST, DELETE",
@@ -41,7 +33,7 @@ class Cors:
         }
         return web.Response(status=204, headers=headers)
 
-    async def _add_headers(self, request: web.Request, response: web.StreamResponse) -> None:
+    async def add_headers(self, request: web.Request, response: web.StreamResponse) -> None:
         response.headers.add("Vary", "Origin")
         if (origin := request.headers.get("Origin")) and self._allows(origin):
             response.headers["Access-Control-Allow-Origin"] = origin

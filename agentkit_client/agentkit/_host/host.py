@@ -3,33 +3,20 @@
 import asyncio
 import uuid
 from collections.abc import AsyncIterator, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
 from aiohttp import web
 
 from agentkit_client.agentkit._client.transcript import Transcript
-from agentkit_client.agentkit._host.agents.base import EventWriter, HostedAgent, KeepsSessions, Turn
-from agentkit_client.agentkit._host.deadlines import Grace, Watchdog
+from agentkit_client.agentkit._host.agents.base import EventWriter, HostedAgent, Turn
+from agentkit_client.agentkit._host.limits import Grace, HostLimits, Watchdog
 from agentkit_client.agentkit._host.redaction import without_secrets
-from agentkit_client.agentkit._host.replies import RefusalError, logger
+from agentkit_client.agentkit._host.replies import RefusalError, TurnReply, logger
 from agentkit_client.agentkit._host.sessions import HostedSession, SessionStore, without_temporary
-from agentkit_client.agentkit._host.settings import HostLimits
 from agentkit_client.agentkit._protocol import Actions, AdkEvent
-from agentkit_client.results import Message
 
 _SHUTTING_DOWN = "the runtime is shutting down"
-
-
-class TurnReply(Protocol):
-    """Where a turn's events go."""
-
-    def is_connected(self) -> bool: ...
-
-    async def begin(self) -> None:
-        """The agent has accepted the turn."""
-
-    async def send(self, encoded: bytes) -> None: ...
 
 
 class Host:
@@ -41,7 +28,6 @@ class Host:
         self.limits = limits
         self.grace = Grace()
         self.is_stopping = False
-        self._store = agent if isinstance(agent, KeepsSessions) else None
         self._turns: dict[Watchdog, HostedSession] = {}
 
     def require_running(self) -> None:
@@ -60,14 +46,13 @@ class Host:
 
         With `anew`, one that is there follows what other processes have added or deleted.
         """
-        sessions, store = self.sessions, self._store
-        if not (session_id and store) or (sessions.get(user_id, session_id) and not anew):
+        sessions = self.sessions
+        if not session_id or ((known := sessions.get(user_id, session_id)) and not anew):
             return
-        known = sessions.get(user_id, session_id)
         seen = dict(known.stored_turns) if known else {}
-        if (turns := await store.stored_turns(user_id, session_id)) == seen:
+        if (turns := await self.agent.stored_turns(user_id, session_id)) == seen:
             return
-        events = await store.stored_events(user_id, session_id)
+        events = await self.agent.stored_events(user_id, session_id)
         has_changed = known is not None and (known.turns or known.stored_turns != seen)
         if has_changed or sessions.get(user_id, session_id) is not known:
             return
@@ -78,9 +63,6 @@ class Host:
             if not msgspec.json.decode(event, type=AdkEvent).is_preview:
                 sessions.record(session, without_secrets(event), {})
         await self._evict(spare=session)
-
-    async def stored_ids(self, user_id: str) -> list[str]:
-        return await self._store.stored_ids(user_id) if self._store else []
 
     def session_for(self, user_id: str, session_id: str | None) -> HostedSession:
         session_id = session_id or str(uuid.uuid4())
@@ -97,10 +79,7 @@ class Host:
             async with watchdog.watching(), self.agent.run_turn(turn) as events:
                 self._record_message(turn)
                 await reply.begin()
-                transcript = await self._pass_on(events, turn, reply, watchdog)
-            if transcript.failure is None and turn.messages:
-                session.remember(*turn.messages, Message("assistant", transcript.text))
-            return transcript
+                return await self._pass_on(events, turn, reply, watchdog)
         except web.HTTPException as error:  # or aiohttp would send it to the caller as it is
             raise RuntimeError("the agent raised an HTTP exception") from error
         finally:
@@ -123,8 +102,7 @@ class Host:
         if session:
             self.sessions.remove(session)
             await self.agent.forget(session)
-        if self._store:
-            await self._store.erase(user_id, session_id)
+        await self.agent.erase(user_id, session_id)
 
     async def stop(self) -> None:
         """Refuse new turns, let the others end and close the agent, all within the grace."""

@@ -12,9 +12,8 @@ from aiohttp import web
 from yarl import URL
 
 from agentkit_client.agentkit._host.app import HOST, create_app
+from agentkit_client.agentkit._host.environment import Settings, selected_agent
 from agentkit_client.agentkit._host.host import Host
-from agentkit_client.agentkit._host.loading import selected_agent
-from agentkit_client.agentkit._host.settings import Settings
 from agentkit_client.errors import DefinitionError
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable
 from http import HTTPStatus
 
@@ -64,7 +65,9 @@ def json_reply(value: object) -> web.Response:
     return web.Response(body=msgspec.json.encode(value), content_type="application/json")
 
 
-class _Reply:
+class TurnReply(ABC):
+    """Where a turn's events go."""
+
     def __init__(self, request: web.Request) -> None:
         self._request = request
 
@@ -72,8 +75,15 @@ class _Reply:
         transport = self._request.transport
         return transport is not None and not transport.is_closing()
 
+    @abstractmethod
+    async def begin(self) -> None:
+        """The agent has accepted the turn."""
 
-class CollectedReply(_Reply):
+    @abstractmethod
+    async def send(self, encoded: bytes) -> None: ...
+
+
+class CollectedReply(TurnReply):
     """Keeps the events for one reply."""
 
     def __init__(self, request: web.Request) -> None:
@@ -87,7 +97,7 @@ class CollectedReply(_Reply):
         self.events.append(msgspec.Raw(encoded))
 
 
-class StreamedReply(_Reply):
+class StreamedReply(TurnReply):
     """Sends each event at once."""
 
     def __init__(self, request: web.Request) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from agentkit_client.agentkit._host.settings import HostLimits
+from agentkit_client.agentkit._host.limits import HostLimits
 from agentkit_client.results import Message
 
 # As in ADK, a key's prefix says who shares it. Temporary state lasts for one turn.
@@ -57,7 +57,7 @@ class HostedSession:
 
     Attributes:
         events: Its ADK events, encoded, as callers may see them.
-        history: The messages of the turns that ended well.
+        history: For a function, the messages of the turns that ended well.
         stored_turns: Those that it shows of an agent's store, each with whether it was open.
         turns: How many are under way. A session in use is never evicted.
         size: Roughly its bytes.
@@ -78,9 +78,6 @@ class HostedSession:
     @property
     def state(self) -> dict[str, Any]:
         return self.own_state | self.user.state.values | self._app_state.values
-
-    def remember(self, *messages: Message) -> None:
-        self.history += [each for each in messages if each.content or each.tool_calls]
 
 
 class SessionStore:

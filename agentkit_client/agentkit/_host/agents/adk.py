@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from agentkit_client._extras import needs_extra
-from agentkit_client.agentkit._host.agents.base import Turn
+from agentkit_client.agentkit._host.agents.base import HostedAgent, Turn
 from agentkit_client.agentkit._host.replies import FAILURE_MESSAGE, FAILURE_TYPE, RefusalError
 from agentkit_client.agentkit._host.sessions import HostedSession
 
@@ -19,7 +19,7 @@ with needs_extra("adk"):
     from google.genai.types import Content
 
 
-class AdkAgent:
+class AdkAgent(HostedAgent):
     """Passes ADK's events on. ADK's runner works on a copy of each session, in its own store."""
 
     def __init__(self, agent: Any) -> None:
@@ -30,9 +30,6 @@ class AdkAgent:
             else InMemoryRunner(agent=agent, app_name=self.name)
         )
         self._copied: set[HostedSession] = set()
-
-    async def open(self) -> None:
-        """The runner connects its toolsets when they are first used."""
 
     async def adopt(self, session: HostedSession, state: dict[str, Any]) -> None:
         if session not in self._copied:
@@ -76,11 +73,8 @@ class AdkAgent:
         )
         async with contextlib.aclosing(events):
             async for event in events:
-                yield (
-                    _without_exception_text(event)
-                    .model_dump_json(by_alias=True, exclude_none=True)
-                    .encode()
-                )
+                shown = _without_exception_text(event)
+                yield shown.model_dump_json(by_alias=True, exclude_none=True).encode()
 
     def _key(self, session: HostedSession) -> dict[str, str]:
         return {"app_name": self.name, "user_id": session.user.id, "session_id": session.id}

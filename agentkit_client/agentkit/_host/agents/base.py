@@ -5,20 +5,13 @@ import uuid
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import msgspec
 
 from agentkit_client.agentkit._host.replies import RefusalError
 from agentkit_client.agentkit._host.sessions import HostedSession
-from agentkit_client.agentkit._protocol import (
-    Actions,
-    AdkEvent,
-    Content,
-    FunctionResponse,
-    Part,
-)
-from agentkit_client.results import Message
+from agentkit_client.agentkit._protocol import Actions, AdkEvent, Content, FunctionResponse, Part
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -28,8 +21,6 @@ class Turn:
     Attributes:
         content: The message as it was sent, for an agent that takes more than `parts` holds.
         streaming: Whether partial events are wanted.
-        messages: What the history gets ahead of the answer. It is the prompt, unless the agent
-            clears it because it keeps a history of its own.
     """
 
     session: HostedSession
@@ -38,10 +29,6 @@ class Turn:
     streaming: bool
     state_delta: dict[str, Any] = field(default_factory=dict)
     invocation_id: str | None = None
-    messages: list[Message] = field(default_factory=list, init=False)
-
-    def __post_init__(self) -> None:
-        self.messages.append(Message("user", self.prompt))
 
     @property
     def prompt(self) -> str:
@@ -57,39 +44,43 @@ class Turn:
         return self.prompt
 
 
-class HostedAgent(Protocol):
-    """An agent of any kind, speaking in encoded ADK events."""
+class HostedAgent:
+    """An agent of any kind, speaking in encoded ADK events. Only `run_turn` must be supplied.
+
+    The `stored_` methods and `erase` are for one whose sessions outlive the host's memory.
+    """
 
     name: str
 
-    async def open(self) -> None: ...
-
-    async def adopt(self, session: HostedSession, state: dict[str, Any]) -> None:
-        """A caller has created a session with this state. One that `/invoke` creates has none."""
-
     def run_turn(self, turn: Turn) -> AbstractAsyncContextManager[AsyncIterator[bytes]]:
         """Entering begins the turn, before any reply is sent. Leaving early cancels it."""
+        raise NotImplementedError
 
-    async def forget(self, session: HostedSession) -> None:
-        """Let go of what belongs to a session that is gone, without waiting for any server."""
+    async def open(self) -> None:
+        """What this raises fails the start-up."""
 
     async def close(self) -> None:
         """It is cancelled when the shutdown's grace ends."""
 
+    async def adopt(self, session: HostedSession, state: dict[str, Any]) -> None:
+        """A caller has created a session with this state. One that `/invoke` creates has none."""
 
-@runtime_checkable
-class KeepsSessions(Protocol):
-    """An agent whose sessions outlive the host's memory."""
+    async def forget(self, session: HostedSession) -> None:
+        """Let go of what belongs to a session that is gone, without waiting for any server."""
 
-    async def stored_ids(self, user_id: str) -> list[str]: ...
+    async def stored_ids(self, user_id: str) -> list[str]:
+        return []
 
     async def stored_turns(self, user_id: str, session_id: str) -> dict[str, bool]:
         """Whether each is open, by its id."""
+        return {}
 
     async def stored_events(self, user_id: str, session_id: str) -> list[bytes]:
         """What was said in it. There are none if it has had no turn."""
+        return []
 
-    async def erase(self, user_id: str, session_id: str) -> None: ...
+    async def erase(self, user_id: str, session_id: str) -> None:
+        """Delete a session from the store."""
 
 
 class EventWriter:

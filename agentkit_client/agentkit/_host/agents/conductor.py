@@ -12,7 +12,7 @@ from agentkit_client._definition.agent import Agent
 from agentkit_client._runtime.catalog import InWorker
 from agentkit_client._runtime.conversation import Conversation, open_turns, openness, start_at_once
 from agentkit_client._runtime.runtime import AgentRuntime, session_of
-from agentkit_client.agentkit._host.agents.base import EventWriter, Turn
+from agentkit_client.agentkit._host.agents.base import EventWriter, HostedAgent, Turn
 from agentkit_client.agentkit._host.agents.hosted_run import HostedRun
 from agentkit_client.agentkit._host.replies import RefusalError, logger
 from agentkit_client.agentkit._host.sessions import HostedSession
@@ -23,7 +23,7 @@ from agentkit_client.results import Status
 _OURS = "agentkit"  # begins the id of a session's conversation
 
 
-class ConductorAgent:
+class ConductorAgent(HostedAgent):
     """Starts a run for each prompt. One that is paused outlives its session's memory, and ours."""
 
     def __init__(self, agent: Agent[Any], runtime: AgentRuntime | None) -> None:
@@ -47,9 +47,6 @@ class ConductorAgent:
                 await self._serve_open_runs()
             self._exits = exits.pop_all()
 
-    async def adopt(self, session: HostedSession, state: dict[str, Any]) -> None:
-        """A run is not given its session's state."""
-
     async def stored_ids(self, user_id: str) -> list[str]:
         prefix = self._chat(user_id, "").id
         found = self._runtime.conversations(self._agent, prefix=prefix)
@@ -69,7 +66,7 @@ class ConductorAgent:
         ]
         for handle in await open_turns(chat):
             if await handle.pauses():  # a caller needs the ids of its confirmations
-                events += [each async for each in HostedRun(self.name, handle).events(follow=True)]
+                events += [each async for each in HostedRun(self.name, handle).events()]
         return events
 
     async def erase(self, user_id: str, session_id: str) -> None:
@@ -83,7 +80,6 @@ class ConductorAgent:
         runs = self._runs.setdefault(turn.session, [])
         run = await (self._asking_run(turn, runs) if turn.responses else self._start(turn, runs))
         run.turns += 1
-        turn.messages.clear()  # the store has them
         try:
             goes_on = not turn.responses or await run.answer(turn.responses)
             async with contextlib.aclosing(run.events(follow=goes_on)) as events:
@@ -161,7 +157,7 @@ class ConductorAgent:
         for handle in await open_turns(self._chat(session.user.id, session.id)):
             run = HostedRun(self.name, handle)
             if await handle.pauses():
-                async for _ in run.events(follow=True):  # which its caller has been sent
+                async for _ in run.events():  # which its caller has been sent
                     pass
                 if all(each.handle.execution_id != handle.execution_id for each in runs):
                     runs.append(run)

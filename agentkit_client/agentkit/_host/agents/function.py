@@ -10,7 +10,7 @@ import msgspec
 
 from agentkit_client import _codec
 from agentkit_client._redacted import Redacted
-from agentkit_client.agentkit._host.agents.base import EventWriter, Turn
+from agentkit_client.agentkit._host.agents.base import EventWriter, HostedAgent, Turn
 from agentkit_client.agentkit._host.sessions import HostedSession
 from agentkit_client.agentkit._protocol import DEFAULT_USER, Part
 from agentkit_client.errors import DefinitionError
@@ -43,7 +43,7 @@ def is_async_function(candidate: object) -> bool:
     return any(inspect.iscoroutinefunction(f) or inspect.isasyncgenfunction(f) for f in forms)
 
 
-class FunctionAgent:
+class FunctionAgent(HostedAgent):
     """What the function yields becomes partial events; all of it together, the closing one."""
 
     def __init__(self, function: AgentFunction) -> None:
@@ -54,12 +54,6 @@ class FunctionAgent:
         except TypeError as error:
             raise DefinitionError(f"{self.name} must take one Invocation: {error}") from None
 
-    async def open(self) -> None:
-        """There is nothing to set up."""
-
-    async def adopt(self, session: HostedSession, state: dict[str, Any]) -> None:
-        """The session holds all there is."""
-
     def run_turn(self, turn: Turn) -> contextlib.aclosing[AsyncGenerator[bytes, None]]:
         session = turn.session
         invocation = Invocation(
@@ -69,16 +63,15 @@ class FunctionAgent:
             history=list(session.history),
             state=copy.deepcopy(session.state | turn.state_delta),
         )
-        return contextlib.aclosing(self._events(invocation))
-
-    async def forget(self, session: HostedSession) -> None:
-        """The session held all there was."""
+        return contextlib.aclosing(self._events(invocation, session))
 
     async def close(self) -> None:
         if close := getattr(self._function, "aclose", None):
             await close()
 
-    async def _events(self, invocation: Invocation) -> AsyncGenerator[bytes, None]:
+    async def _events(
+        self, invocation: Invocation, session: HostedSession
+    ) -> AsyncGenerator[bytes, None]:
         writer = EventWriter(self.name)
         pieces = []
         outcome: Any = self._function(invocation)
@@ -89,7 +82,11 @@ class FunctionAgent:
                 async for piece in outcome:
                     pieces.append(_text(piece))
                     yield writer.event(Part(text=pieces[-1]), partial=True)
-        yield writer.event(Part(text="".join(pieces)), finish_reason="STOP")
+        answer = "".join(pieces)
+        yield writer.event(Part(text=answer), finish_reason="STOP")
+        session.history.append(Message("user", invocation.prompt))
+        if answer:
+            session.history.append(Message("assistant", answer))
 
 
 def _text(value: object) -> str:

@@ -1,21 +1,22 @@
-"""Translates an `Agent`'s run into ADK events. No I/O."""
+"""Translates an `Agent`'s run into ADK events, and reads a caller's verdicts. No I/O."""
 
 import uuid
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from agentkit_client.agentkit._host.agents.base import EventWriter
-from agentkit_client.agentkit._host.agents.drafts import DraftTranslator
-from agentkit_client.agentkit._host.agents.verdicts import Verdict, leading
+from agentkit_client.agentkit._host.replies import RefusalError
 from agentkit_client.agentkit._protocol import (
     CONFIRMATION,
     Actions,
+    CallVerdict,
     ConductorApproval,
     Confirmation,
     ConfirmationRequest,
+    Draft,
     FunctionCall,
     FunctionResponse,
     Metadata,
@@ -42,6 +43,42 @@ _FINISH_REASONS = {
 }
 
 
+class Verdict(NamedTuple):
+    """A caller's answer for one call. Only an approval's payload is read into `details`."""
+
+    confirmed: bool
+    hint: str | None
+    payload: Any
+    details: CallVerdict
+
+    @property
+    def is_rejection(self) -> bool:
+        """Such a refusal is for the whole pause, and ends the agent."""
+        return not (self.confirmed or self.details.goes_on)
+
+
+def read_verdict(response: FunctionResponse, pause: Pause) -> Verdict:
+    """ADK's web page sends the verdict as JSON text under `response`."""
+    data: Any = response.response or {}
+    try:
+        if data.keys() == {"response"}:
+            data = data["response"]
+            data = msgspec.json.decode(data) if isinstance(data, str) else data
+        given = msgspec.convert(data, Confirmation)
+        has_details = pause.kind == "approval" and isinstance(given.payload, dict)
+        details = msgspec.convert(given.payload if has_details else {}, CallVerdict)
+    except (msgspec.MsgspecError, RecursionError) as error:
+        raise RefusalError(400, f"the confirmation is not valid: {error}") from None
+    if "confirmed" not in data:
+        raise RefusalError(400, "the confirmation needs a boolean 'confirmed'")
+    return Verdict(given.confirmed, given.hint or None, given.payload, details)
+
+
+def leading(verdicts: Mapping[str, Verdict]) -> Verdict:
+    """The one that counts where a pause takes a single answer."""
+    return max(verdicts.values(), key=lambda each: each.is_rejection)
+
+
 class RunTranslator:
     """Each event once, although every stream of a run begins with the run so far.
 
@@ -52,7 +89,7 @@ class RunTranslator:
     def __init__(self, agent_name: str, execution_id: str) -> None:
         self.asked: dict[str, FunctionCall] = {}
         self._root = EventWriter(agent_name, execution_id)
-        self._drafts = DraftTranslator(self._root)
+        self._drafts = _DraftTranslator(self._root)
         self._earlier_streams: Counter[tuple[str, str]] = Counter()
         self._this_stream: Counter[tuple[str, str]] = Counter()
         self._announced: set[str | None] = set()
@@ -158,6 +195,50 @@ class RunTranslator:
         """Counted, because the events that a framework's worker pushes have no ids."""
         self._this_stream[kind, key] += 1
         return self._this_stream[kind, key] > self._earlier_streams[kind, key]
+
+
+class _DraftTranslator:
+    """Deltas as partial events, each marked with its draft so that our client gives them again.
+
+    Other ADK clients expect partial events to end in one that repeats them all.
+    """
+
+    def __init__(self, root: EventWriter) -> None:
+        self._root = root
+        self._sent: dict[Draft, int] = {}
+        self._this_stream: Counter[Draft] = Counter()
+        self._open: dict[str, tuple[Draft, EventWriter]] = {}  # by execution
+        self._pieces: defaultdict[Draft, list[str]] = defaultdict(list)
+
+    def rewind(self) -> None:
+        """A new stream begins, and repeats every draft from its start."""
+        self._this_stream.clear()
+
+    def translate(self, delta: DeltaEvent, writer: EventWriter) -> Iterator[bytes]:
+        draft = Draft(delta.execution_id, delta.turn, delta.attempt)
+        text = delta.text[max(0, self._sent.get(draft, 0) - self._this_stream[draft]) :]
+        self._this_stream[draft] += len(delta.text)
+        if not text and draft in self._sent:
+            return
+        self._sent[draft] = self._this_stream[draft]
+        if (earlier := self._open.get(draft.execution_id)) and earlier[0] != draft:
+            yield self._close(draft.execution_id, is_void=earlier[0].turn == draft.turn)
+        self._open[draft.execution_id] = draft, writer
+        self._pieces[draft].append(text)
+        yield writer.event(Part(text=text), partial=True, custom_metadata=Metadata(draft=draft))
+
+    def close_all(self, *, answer_follows: bool) -> Iterator[bytes]:
+        """The run's answer is the whole event for its own agent's last draft."""
+        for execution_id, (_, writer) in list(self._open.items()):
+            if not (answer_follows and writer.name == self._root.name):
+                yield self._close(execution_id, is_void=False)
+
+    def _close(self, execution_id: str, *, is_void: bool) -> bytes:
+        draft, writer = self._open.pop(execution_id)
+        text, metadata = "".join(self._pieces.pop(draft)), Metadata(draft=draft)
+        if is_void:
+            return writer.event(interrupted=True, custom_metadata=metadata)
+        return writer.event(Part(text=text), custom_metadata=metadata)
 
 
 def _outcome(event: ToolResultEvent) -> dict[str, Any]:

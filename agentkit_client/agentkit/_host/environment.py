@@ -1,17 +1,20 @@
-"""The agent that the environment selects: a module's own, or else VeADK's on an Ark model."""
+"""What the environment's variables select: the host's settings, and its agent."""
 
 import importlib
 import os
 import sys
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, cast, get_args, get_type_hints
 
 from agentkit_client._extras import needs_extra
+from agentkit_client.agentkit._host.limits import HostLimits
 from agentkit_client.agentkit._host.replies import logger
-from agentkit_client.agentkit._host.settings import Settings
+from agentkit_client.agentkit._host.routes import Mode
 from agentkit_client.errors import DefinitionError
 
+_TRUE, _FALSE = ("true", "1", "yes", "on"), ("false", "0", "no", "off")
 _ROOT_NAMES = ("ROOT_AGENT", "root_agent")
 
 _TOOLS = ("web_search", "run_code")
@@ -27,7 +30,65 @@ _FIELDS = {
 }
 
 
+class Settings:
+    """Reads values as env files leave them: padded, quoted, or blank for unset."""
+
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self._environ = environ
+
+    def text(self, name: str) -> str | None:
+        value = self._environ.get(name, "").strip()
+        if len(value) > 1 and value[0] in "\"'" and value.count(value[0]) == 2:
+            value = value[1:-1].strip() if value[-1] == value[0] else value
+        return value or None
+
+    def items(self, name: str) -> list[str]:
+        given = (item.strip() for item in (self.text(name) or "").split(","))
+        return list(dict.fromkeys(filter(None, given)))
+
+    @property
+    def mode(self) -> Mode:
+        streaming = (self.text("AGENTKIT_STREAMING") or "false").lower()
+        if streaming not in _TRUE + _FALSE:
+            raise DefinitionError(f"AGENTKIT_STREAMING must be true or false, not {streaming!r}")
+        mode = (self.text("AGENTKIT_MODE") or "basic").lower()
+        if mode not in get_args(Mode):
+            raise DefinitionError(f"AGENTKIT_MODE must be basic, stream or server, not {mode!r}")
+        return "stream" if mode == "basic" and streaming in _TRUE else cast(Mode, mode)
+
+    @property
+    def bind_host(self) -> str:
+        return (self.text("AGENTKIT_BIND_HOST") or "127.0.0.1").strip("[]")
+
+    @property
+    def port(self) -> int:
+        port = self.text("PORT") or "8000"
+        if not port.isdecimal() or int(port) > 65535:
+            raise DefinitionError(f"PORT must be a number from 0 to 65535, not {port!r}")
+        return int(port)
+
+    @property
+    def limits(self) -> HostLimits:
+        given: dict[str, Any] = {}
+        for limit, kind in get_type_hints(HostLimits).items():
+            name = f"AGENTKIT_{limit.upper()}"
+            if text := self.text(name):
+                given[limit] = _positive(name, text, kind)
+        return HostLimits(**given)
+
+
+def _positive(name: str, text: str, kind: Callable[[str], float]) -> float:
+    try:
+        if (number := kind(text)) > 0:
+            return number
+    except ValueError:
+        pass
+    what = "a whole number" if kind is int else "a number"
+    raise DefinitionError(f"{name} must be {what} above zero, not {text!r}")
+
+
 def selected_agent(settings: Settings) -> object:
+    """A module's own, or else VeADK's on an Ark model."""
     target = settings.text("AGENTKIT_AGENT_CLASS")
     if target is None:
         return _builtin_agent(settings)
