@@ -5,8 +5,7 @@ Both classes give a `Response`, which any web framework can send. See docs/front
 
 from agentkit_client._public import publish
 from agentkit_client.ui._ag_ui import AgUi
-from agentkit_client.ui._front_end import FrontEnd
-from agentkit_client.ui._response import Response
+from agentkit_client.ui._front_end import FrontEnd, Response
 from agentkit_client.ui._vercel import VercelUi
 
 __all__ = ["AgUi", "FrontEnd", "Response", "VercelUi"]

@@ -178,11 +178,8 @@ def _author(text: Text) -> Json:
 def _call_events(now: Call, *, is_new: bool) -> Iterator[Json]:
     call = {"toolCallId": now.id}
     if is_new:
-        yield {
-            "type": "TOOL_CALL_START",
-            "toolCallName": now.name,
-            "parentMessageId": now.id,
-        } | call
+        start = {"toolCallName": now.name, "parentMessageId": now.id}
+        yield {"type": "TOOL_CALL_START"} | start | call
         yield {"type": "TOOL_CALL_ARGS", "delta": _codec.to_text(now.args)} | call
         yield {"type": "TOOL_CALL_END"} | call
     if now.outcome:

@@ -9,9 +9,16 @@ from typing import Any, ClassVar, TypeAlias
 from agentkit_client.models import File
 from agentkit_client.results import Approve, Deny
 from agentkit_client.ui._parts import Part, TurnView
-from agentkit_client.ui._response import RefusedError
 
 Json: TypeAlias = dict[str, Any]
+
+
+class RefusedError(Exception):
+    """A request that cannot be served. The browser is shown the message."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 @dataclass(frozen=True)

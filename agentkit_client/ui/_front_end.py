@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
-from typing import Any, ClassVar, Unpack
+from typing import Any, ClassVar, NamedTuple, Unpack
 
 import msgspec
 
@@ -20,10 +20,17 @@ from agentkit_client._runtime.conversation import (
 )
 from agentkit_client.errors import AgentError, DefinitionError, NotWaitingError, UnsupportedError
 from agentkit_client.results import Approve, Pause, Status
-from agentkit_client.ui._dialect import Dialect, Json, Prompt, Wish
+from agentkit_client.ui._dialect import Dialect, Json, Prompt, RefusedError, Wish
 from agentkit_client.ui._parts import TurnView
-from agentkit_client.ui._response import RefusedError, Response, event_stream, plain
 from agentkit_client.ui._showing import UNAVAILABLE, Showing, fill, frames, logger, prompt_of
+
+
+class Response(NamedTuple):
+    """In the order of Starlette's arguments, so that `StreamingResponse(*response)` sends it."""
+
+    body: AsyncIterator[bytes]
+    status: int
+    headers: dict[str, str]
 
 
 class FrontEnd:
@@ -105,9 +112,8 @@ class FrontEnd:
     async def _answer(self, handle: AgentHandle[Any], wish: Wish) -> None:
         """An answer to a pause that has closed is passed over: the page then sees what won."""
         for pause in await handle.pauses() if wish.verdicts or wish.answers else ():
-            verdicts = {
-                c.id: wish.verdicts[c.id] for c in pause.tool_calls if c.id in wish.verdicts
-            }
+            calls = [call.id for call in pause.tool_calls]
+            verdicts = {each: wish.verdicts[each] for each in calls if each in wish.verdicts}
             if not (verdicts or pause.id in wish.answers):
                 continue
             if not self._may_answer(pause):
@@ -122,9 +128,8 @@ class FrontEnd:
                     await handle.cancel("the person gave no answer")
                 else:
                     signed = isinstance(answer, dict) and pause.kind == "review"
-                    await handle.respond(
-                        answer | {"by": self._by} if signed else answer, pause=pause
-                    )
+                    response = answer | {"by": self._by} if signed else answer
+                    await handle.respond(response, pause=pause)
 
     async def _join(self, dialect: Dialect) -> Response:
         turn = await self._latest()
@@ -141,12 +146,12 @@ class FrontEnd:
     ) -> Response:
         if turn is None:
             if not dialect.restates_history:
-                return plain(204)
-            return event_stream(_nothing_yet(dialect), dialect.headers)
+                return _plain(204)
+            return _event_stream(_nothing_yet(dialect), dialect.headers)
         run_id = turn.handle.execution_id
         view, earlier = TurnView(run_id, self._may_answer), partial(self._messages, dialect, run_id)
-        showing = Showing(dialect, turn, view, earlier, is_new=is_new)
-        return event_stream(showing.body(reports_failure=reports_failure), dialect.headers)
+        showing = Showing(dialect, turn, view, earlier, page_is_known=is_new)
+        return _event_stream(showing.body(reports_failure=reports_failure), dialect.headers)
 
     async def _latest(self) -> StoredTurn | None:
         turns = await stored_turns(self._chat, last=1, deps=self._options.get("deps"))
@@ -184,9 +189,23 @@ async def _or_refusal(serving: Awaitable[Response]) -> Response:
     try:
         return await serving
     except RefusedError as refusal:
-        return plain(refusal.status, str(refusal))
+        return _plain(refusal.status, str(refusal))
     except DefinitionError as error:
-        return plain(422, str(error))
+        return _plain(422, str(error))
     except AgentError as error:  # its message may name the store
         logger.warning("cannot serve a page: %s", error)
-        return plain(503, UNAVAILABLE)
+        return _plain(503, UNAVAILABLE)
+
+
+def _plain(status: int, text: str = "") -> Response:
+    async def body() -> AsyncIterator[bytes]:
+        if text:
+            yield text.encode(errors="replace")
+
+    headers = {"Content-Type": "text/plain; charset=utf-8", "X-Content-Type-Options": "nosniff"}
+    return Response(body(), status, headers)
+
+
+def _event_stream(body: AsyncIterator[bytes], headers: dict[str, str]) -> Response:
+    unbuffered = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+    return Response(body, 200, {"Content-Type": "text/event-stream"} | unbuffered | headers)

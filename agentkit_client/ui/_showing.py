@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator
 from contextlib import aclosing
+from dataclasses import dataclass, field
 
 import anyio
 
@@ -36,36 +37,28 @@ async def fill(view: TurnView, turn: StoredTurn, on_change: Callable[[], None]) 
                 return
 
 
+@dataclass(repr=False)
 class Showing:
     """Sends the difference between the turn and what the page has, so a slow page skips ahead.
 
-    Args:
-        earlier: Reads the messages of the turns before this one.
-        is_new: Whether the page can have nothing of the turn yet.
+    Attributes:
+        read_earlier: Reads the messages of the turns before this one.
+        page_is_known: Whether we know what the page has of the turn. Of a new one it has nothing.
     """
 
-    def __init__(
-        self,
-        dialect: Dialect,
-        turn: StoredTurn,
-        view: TurnView,
-        earlier: Callable[[], Awaitable[list[Json]]],
-        *,
-        is_new: bool,
-    ) -> None:
-        self._dialect = dialect
-        self._turn = turn
-        self._view = view
-        self._read_earlier = earlier
-        self._earlier: list[Json] | None = None
-        self._shown: dict[str, Part] = {}
-        self._is_known = is_new
+    dialect: Dialect
+    turn: StoredTurn
+    view: TurnView
+    read_earlier: Callable[[], Awaitable[list[Json]]]
+    page_is_known: bool
+    _earlier: list[Json] | None = field(default=None, init=False)
+    _shown: dict[str, Part] = field(default_factory=dict, init=False)
 
     async def body(self, *, reports_failure: bool) -> AsyncGenerator[bytes, None]:
-        dialect, view, changed = self._dialect, self._view, asyncio.Event()
-        yield frames(dialect.begin(self._turn.handle.execution_id))
+        dialect, view, changed = self.dialect, self.view, asyncio.Event()
+        yield frames(dialect.begin(self.turn.handle.execution_id))
         # A task group cannot be held across a `yield`.
-        filling = asyncio.create_task(fill(view, self._turn, changed.set))
+        filling = asyncio.create_task(fill(view, self.turn, changed.set))
         filling.add_done_callback(lambda _: changed.set())
         try:
             is_last = False
@@ -78,33 +71,33 @@ class Showing:
             filling.result()
             failure = reports_failure and view.failure
         except AgentError as error:
-            logger.warning("cannot show run %s: %s", self._turn.handle.execution_id, error)
+            logger.warning("cannot show run %s: %s", self.turn.handle.execution_id, error)
             failure = UNAVAILABLE
         finally:
             filling.cancel()
         yield frames(dialect.fail(failure) if failure else dialect.finish(view)) + dialect.last_line
 
     async def _news(self) -> list[Json]:
-        parts, news = {part.id: part for part in self._view.parts}, list[Json]()
+        parts, news = {part.id: part for part in self.view.parts}, list[Json]()
         shown = self._shown.values()
-        if not (self._is_known and all(follows(each, parts.get(each.id)) for each in shown)):
+        if not (self.page_is_known and all(follows(each, parts.get(each.id)) for each in shown)):
             news += await self._restate(list(parts.values()))
         return news + list(self._changes(parts.values()))
 
     async def _restate(self, parts: list[Part]) -> Iterator[Json]:
-        dialect, history, whole = self._dialect, list[Json](), list[Part]()
+        dialect, history, whole = self.dialect, list[Json](), list[Part]()
         if dialect.restates_history:
             if self._earlier is None:
-                self._earlier = await self._read_earlier()
+                self._earlier = await self.read_earlier()
             whole = [each for each in parts if not isinstance(each, Text) or each.is_done]
-            run_id = self._turn.handle.execution_id
-            history = self._earlier + dialect.messages(run_id, prompt_of(self._turn), whole)
+            run_id = self.turn.handle.execution_id
+            history = self._earlier + dialect.messages(run_id, prompt_of(self.turn), whole)
         shown, self._shown = list(self._shown.values()), {part.id: part for part in whole}
-        self._is_known = True
+        self.page_is_known = True
         return dialect.restate(history, shown)
 
     def _changes(self, parts: Iterable[Part]) -> Iterator[Json]:
         for part in parts:
             if (before := self._shown.get(part.id)) != part:
                 self._shown[part.id] = part
-                yield from self._dialect.change(before, part)
+                yield from self.dialect.change(before, part)
