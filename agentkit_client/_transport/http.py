@@ -5,7 +5,6 @@ import io
 import logging
 import time
 from collections.abc import Awaitable, Mapping
-from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Self, TypeVar
 
@@ -171,13 +170,6 @@ class Transport:
             cookie_jar=aiohttp.DummyCookieJar(),
             proxy=proxy,
         )
-
-    def beside(self, url: URL) -> "Transport":
-        """For a server that takes this one's credentials. Call it while this one is open."""
-        other = Transport(url, replace(self.options, headers=dict(self._headers), token=None))
-        other._auth, other._secrets = self._auth, self._secrets
-        other._proxy_headers = self._proxy_headers
-        return other
 
     async def close(self) -> None:
         session, self._session = self._session, None

@@ -1,15 +1,18 @@
 """Reading server-sent events from a response."""
 
+import contextlib
+import logging
 import re
+from collections.abc import AsyncIterator
+from typing import NoReturn, Self
 
 import aiohttp
+import msgspec
+from aiohttp_sse_client.client import EventSource
+from yarl import URL
 
 from agentkit_client._transport.failures import NETWORK_ERRORS, connection_error, too_large
-from agentkit_client._transport.sse_library import Frame, LibraryParser
-from agentkit_client._transport.sse_repair import PastedText
 from agentkit_client.errors import AgentConnectionError
-
-__all__ = ["EventStream", "Frame", "FrameParser"]
 
 # How Conductor writes every event, how the providers of models do, and what comes in between.
 _PLAIN_FRAME = re.compile(r"id:([0-9]+)\nevent:(\w+)\ndata:(\{.*)\n\n")
@@ -17,6 +20,35 @@ _UNNUMBERED_FRAME = re.compile(r"()(?:event: ([\w.]+)\n)?data: (\{.*|\[DONE\])\n
 _COMMENTS = re.compile(r"(?::.*\n\n)*")
 _BATCH_BYTES = 2**16  # measured: a larger batch costs more for each event
 _BLANK_LINE = re.compile(rb"\n\r?\n")
+
+_FIELDS = ("data:", "event:", "id:", "retry:", ":")
+_JSON_EVENT = re.compile(r'data: ?\{".*\}\r?')
+
+_ORIGIN = "http://agentkit-client.invalid"
+_STAND_IN_URL = URL(_ORIGIN)
+
+# The library strips all of a value's leading spaces, where the standard strips one, and all of
+# its trailing newlines. A mark at the start of each line of data protects both.
+_MARK = "|"
+_DATA_FIELD = re.compile(r"^data(?:: ?|(?=\r?$))", re.MULTILINE)
+# We time reconnections ourselves, and the library raises on a huge delay and logs a bad one.
+_RETRY_LINE = re.compile(r"^retry\b.*\n", re.MULTILINE)
+
+# Drops the library's log of our events, and leaves its other users alone.
+logging.getLogger(EventSource.__module__).addFilter(
+    lambda record: getattr(record.msg, "origin", None) != _ORIGIN
+)
+
+
+class Frame(msgspec.Struct, gc=False):
+    """One event. `id` is the last one that the stream named, or empty."""
+
+    event: str | None
+    data: str
+    id: str
+
+    def __repr__(self) -> str:
+        return f"Frame(event={self.event!r}, id={self.id!r}, ...)"
 
 
 class EventStream:
@@ -52,7 +84,7 @@ class FrameParser:
     def __init__(self, what: str, limit: int, *, pasted_text: bool = False) -> None:
         self._what = what
         self._limit = limit
-        self._pasted = PastedText() if pasted_text else None
+        self._pasted = _PastedText() if pasted_text else None
         self._library: LibraryParser | None = None
         self._id_unknown_to_library: str | None = None
         self._unfinished = bytearray()
@@ -118,3 +150,90 @@ def _plain_frames(text: str, form: re.Pattern[str]) -> list[Frame] | None:
     if "\r" in text or not all(map(_COMMENTS.fullmatch, filter(None, parts[::4]))):
         return None
     return list(map(Frame, parts[2::4], parts[3::4], parts[1::4]))
+
+
+class _PastedText:
+    """Repairs the stream of a server that pastes text after `data: `, newlines and all.
+
+    AgentKit's simple app does that with each string that its handler yields. By the standard, what
+    follows such a newline is an unknown field, and is dropped. So stray lines are rewritten as
+    data. A line of text that reads as a field still counts as one.
+    """
+
+    def __init__(self) -> None:
+        self._is_inside_event = False
+        self._has_data = False
+        self._after_text = False
+
+    def repair(self, lines: str) -> str:
+        return "".join(map(self._repair_line, lines.split("\n")[:-1]))
+
+    def _repair_line(self, line: str) -> str:
+        if line in ("", "\r"):
+            is_spare = not self._is_inside_event
+            self._is_inside_event = self._has_data = False
+            # Two empty lines of data make one newline.
+            return "data:\ndata:\n\n" if is_spare and self._after_text else "\n"
+        self._is_inside_event = True
+        if line.startswith("data:"):
+            self._has_data, self._after_text = True, not _JSON_EVENT.fullmatch(line)
+        if line.startswith(_FIELDS) or not self._after_text:
+            return f"{line}\n"
+        # Without data before it, the blank line that seemed to end the last event was text too.
+        paragraph_break = "" if self._has_data else "data:\ndata:\n"
+        self._has_data = True
+        return f"{paragraph_break}data: {line}\n"
+
+
+class LibraryParser:
+    """aiohttp-sse-client as the parser of one stream, a few whole lines at a time.
+
+    Left to itself the library repeats the request when a stream ends, loses error bodies, limits
+    lines to 512 KiB and logs every event. So it is kept away from the connection, and given a
+    stand-in session whose response holds the lines that have already arrived.
+    """
+
+    def __init__(self) -> None:
+        self._arrived = _ArrivedLines()
+        self._source = EventSource(_STAND_IN_URL, session=self._arrived, on_error=_out_of_lines)
+
+    @classmethod
+    async def create(cls) -> Self:
+        parser = cls()
+        await parser._source.connect()
+        return parser
+
+    async def parse(self, lines: str) -> list[Frame]:
+        marked = _DATA_FIELD.sub(f"data:{_MARK}", _RETRY_LINE.sub("", lines))
+        self._arrived.content = _each(marked.encode().split(b"\n")[:-1])
+        frames = []
+        with contextlib.suppress(_OutOfLinesError):
+            async for message in self._source:
+                data = message.data.removeprefix(_MARK).replace(f"\n{_MARK}", "\n")
+                frames.append(Frame(message.type, data, message.last_event_id))
+        return frames
+
+
+class _OutOfLinesError(Exception):
+    """Leaves the library at the point where it would reconnect."""
+
+
+def _out_of_lines() -> NoReturn:
+    raise _OutOfLinesError
+
+
+class _ArrivedLines:
+    """As much of a session and a response as the library touches."""
+
+    status = 200
+    content_type = "text/event-stream"
+    real_url = _STAND_IN_URL
+    content: AsyncIterator[bytes]
+
+    async def request(self, *args: object, **kwargs: object) -> Self:
+        return self
+
+
+async def _each(lines: list[bytes]) -> AsyncIterator[bytes]:
+    for line in lines:
+        yield line

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 
 from agentkit_client import MessageTooLargeError
 from agentkit_client._conductor.event_stream import StreamCursor
-from agentkit_client._transport.sse import Frame, FrameParser
-from agentkit_client._transport.sse_library import LibraryParser
+from agentkit_client._transport.sse import Frame, FrameParser, LibraryParser
 
 LINE = st.text(st.sampled_from('ab {}":|é\u2028\x85\x0b\t'), max_size=6)
 PLAIN = st.builds("id:{}\nevent:{}\ndata:{{{}\n\n".format, st.integers(0, 99), st.just("e"), LINE)
