@@ -78,8 +78,7 @@ def _candidates(reply: str) -> tuple[list[Any], str]:
         elif not reply[start:begin].strip():
             start = end
     rest = reply[start:].strip()
-    marks = [data for mark in _MARK.findall(rest) for data in _decoded("".join(mark))]
-    if all(data in marks for data in found):  # beside a real list, one still makes it ambiguous
+    if found and _are_marks(found, rest):  # beside a real list, one still makes it ambiguous
         found = []
     fenced = _FENCED.fullmatch(rest)
     return found or _decoded(fenced[1] if fenced else rest), rest
@@ -104,6 +103,11 @@ def _landmarks(reply: str) -> Iterator[tuple[str | None, int, int]]:
         kind, begin = landmark.lastgroup, landmark.start()
         end = _end_of_json(reply, begin) if kind == "json" else landmark.end()
         yield kind, begin, end
+
+
+def _are_marks(found: list[Any], text: str) -> bool:
+    marks = {str(data) for mark in _MARK.findall(text) for data in _decoded("".join(mark))}
+    return marks.issuperset(map(str, found))
 
 
 def _end_of_json(reply: str, start: int) -> int:

@@ -76,7 +76,8 @@ async def take_turns(
                 made = scope.run.ledger.calls_within(key)
                 turns.append(Turn(agent_name=agent.name, text=reply.text, tool_calls=made))
                 if await should_stop(scope, key, turns):
-                    return _cut_short(scope, "was ended by its termination rule")
+                    reason = f"agent {agent.name!r} was ended by its termination rule"
+                    return e.Outcome(finish_reason="TOOL_CALLS", reason=reason)
             continue
         if outcome.text is None:
             return outcome
@@ -90,7 +91,8 @@ async def take_turns(
             chat.note(ruling.message)
         elif not (checks and may_end_run and await chat.has_unheard_signals(f"{key}.later")):
             return msgspec.structs.replace(outcome, text=ruling.text)
-    return _cut_short(scope, f"used all of its max_turns, {agent.max_turns}")
+    reason = f"agent {agent.name!r} used all of its max_turns, {agent.max_turns}"
+    return e.Outcome(finish_reason="TOOL_CALLS", reason=reason, is_out_of_turns=True)
 
 
 def unfinished(scope: Scope, reply: Reply) -> str | None:
@@ -108,7 +110,3 @@ def _answer(scope: Scope, reply: Reply) -> e.Outcome:
         finish_reason=reply.finish_reason,
         reason=unfinished(scope, reply),
     )
-
-
-def _cut_short(scope: Scope, how: str) -> e.Outcome:
-    return e.Outcome(finish_reason="TOOL_CALLS", reason=f"agent {scope.agent.name!r} {how}")

@@ -12,17 +12,7 @@ from agentkit_client import (
     StopMessageTermination,
 )
 from agentkit_client.testing import call, say
-from tests.support.tools import Gate, collect, kinds, recorder
-
-
-def transfer(message):
-    """A step that calls the one transfer tool on offer."""
-
-    def step(request):
-        (name,) = (name for name in request.tools if "_transfer_to_" in name)
-        return call(name, message=message)
-
-    return step
+from tests.support.tools import Gate, collect, kinds, recorder, transfer
 
 
 async def test_a_model_transfers_with_a_tool_that_the_user_never_sees(

@@ -8,7 +8,7 @@ import pytest
 
 from agentkit_client import AgentRuntime, Status, ToolContext
 from agentkit_client.testing import call, say
-from tests.support.tools import Gate, approve, collect, recorder
+from tests.support.tools import Gate, approve, collect, recorder, transfer
 
 TRIP = {"city": "Paris, TX", "stops": [{"day": 1, "note": 'say "hi"'}]}
 
@@ -228,6 +228,31 @@ async def test_a_member_that_runs_out_of_turns_passes_on_no_answer(runtime, make
     result = await runtime.run(first >> second, "go")
     assert sent(second)[0].prompt.strip() == "go\n\nPrevious agent output:"
     assert result.sub_results[first.name] == ""
+    assert (result.ok, result.text, result.finish_reason) == (False, "Nothing came", "TOOL_CALLS")
+    assert result.reason == f"agent {first.name!r} used all of its max_turns, 1"
+
+
+async def test_a_team_is_not_ok_if_any_member_within_it_ran_out_of_turns(
+    runtime, make_agent, make_team
+):
+    spent = make_agent(call("refund", order_id="1"), tools=recorder()[0], max_turns=1)
+    writer = make_agent(say("Written"))
+    swarm = make_team("swarm", make_agent(transfer("Yours")), make_agent(say("No")), max_turns=1)
+    for team, culprit in (
+        (make_team("parallel", spent, writer, synthesize=False), spent),
+        (make_team("round_robin", spent, writer, max_turns=2), spent),
+        (swarm >> writer, swarm),
+    ):
+        result = await runtime.run(team, "go")
+        assert (result.ok, result.sub_results[writer.name]) == (False, "Written")
+        assert culprit.name in result.reason
+
+
+async def test_a_member_that_its_own_rule_ends_leaves_the_team_ok(runtime, make_agent):
+    saver = make_agent(
+        call("refund", order_id="1"), tools=recorder()[0], stop_when=lambda turn: True, max_turns=1
+    )
+    assert (await runtime.run(saver >> make_agent(say("Saved")), "go")).ok
 
 
 async def test_an_answer_that_broke_off_is_not_passed_on_as_whole(
@@ -243,3 +268,8 @@ async def test_an_answer_that_broke_off_is_not_passed_on_as_whole(
         make_team("round_robin", cut, max_turns=1),
     ):
         assert (await runtime.run(team, "go")).text == f"[{cut.name}]: {marked}"
+
+    handle = await runtime.start(make_team("manual", cut), "go")
+    await handle.wait_until_waiting()
+    await handle.respond(cut.name)
+    assert (await handle.wait_until_waiting()).question.startswith(f"[{cut.name}]: {marked}\n\n")

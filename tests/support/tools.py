@@ -5,6 +5,17 @@ import asyncio
 import anyio
 
 from agentkit_client import tool
+from agentkit_client.testing import call
+
+
+def transfer(message):
+    """A step that calls the one transfer tool on offer."""
+
+    def step(request):
+        (name,) = (name for name in request.tools if "_transfer_to_" in name)
+        return call(name, message=message)
+
+    return step
 
 
 def recorder(name="refund", **options):

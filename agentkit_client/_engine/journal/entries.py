@@ -35,6 +35,7 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         kind: The name of that value's class, where the output type is a union.
         reason: Why it has no answer, or no whole one.
         transfer_to: The member to whom its model passed the conversation.
+        is_out_of_turns: Whether it was `max_turns` that left it with no answer.
     """
 
     text: str | None = None
@@ -43,6 +44,7 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     finish_reason: str | None = None
     reason: str | None = None
     transfer_to: str | None = None
+    is_out_of_turns: bool = False
 
 
 class _Entry(msgspec.Struct, frozen=True, omit_defaults=True, tag_field="is", tag=str.lower):

@@ -188,7 +188,10 @@ def _outcome(ledger: Ledger, status: Status) -> e.Outcome:
 
 
 def _spoils_a_team(outcome: e.Outcome) -> bool:
-    return outcome.finish_reason != "TOOL_CALLS" and not is_finished(outcome.finish_reason)
+    """A member that a termination rule ended has done what its author meant it to."""
+    if outcome.finish_reason == "TOOL_CALLS":
+        return outcome.is_out_of_turns
+    return not is_finished(outcome.finish_reason)
 
 
 def _members(ledger: Ledger) -> Iterator[Execution]:

@@ -32,13 +32,13 @@ async def _next_speaker(scope: Scope, talk: Talk) -> str:
 async def _selected(scope: Scope, key: str, options: list[str], talk: Talk) -> str:
     if await scope.run.was_stopped_before(key):
         return DONE
-    said = [f"[{turn.agent_name}]: {turn.text}" for turn in talk.turns[-1:]]
+    question = f"Who speaks next? One of: {', '.join(options)}"
     answer = await pauses.ask_person(
         scope,
         key,
         "selection",
         on_stop={"selected": DONE},
-        question="\n\n".join([*said, f"Who speaks next? One of: {', '.join(options)}"]),
+        question="\n\n".join([*talk.paragraphs[-1:], question]),
         response_schema=pauses.form("selected", selected={"type": "string", "enum": options}),
     )
     pauses.close(scope, key)

@@ -17,7 +17,9 @@ async def swarm(scope: Scope) -> e.Outcome:
         following = None if await talk.is_over() else await _next(scope, speaker, talk.turns)
         if following is None and outcome.transfer_to:  # whose text is meant for that member
             reason = f"swarm {team.name!r} ended during a transfer to {outcome.transfer_to!r}"
-            return e.Outcome(finish_reason="TOOL_CALLS", reason=reason)
+            return e.Outcome(
+                finish_reason="TOOL_CALLS", reason=reason, is_out_of_turns=talk.is_out_of_turns
+            )
         if following is None:
             return outcome
         speaker = team.member(following)

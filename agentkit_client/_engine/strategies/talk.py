@@ -28,12 +28,16 @@ class Talk:
 
     def __init__(self, scope: Scope) -> None:
         self.turns: list[Turn] = []
+        self.paragraphs: list[str] = []
         self._scope = scope
-        self._paragraphs: list[str] = []
 
     @property
     def transcript(self) -> str:
-        return "\n\n".join(self._paragraphs)
+        return "\n\n".join(self.paragraphs)
+
+    @property
+    def is_out_of_turns(self) -> bool:
+        return len(self.turns) >= self._scope.agent.max_turns
 
     @property
     def so_far(self) -> str:
@@ -47,13 +51,12 @@ class Talk:
 
     def add(self, step: str, member: AgentSpec, outcome: e.Outcome) -> None:
         self.turns.append(turn_of(self._scope, step, member.name, outcome))
-        self._paragraphs.append(f"[{member.name}]: {passed_on(outcome)}")
+        self.paragraphs.append(f"[{member.name}]: {passed_on(outcome)}")
 
     async def is_over(self) -> bool:
         """By the team's limits, after the latest turn."""
-        scope = self._scope
-        key = scope.key(f"after{len(self.turns)}")
-        return len(self.turns) >= scope.agent.max_turns or await should_stop(scope, key, self.turns)
+        key = self._scope.key(f"after{len(self.turns)}")
+        return self.is_out_of_turns or await should_stop(self._scope, key, self.turns)
 
     async def answer(self, *, synthesize: bool) -> e.Outcome:
         """What the team's model makes of the talk, or else the transcript."""
