@@ -2,7 +2,8 @@
 
 With the mark `every_store`, or the option `--every-store`, it runs on the stub too. The other marks
 in `KINDS` leave kinds out. `make test-live` selects the real server's, and all that is in a folder
-named `live`, where tests may import what only its environment has.
+named `live`, where tests may import what only its environment has. With the mark `both_loops`, a
+test runs once more on the real server, with agents that the server runs.
 
 Tests run in several processes. One that uses a fixed name on the real server takes turns with the
 others that do, by the mark `fixed_names`.
@@ -17,7 +18,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from agentkit_client import Agent, AgentRuntime
+from agentkit_client import Agent, AgentRuntime, Limits
 from agentkit_client.testing import ScriptedModel, StubServer
 from tests.support import shared_server
 from tests.support.tools import Gate
@@ -29,6 +30,7 @@ KINDS = {
     "stub_only": {"stub"},
     "live_only": {"live"},
 }
+ON_SERVER = pytest.mark.on_server
 # The paths whose tests take turns in one process.
 GROUPS = {
     "fixed_names": ("tests/docs", "tests/workers"),
@@ -68,6 +70,8 @@ def pytest_generate_tests(metafunc):
             kinds.remove("stub")
         live = pytest.param("live", marks=pytest.mark.live)
         cases = [live if kind == "live" else kind for kind in sorted(kinds)]
+        if "both_loops" in names:
+            cases.append(pytest.param("live", id="on_server", marks=[*live.marks, ON_SERVER]))
         metafunc.parametrize("server", cases, indirect=True)
 
 
@@ -135,8 +139,10 @@ def server(request, anyio_backend):
 
 
 @pytest.fixture
-async def runtime(server):
-    async with AgentRuntime(server.url) as runtime:
+async def runtime(server, loop_field):
+    """In the server's own loop, it looks into a stalled task within a second."""
+    limits = Limits(stall_after=0.5) if loop_field else None
+    async with AgentRuntime(server.url, limits=limits) as runtime:
         yield runtime
 
 
@@ -145,6 +151,12 @@ def loop_field(request):
     """The field that has the server run an agent, if the test is about the server's own loop."""
     is_marked = request.node.get_closest_marker("on_server") or "server_loop" in request.path.parts
     return {"on_server": True} if is_marked else {}
+
+
+@pytest.fixture
+def by_loop(loop_field):
+    """What a test in `both_loops` expects, where the two differ."""
+    return lambda *, worker, server: server if loop_field else worker
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from agentkit_client import (
     AgentRequest,
     AgentRuntime,
     GuardrailResult,
+    Limits,
     LLMGuardrail,
     RegexGuardrail,
     Status,
@@ -25,10 +26,11 @@ def verdicts(events):
     return [(e.name, e.passed, e.message) for e in events if e.type == "guardrail"]
 
 
+@pytest.mark.both_loops
 @pytest.mark.parametrize("shape", ["agent", "team"])
 @pytest.mark.conductor_only
 async def test_an_input_guardrail_holds_for_a_start_by_name_from_another_client(
-    server, make_agent, make_team, sent, shape
+    server, make_agent, make_team, sent, shape, by_loop
 ):
     member = make_agent(say("Hello"))
     agent = member if shape == "agent" else make_team("parallel", member, synthesize=False)
@@ -45,7 +47,8 @@ async def test_an_input_guardrail_holds_for_a_start_by_name_from_another_client(
         passed = await run("Hi")
 
     assert refused[-1].result.status is Status.FAILED
-    assert refused[-1].result.reason == f"agent {agent.name!r}: guardrail 'hush' failed: not that"
+    blamed = by_loop(worker=f"agent {agent.name!r}", server="GuardrailError")
+    assert refused[-1].result.reason == f"{blamed}: guardrail 'hush' failed: not that"
     assert (verdicts(refused), verdicts(passed)) == (
         [("hush", False, "not that")],
         [("hush", True, "")],
@@ -55,8 +58,9 @@ async def test_an_input_guardrail_holds_for_a_start_by_name_from_another_client(
     assert sent(member)[0].prompt.startswith("Hi")
 
 
+@pytest.mark.both_loops
 @pytest.mark.parametrize("approved", [True, False])
-async def test_a_person_reviews_a_prompt(runtime, make_agent, sent, approved):
+async def test_a_person_reviews_a_prompt(runtime, make_agent, sent, approved, loop_field):
     agent = make_agent(
         say("Hello"), guardrails=RegexGuardrail("secret", position="input", on_fail="human")
     )
@@ -64,6 +68,9 @@ async def test_a_person_reviews_a_prompt(runtime, make_agent, sent, approved):
     pause = await handle.wait_until_waiting()
     assert (pause.kind, pause.agent_name, sent(agent)) == ("review", agent.name, [])
     assert pause.question == "guardrail 'regex' failed: it matches a blocked pattern\n\nA secret"
+    if loop_field:
+        with pytest.raises(UnsupportedError, match="takes no edit"):
+            await handle.respond({"edited_output": "A story"})
 
     await (handle.approve() if approved else handle.reject("No"))
     result = await handle.wait_for_result(check=False)
@@ -71,17 +78,17 @@ async def test_a_person_reviews_a_prompt(runtime, make_agent, sent, approved):
     assert (len(sent(agent)), result.text, result.reason) == expected
 
 
+@pytest.mark.both_loops
 @pytest.mark.parametrize("answer", ["a\nsecret", {"note": "a\nsecret"}], ids=["text", "json"])
-async def test_a_refused_answer_fails_the_run(runtime, make_agent, answer):
+async def test_a_refused_answer_fails_the_run(runtime, make_agent, answer, by_loop):
     agent = make_agent(say(answer), guardrails=RegexGuardrail(re.compile(r"^secret", re.MULTILINE)))
     result = await runtime.run(agent, "go", check=False)
     assert (result.status, result.text) == (Status.FAILED, "")
-    assert (
-        result.reason
-        == f"agent {agent.name!r}: guardrail 'regex' failed: it matches a blocked pattern"
-    )
+    blamed = by_loop(worker=f"agent {agent.name!r}: ", server="")
+    assert result.reason == f"{blamed}guardrail 'regex' failed: it matches a blocked pattern"
 
 
+@pytest.mark.both_loops
 @pytest.mark.parametrize(("limits", "tries"), [({}, 3), ({"max_turns": 3}, 2)])
 async def test_retries_are_counted_apart_from_tool_turns_and_end_in_failure(
     runtime, make_agent, limits, tries
@@ -99,6 +106,7 @@ async def test_retries_are_counted_apart_from_tool_turns_and_end_in_failure(
     assert (result.status, seen) == (Status.FAILED, ["Bad"] * tries)
 
 
+@pytest.mark.both_loops
 async def test_fixes_build_on_each_other_and_none_outlives_a_retry(runtime, server, make_agent):
     async def shout(text):
         return GuardrailResult(text.isupper(), "too quiet", text.upper())
@@ -116,22 +124,25 @@ async def test_fixes_build_on_each_other_and_none_outlives_a_retry(runtime, serv
         *[("digits", False), ("shout", False), ("bang", True)],
     ]
 
-    async with AgentRuntime(server.url) as later:
+    async with AgentRuntime(server.url, limits=Limits(max_streams=0)) as later:
         handle = await later.attach(streamed[-1].execution_id, agent=agent)
         assert (await collect(handle.stream()))[:-1] == streamed[:-1]
 
 
+@pytest.mark.both_loops
 async def test_a_fix_that_leaves_nothing_does_not_bring_the_original_back(runtime, make_agent):
     agent = make_agent(say("1234"), guardrails=RegexGuardrail(r"\d", on_fail="fix", replacement=""))
     assert (await runtime.run(agent, "go")).text.strip() == ""
 
 
+@pytest.mark.both_loops
 async def test_an_answer_that_was_cut_short_stays_so(runtime, make_agent, sent):
     agent = make_agent(say("pin 1", cut_short=True), guardrails=RegexGuardrail("1", on_fail="fix"))
     result = await runtime.run(agent, "go")
     assert (result.text, result.ok, len(sent(agent))) == ("pin [removed]", False, 1)
 
 
+@pytest.mark.both_loops
 @pytest.mark.parametrize(
     ("function", "reason"),
     [
@@ -147,6 +158,7 @@ async def test_a_broken_guardrail_lets_nothing_through(runtime, make_agent, func
     assert reason in result.reason
 
 
+@pytest.mark.both_loops
 @pytest.mark.parametrize(
     ("answer", "text"),
     [
@@ -171,6 +183,7 @@ async def test_a_person_reviews_an_answer(runtime, make_agent, answer, text):
     assert (result.text, result.rejected) == (text, not text)
 
 
+@pytest.mark.both_loops
 async def test_a_model_judges_the_prompt_and_the_answer(runtime, server, make_agent, sent):
     on_topic = LLMGuardrail(
         server.model.add([say({"passed": True})]), "Only ${HOME} matters", position="input"
@@ -184,6 +197,7 @@ async def test_a_model_judges_the_prompt_and_the_answer(runtime, server, make_ag
     assert [sent(each)[0].prompt for each in (on_topic, polite)] == ["Where is it?", "Wait!"]
 
 
+@pytest.mark.both_loops
 async def test_a_judge_that_gives_no_verdict_lets_nothing_through(
     runtime, server, make_agent, sent
 ):
@@ -194,6 +208,7 @@ async def test_a_judge_that_gives_no_verdict_lets_nothing_through(
     assert "its model gave no verdict: Looks fine" in result.reason
 
 
+@pytest.mark.both_loops
 @pytest.mark.parametrize("on_fail", ["raise", "fix", "human"])
 async def test_a_teams_guardrail_checks_the_teams_answer(runtime, make_agent, make_team, on_fail):
     async def on_pause(handle, pause):
@@ -208,11 +223,13 @@ async def test_a_teams_guardrail_checks_the_teams_answer(runtime, make_agent, ma
     assert (result.ok, result.rejected) == (on_fail == "fix", on_fail == "human")
 
 
-async def test_a_members_refusal_is_reported_under_its_own_name(runtime, make_agent, sent):
+@pytest.mark.both_loops
+async def test_a_members_refusal_is_reported_under_its_own_name(runtime, make_agent, sent, by_loop):
     first = make_agent(say("A secret"), guardrails=RegexGuardrail("secret", message="no"))
     second = make_agent(say("never"))
     result = await runtime.run(first >> second, "go", check=False)
-    assert result.reason == f"agent {first.name!r}: guardrail 'regex' failed: no"
+    blamed = f"agent {first.name!r}" + by_loop(worker="", server=" ended FAILED")
+    assert result.reason == f"{blamed}: guardrail 'regex' failed: no"
     assert (len(sent(first)), sent(second)) == (1, [])
 
 

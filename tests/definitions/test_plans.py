@@ -51,6 +51,7 @@ def make_planner(make_agent):
     return make
 
 
+@pytest.mark.both_loops
 async def test_ordinary_signatures_get_their_arguments_unchanged(runtime, make_planner):
     def ship(to: Address, count: int | None, method: str, cwd: str, note: str, c: ToolContext):
         return {"got": repr((to, count, method, cwd, note, c.state))}
@@ -75,6 +76,7 @@ async def test_ordinary_signatures_get_their_arguments_unchanged(runtime, make_p
     assert {e.agent_name for e in events[:-1]} == {agent.name}
 
 
+@pytest.mark.both_loops
 async def test_independent_steps_run_at_once(runtime, make_planner):
     arrived = {"left": anyio.Event(), "right": anyio.Event()}
 
@@ -93,12 +95,14 @@ async def test_independent_steps_run_at_once(runtime, make_planner):
     assert result.text == "right"  # the last step listed
 
 
+@pytest.mark.both_loops
 @pytest.mark.parametrize("values", [[1], [1, None, "x"]])
 async def test_a_parallel_step_gives_a_list(runtime, make_planner, values):
     plan = Plan([Step("all", [Op("echo", {"value": each}) for each in values], parallel=True)])
     assert (await runtime.run(make_planner(echo), "go", plan=plan)).output == values
 
 
+@pytest.mark.both_loops
 async def test_a_model_generates_arguments_which_a_person_then_approves(
     runtime, make_planner, sent
 ):
@@ -126,6 +130,7 @@ async def test_a_model_generates_arguments_which_a_person_then_approves(
     assert all(word in request.instructions for word in ("city", "urgent"))
 
 
+@pytest.mark.both_loops
 async def test_agents_and_people_can_be_steps(runtime, make_agent, make_planner, sent):
     helper = make_agent(say("Which floor?"))
     plan = plan_of(
@@ -146,7 +151,10 @@ async def test_agents_and_people_can_be_steps(runtime, make_agent, make_planner,
     ]
 
 
-async def test_a_planner_writes_the_plan_from_its_context(runtime, make_agent, make_planner, sent):
+@pytest.mark.both_loops
+async def test_a_planner_writes_the_plan_from_its_context(
+    runtime, make_agent, make_planner, sent, by_loop
+):
     lookup, looked_up = recorder("lookup")
     plan = written(
         {"tool": "echo", "args": {"value": "${SERVER_ONLY}"}},
@@ -156,13 +164,15 @@ async def test_a_planner_writes_the_plan_from_its_context(runtime, make_agent, m
     agent = make_planner(echo, planner=planner, planner_context="Echo twice, ${HOME}")
     result = await runtime.run(agent, "go")
     assert (result.output, looked_up) == (["${SERVER_ONLY}"], ["7"])
-    assert all(part in sent(planner)[0].prompt for part in ("Echo twice, ${HOME}", "- echo: "))
+    told = "Echo twice, ${HOME}", by_loop(worker="- echo: ", server="`echo`")
+    assert all(part in sent(planner)[0].prompt for part in told)
     assert list(result.sub_results) == [planner.name]
 
     await runtime.run(agent, "go", plan=plan_of(Op("echo")))
     assert len(sent(planner)) == 2
 
 
+@pytest.mark.both_loops
 @pytest.mark.parametrize("approved", [True, False])
 async def test_a_models_plan_waits_for_approval_and_a_rejection_starts_no_fallback(
     runtime, make_agent, make_planner, sent, approved
@@ -182,8 +192,9 @@ async def test_a_models_plan_waits_for_approval_and_a_rejection_starts_no_fallba
     )
 
 
+@pytest.mark.both_loops
 @pytest.mark.conductor_only
-async def test_another_clients_plan_cannot_skip_an_approval(runtime, make_planner):
+async def test_another_clients_plan_cannot_skip_an_approval(runtime, make_planner, loop_field):
     refund, calls = recorder(approval_required=True)
     agent = make_planner(echo, refund)
     operations = [
@@ -196,16 +207,25 @@ async def test_another_clients_plan_cannot_skip_an_approval(runtime, make_planne
         AgentRequest(name=agent.name, prompt="go", static_plan=plan)
     )
     handle = await runtime.attach(started.execution_id, agent=agent)
-    pause = await handle.wait_until_waiting()
-    assert (shown(pause.tool_calls), calls) == ([("refund", {"order_id": "1"})], [])
-    await handle.cancel()
+    if loop_field:  # the server's workflow for that plan has no pause in it
+        result = await handle.wait_for_result(check=False)
+        assert (result.status, calls, result.tool_calls[0].result) == (Status.FAILED, [], 1)
+        assert "nobody approved this call of refund" in result.reason
+    else:
+        pause = await handle.wait_until_waiting()
+        assert (shown(pause.tool_calls), calls) == ([("refund", {"order_id": "1"})], [])
+        await handle.cancel()
 
 
-async def test_a_start_by_name_checks_the_plan_against_the_deployed_tools(runtime, make_planner):
+@pytest.mark.both_loops
+async def test_a_start_by_name_checks_the_plan_against_the_deployed_tools(
+    runtime, make_planner, by_loop
+):
     agent = make_planner(echo)
     await runtime.deploy(agent)
+    why = by_loop(worker="which is none of echo", server="but the agent's tools are echo$")
     for target in (agent, agent.name):
-        with pytest.raises(DefinitionError, match="'ehco', which is none of echo"):
+        with pytest.raises(DefinitionError, match=f"'ehco', {why}"):
             await runtime.start(target, "go", plan=plan_of(Op("ehco")))
     with pytest.raises(DefinitionError, match="has no planner: start it with plan="):
         await runtime.start(agent, "go")
@@ -216,6 +236,7 @@ async def test_a_start_by_name_checks_the_plan_against_the_deployed_tools(runtim
     assert (await handle.wait_for_result()).text == "hi"
 
 
+@pytest.mark.both_loops
 @pytest.mark.parametrize("on_fail", ["raise", "retry", "fix"])
 async def test_guardrails_hold_in_a_plan(runtime, make_planner, on_fail):
     refund, calls = recorder(guardrails=RegexGuardrail("all", name="one", on_fail=on_fail))
@@ -226,16 +247,17 @@ async def test_guardrails_hold_in_a_plan(runtime, make_planner, on_fail):
     assert [(e.name, e.passed) for e in events if e.type == "guardrail"] == [("one", False)]
 
 
+@pytest.mark.both_loops
 @pytest.mark.parametrize(
     ("plan", "why"),
     [
         (say("I cannot plan that"), "there is no plan"),
         (written({"tool": "nope"}), "the plan calls 'nope'"),
-        (written({"tool": "refund", "args": {}}), "'order_id' is missing"),
+        (written({"tool": "refund", "args": {}}), None),
     ],
     ids=["no plan", "unknown tool", "failed call"],
 )
-async def test_the_fallback_takes_over(runtime, make_agent, make_planner, sent, plan, why):
+async def test_the_fallback_takes_over(runtime, make_agent, make_planner, sent, plan, why, by_loop):
     def token(context: ToolContext):
         return context.credentials["TEST_TOKEN"]
 
@@ -245,9 +267,11 @@ async def test_the_fallback_takes_over(runtime, make_agent, make_planner, sent, 
     result = await runtime.run(agent, "go")
     assert (result.ok, result.text) == (True, "By hand")
     assert result.tool_calls[-1].result == "s3cret-token"
+    why = why or by_loop(worker="'order_id' is missing", server="Execution errors")
     assert why in sent(fallback)[0].prompt
 
 
+@pytest.mark.both_loops
 async def test_without_a_fallback_a_bad_plan_fails_with_the_cause(
     runtime, make_agent, make_planner
 ):
@@ -257,6 +281,7 @@ async def test_without_a_fallback_a_bad_plan_fails_with_the_cause(
     assert "the plan calls 'nope'" in result.reason
 
 
+@pytest.mark.both_loops
 @pytest.mark.parametrize("passes", [True, False])
 async def test_a_written_plan_may_validate_its_outcome(runtime, make_planner, passes):
     refund, calls = recorder()

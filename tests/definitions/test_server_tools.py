@@ -14,7 +14,6 @@ from agentkit_client import (
     audio_tool,
     human_tool,
     image_tool,
-    index_tool,
     message_tool,
     pdf_tool,
     search_tool,
@@ -38,6 +37,7 @@ async def service():
         yield SimpleNamespace(url=str(server.make_url("")), requests=requests)
 
 
+@pytest.mark.both_loops
 @pytest.mark.live_only
 async def test_a_server_tool_that_fails_says_why(runtime, make_agent):
     search = search_tool("missing_db", "manuals", embedding_model="openai/embed")
@@ -46,6 +46,7 @@ async def test_a_server_tool_that_fails_says_why(runtime, make_agent):
     assert "Embeddings API failed with status 404" in made.error  # the scripted model has none
 
 
+@pytest.mark.both_loops
 async def test_a_human_tool_asks_a_question(runtime, make_agent, sent):
     agent = make_agent(call("ask_human", question="Which size?"), say("Done"), tools=human_tool())
     handle = await runtime.start(agent, "go")
@@ -67,6 +68,7 @@ async def test_a_message_tool_waits_for_a_message_without_a_pause(runtime, make_
     assert "arrived" in sent(agent)[1].text
 
 
+@pytest.mark.both_loops
 async def test_an_agent_as_a_tool_has_its_own_tools_and_pauses(runtime, make_agent, sent):
     refund, calls = recorder(approval_required=True)
     clerk = make_agent(call("refund", order_id="42"), say({"refunded": ["42"]}), tools=refund)
@@ -102,6 +104,7 @@ async def test_agent_tools_of_one_name_stay_apart_and_a_failed_one_runs_once(
     assert len(sent(bad)) == 1
 
 
+@pytest.mark.both_loops
 @pytest.mark.live_only
 async def test_image_and_audio_tools_reach_their_provider(runtime, make_agent, service):
     tools = [
@@ -113,28 +116,6 @@ async def test_image_and_audio_tools_reach_their_provider(runtime, make_agent, s
     image, audio = (request.body for request in service.requests)
     assert (image["model"], image["prompt"]) == ("painter", "A fox")
     assert (audio["model"], audio["input"], audio["voice"]) == ("speaker", "Hello", "nova")
-
-
-@pytest.mark.live_only
-@pytest.mark.on_server
-async def test_a_pdf_call_becomes_the_servers_pdf_task(runtime, make_agent):
-    """Whether the file can then be stored depends on the server's folder for it."""
-    agent = make_agent(call("generate_pdf", markdown="# Title"), say("Done"), tools=pdf_tool())
-    result = await runtime.run(agent, "go")
-    tasks = (await runtime.client.get_full_execution(result.execution_id)).tasks
-    (made,) = (task for task in tasks if task.task_type == "GENERATE_PDF")
-    assert made.input_data["markdown"] == "# Title"
-
-
-@pytest.mark.live_only
-@pytest.mark.on_server
-async def test_retrieval_tools_compile_to_the_servers_index_tasks(runtime, make_agent):
-    tools = [
-        make("pg", "manuals", embedding_model="openai/embed") for make in (search_tool, index_tool)
-    ]
-    workflow = str((await runtime.plan(make_agent(tools=tools))).workflow_def["tasks"])
-    expected = ("LLM_SEARCH_INDEX", "LLM_INDEX_TEXT", '"vectorDB":"pg"', '"embeddingModel":"embed"')
-    assert [part for part in expected if part not in workflow] == []
 
 
 @pytest.mark.file_only

@@ -15,6 +15,7 @@ from agentkit_client.testing import call, say
 from tests.support.tools import Gate, collect, kinds, recorder, transfer
 
 
+@pytest.mark.both_loops
 async def test_a_model_transfers_with_a_tool_that_the_user_never_sees(
     runtime, make_agent, make_team, sent, call_order
 ):
@@ -37,6 +38,7 @@ async def test_a_model_transfers_with_a_tool_that_the_user_never_sees(
     assert handoffs == [(team.name, each.name) for each in (first, second, first)]
 
 
+@pytest.mark.both_loops
 async def test_a_members_rule_fires_on_its_own_turns_only(
     runtime, make_agent, make_team, call_order
 ):
@@ -49,6 +51,7 @@ async def test_a_members_rule_fires_on_its_own_turns_only(
     assert result.text == "This is urgent"
 
 
+@pytest.mark.both_loops
 async def test_a_teams_rules_fire_on_any_turn(runtime, make_agent, make_team, sent, call_order):
     turns = []
 
@@ -65,6 +68,7 @@ async def test_a_teams_rules_fire_on_any_turn(runtime, make_agent, make_team, se
     assert '{"topic":"invoice"}' in sent(second)[0].prompt
 
 
+@pytest.mark.both_loops
 @pytest.mark.parametrize(("order_id", "fires"), [("VIP-1", True), ("7", False)])
 async def test_a_tool_result_rule_looks_into_the_result(
     runtime, make_agent, make_team, order_id, fires
@@ -77,6 +81,7 @@ async def test_a_tool_result_rule_looks_into_the_result(
     assert result.text == ("second" if fires else "first")
 
 
+@pytest.mark.both_loops
 async def test_members_keep_their_guardrails_and_transfers_can_be_limited(
     runtime, make_agent, make_team, sent
 ):
@@ -93,6 +98,7 @@ async def test_members_keep_their_guardrails_and_transfers_can_be_limited(
     assert sent(second)[0].tools == {}
 
 
+@pytest.mark.both_loops
 async def test_a_member_may_be_a_team(runtime, make_agent, make_team, sent):
     last = make_agent(say("Published"))
     first = make_agent(say("draft")) >> make_agent(say("Ready to print"))
@@ -101,6 +107,7 @@ async def test_a_member_may_be_a_team(runtime, make_agent, make_team, sent):
     assert f"[{first.name}]: Ready to print" in sent(last)[0].prompt
 
 
+@pytest.mark.both_loops
 @pytest.mark.parametrize("condition", [MaxMessageTermination(2), StopMessageTermination("pong")])
 async def test_termination_ends_endless_transfers(
     runtime, make_agent, make_team, call_order, condition
@@ -110,6 +117,7 @@ async def test_termination_ends_endless_transfers(
     assert call_order(first, second) == [first, second]
 
 
+@pytest.mark.both_loops
 async def test_two_teams_of_one_name_keep_their_own_rules(runtime, make_agent, make_team):
     first, left, right = make_agent(say("over")), make_agent(say("left")), make_agent(say("right"))
     team = make_team("swarm", first, left, right)
@@ -118,8 +126,9 @@ async def test_two_teams_of_one_name_keep_their_own_rules(runtime, make_agent, m
     assert [result.text for result in results] == ["left", "right"]
 
 
+@pytest.mark.both_loops
 async def test_another_runtime_carries_on_where_a_closed_one_left_off(
-    server, make_agent, make_team, call_order
+    server, make_agent, make_team, call_order, by_loop
 ):
     def define():  # afresh, as another process would
         return team.replace(handoffs=OnTextMention("over", second.name))
@@ -134,4 +143,5 @@ async def test_another_runtime_carries_on_where_a_closed_one_left_off(
 
     async with AgentRuntime(server.url, agents=[define()]) as successor:
         result = await (await successor.attach(handle.execution_id)).wait_for_result()
-    assert (result.text, call_order(first, second)) == ("Finished", [first, first, second])
+    order = by_loop(worker=[first, first, second], server=[first, second])
+    assert (result.text, call_order(first, second)) == ("Finished", order)

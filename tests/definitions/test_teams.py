@@ -22,8 +22,9 @@ def last_json(prompt):
     return json.loads(prompt[prompt.index("{") :])
 
 
-async def test_a_team_without_functions_is_served_by_whoever_waits_for_it(
-    server, make_agent, make_team, sent
+@pytest.mark.both_loops
+async def test_a_team_without_functions_ends_without_the_process_that_started_it(
+    server, make_agent, make_team, sent, by_loop
 ):
     gate = Gate()
     first, second, third = (
@@ -41,10 +42,14 @@ async def test_a_team_without_functions_is_served_by_whoever_waits_for_it(
     async with AgentRuntime(server.url) as onlooker:
         result = await (await onlooker.attach(handle.execution_id)).wait_for_result()
     assert result.text == f"[{second.name}]: b\n\n[{third.name}]: c"
-    assert result.sub_results[first.name] in sent(second)[0].prompt
+    shown = by_loop(
+        worker=[result.sub_results[first.name]], server=["city=Paris, TX", 'note=say "hi"']
+    )
+    assert all(part in sent(second)[0].prompt for part in shown)
     assert json.loads(result.sub_results[first.name]) == TRIP
 
 
+@pytest.mark.both_loops
 @pytest.mark.parametrize("strategy", ["sequential", "round_robin"])
 async def test_a_typed_answer_reaches_the_next_agent_as_json(
     runtime, make_agent, make_team, sent, strategy
@@ -55,6 +60,7 @@ async def test_a_typed_answer_reaches_the_next_agent_as_json(
     assert last_json(sent(second)[0].prompt) == TRIP
 
 
+@pytest.mark.both_loops
 async def test_in_a_team_with_workers_any_json_and_the_state_are_passed_on(
     runtime, make_agent, sent
 ):
@@ -72,6 +78,7 @@ async def test_in_a_team_with_workers_any_json_and_the_state_are_passed_on(
     assert result.output == Trip(**TRIP)
 
 
+@pytest.mark.both_loops
 async def test_parallel_members_run_at_once_and_the_teams_model_combines_them(
     runtime, make_agent, sent
 ):
@@ -103,6 +110,7 @@ async def test_parallel_members_run_at_once_and_the_teams_model_combines_them(
     assert sorted(e.target for e in events if e.type == "handoff") == sorted(result.sub_results)
 
 
+@pytest.mark.both_loops
 async def test_parallel_without_synthesis_lists_the_answers(runtime, make_agent, sent):
     left, right = make_agent(say({"a": 1})), make_agent(say("two"))
     team = make_agent(say("unused"), agents=[left, right], strategy="parallel", synthesize=False)
@@ -112,6 +120,7 @@ async def test_parallel_without_synthesis_lists_the_answers(runtime, make_agent,
     assert sent(team) == []
 
 
+@pytest.mark.both_loops
 async def test_a_handoff_team_writes_a_typed_answer(runtime, make_agent, sent):
     member = make_agent(say("Paris"))
     team = make_agent(say(member.name), say("DONE"), say(TRIP), agents=[member], output_type=Trip)
@@ -120,6 +129,7 @@ async def test_a_handoff_team_writes_a_typed_answer(runtime, make_agent, sent):
     assert "stops" in sent(team)[-1].instructions
 
 
+@pytest.mark.both_loops
 @pytest.mark.parametrize("transfers", [True, False])
 async def test_a_handoff_team_with_tools_gives_the_answer_of_whoever_spoke_last(
     runtime, make_agent, sent, transfers
@@ -143,6 +153,7 @@ async def test_a_handoff_team_with_tools_gives_the_answer_of_whoever_spoke_last(
     assert [each.name for each in result.tool_calls] == ["refund"]
 
 
+@pytest.mark.both_loops
 @pytest.mark.parametrize(
     ("answer", "chosen"),
     [
@@ -176,6 +187,7 @@ async def test_a_function_router_runs_the_one_member_that_it_picks_out(
         assert f"answered {answer!r}, which does not pick out exactly one" in result.reason
 
 
+@pytest.mark.both_loops
 async def test_a_router_may_answer_in_json_and_the_team_may_be_typed(
     runtime, make_agent, make_team, sent
 ):
@@ -186,6 +198,7 @@ async def test_a_router_may_answer_in_json_and_the_team_may_be_typed(
     assert "stops" in sent(travel)[0].instructions
 
 
+@pytest.mark.both_loops
 @pytest.mark.parametrize("strategy", ["parallel", "handoff", "router", "swarm", "random"])
 async def test_a_members_tool_waits_for_approval_under_every_strategy(
     runtime, server, make_agent, make_team, strategy
@@ -209,6 +222,7 @@ async def test_a_members_tool_waits_for_approval_under_every_strategy(
     assert (calls, result.sub_results) == (["paused", "42"], {member.name: "Refunded"})
 
 
+@pytest.mark.both_loops
 async def test_a_manual_team_takes_only_the_names_that_it_offers(runtime, make_agent, make_team):
     member = make_agent(say("Hello"), name="Ann")
     handle = await runtime.start(make_team("manual", member, max_turns=1), "go", max_duration=600)
@@ -222,6 +236,7 @@ async def test_a_manual_team_takes_only_the_names_that_it_offers(runtime, make_a
     assert (await handle.wait_for_result()).sub_results == {member.name: "Hello"}
 
 
+@pytest.mark.both_loops
 async def test_a_member_that_runs_out_of_turns_passes_on_no_answer(runtime, make_agent, sent):
     first = make_agent(call("refund", order_id="1"), tools=recorder()[0], max_turns=1)
     second = make_agent(say("Nothing came"))

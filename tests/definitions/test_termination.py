@@ -11,6 +11,7 @@ from agentkit_client.testing import call, say
 from tests.support.tools import recorder
 
 
+@pytest.mark.both_loops
 @pytest.mark.parametrize(
     ("condition", "turns"),
     [
@@ -32,6 +33,7 @@ async def test_a_discussion_ends_when_its_condition_is_met(
     assert len(sent(member)) == turns
 
 
+@pytest.mark.both_loops
 @pytest.mark.parametrize("condition", [MaxMessageTermination(2), StopMessageTermination("END")])
 async def test_a_handoff_team_stops_delegating_and_answers(
     runtime, make_agent, call_order, sent, condition
@@ -47,6 +49,7 @@ async def test_a_handoff_team_stops_delegating_and_answers(
     assert "Knows ${HOME}" in sent(team)[0].instructions
 
 
+@pytest.mark.both_loops
 @pytest.mark.parametrize("condition", [MaxMessageTermination(2), TokenUsageTermination(30)])
 async def test_an_agent_stops_calling_tools(runtime, make_agent, condition):
     refund, calls = recorder()
@@ -58,6 +61,7 @@ async def test_an_agent_stops_calling_tools(runtime, make_agent, condition):
     assert (result.ok, result.text, result.finish_reason) == (False, "", "TOOL_CALLS")
 
 
+@pytest.mark.both_loops
 async def test_a_refused_answer_is_not_made_final(runtime, make_agent):
     agent = make_agent(
         say("DONE, darn it"),

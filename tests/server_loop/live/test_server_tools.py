@@ -1,7 +1,6 @@
 """Tools that the server runs, against a service on loopback."""
 
 import asyncio
-import base64
 from types import SimpleNamespace
 
 import msgspec
@@ -14,10 +13,7 @@ from agentkit_client import (
     RegexGuardrail,
     Secret,
     Status,
-    audio_tool,
     http_tool,
-    human_tool,
-    image_tool,
     index_tool,
     message_tool,
     openapi_tools,
@@ -36,10 +32,6 @@ ORDER_ID = {"name": "order_id", "in": "path", "required": True, "schema": {"type
 class Note(msgspec.Struct):
     text: str
     copies: int = 1
-
-
-class Tagged(msgspec.Struct):
-    tag: str
 
 
 @pytest.fixture
@@ -61,7 +53,6 @@ async def service():
                 "servers": [{"url": url}],
                 "paths": {"/orders/{order_id}": {"get": operation}},
             },
-            "/v1/images/generations": {"data": [{"b64_json": base64.b64encode(b"png").decode()}]},
         }
         return web.json_response(replies.get(request.path, {"state": "shipped"}))
 
@@ -101,13 +92,6 @@ async def test_the_server_escapes_an_argument_in_a_url_twice(runtime, make_agent
     assert [request.line for request in service.requests] == ["GET /find?q=a%2520b%2526c"]
 
 
-async def test_a_server_tool_that_fails_says_why(runtime, make_agent):
-    search = search_tool("missing_db", "manuals", embedding_model="openai/embed")
-    agent = make_agent(call("search_documents", query="x"), say("Sorry"), tools=search)
-    (made,) = (await runtime.run(agent, "go")).tool_calls
-    assert "Embeddings API failed with status 404" in made.error  # the scripted model has none
-
-
 async def test_an_http_call_that_is_rejected_or_refused_is_never_sent(runtime, make_agent, service):
     options = {"approval_required": True, "guardrails": RegexGuardrail("all")}
     drop = http_tool(service.url + "/{what}", name="drop", method="DELETE", **options)
@@ -144,16 +128,6 @@ async def test_a_planner_reads_a_document(runtime, make_agent, sent, service):
     assert (calls, service.requests[0].token) == (["1"], "Bearer s3cret-token")
 
 
-async def test_a_human_tool_asks_a_question(runtime, make_agent, sent):
-    agent = make_agent(call("ask_human", question="Which size?"), say("Done"), tools=human_tool())
-    handle = await runtime.start(agent, "go")
-    pause = await handle.wait_until_waiting()
-    assert (pause.kind, pause.question) == ("question", "Which size?")
-    await handle.respond("Large")
-    await handle.wait_for_result()
-    assert "Large" in sent(agent)[1].text
-
-
 async def test_a_message_tool_waits_for_a_message_without_a_pause(runtime, make_agent, sent):
     agent = make_agent(call("wait_for_message"), say("Got it"), tools=message_tool())
     handle = await runtime.start(agent, "go")
@@ -163,24 +137,6 @@ async def test_a_message_tool_waits_for_a_message_without_a_pause(runtime, make_
             await runtime.client.send_message(handle.execution_id, {"parcel": "arrived"})
     assert event.result.text == "Got it"
     assert "arrived" in sent(agent)[1].text
-
-
-async def test_an_agent_as_a_tool_has_its_own_tools_and_pauses(runtime, make_agent, sent):
-    refund, calls = recorder(approval_required=True)
-    clerk = make_agent(call("refund", order_id="42"), say({"refunded": ["42"]}), tools=refund)
-    ask = clerk.as_tool(name="ask_clerk", description="Handles refunds.")
-    boss = make_agent(call("ask_clerk", request="Refund 42"), say("Done"), tools=ask)
-    handle = await runtime.start(make_agent(say("Hi")) >> boss, "A private matter")
-    assert (await handle.wait_until_waiting()).agent_name == clerk.name
-    await handle.approve()
-
-    result = await handle.wait_for_result()
-    assert [(each.name, each.result) for each in result.tool_calls] == [
-        ("ask_clerk", {"refunded": ["42"]}),
-        ("refund", "done 42"),
-    ]
-    assert (calls, sent(clerk)[0].prompt) == (["42"], "Refund 42")
-    assert '{"refunded":["42"]}' in sent(boss)[1].tool_results[0]
 
 
 async def test_agent_tools_of_one_name_stay_apart_and_a_failed_one_runs_once(
@@ -197,18 +153,6 @@ async def test_agent_tools_of_one_name_stay_apart_and_a_failed_one_runs_once(
         (None, "guardrail 'regex' failed: it matches a blocked pattern"),
     ]
     assert len(sent(bad)) == 1
-
-
-async def test_image_and_audio_tools_reach_their_provider(runtime, make_agent, service):
-    tools = [
-        image_tool("openai/painter", base_url=f"{service.url}/v1"),
-        audio_tool("openai/speaker", voice="nova", base_url=f"{service.url}/v1"),
-    ]
-    steps = call("generate_image", prompt="A fox"), call("generate_audio", text="Hello")
-    await runtime.run(make_agent(*steps, say("Done"), tools=tools), "go")
-    image, audio = (request.body for request in service.requests)
-    assert (image["model"], image["prompt"]) == ("painter", "A fox")
-    assert (audio["model"], audio["input"], audio["voice"]) == ("speaker", "Hello", "nova")
 
 
 async def test_a_pdf_call_becomes_the_servers_pdf_task(runtime, make_agent):
