@@ -7,14 +7,15 @@ from functools import partial
 import anyio
 import msgspec
 
+from agentkit_client import _codec
+from agentkit_client._definition.own_loop import OwnLoop
 from agentkit_client._definition.strategy import Strategy
 from agentkit_client._engine import guardrails
 from agentkit_client._engine.endings import HaltedError, RunFailedError
 from agentkit_client._engine.journal import entries as e
 from agentkit_client._engine.journal.results import request_in
-from agentkit_client._engine.own_loop import own_loop
 from agentkit_client._engine.scope import Scope, Task
-from agentkit_client._engine.spec import GuardrailSpec
+from agentkit_client._engine.spec import GuardrailSpec, Named
 from agentkit_client._engine.strategies.discussion import discussion
 from agentkit_client._engine.strategies.handoff import handoff
 from agentkit_client._engine.strategies.parallel import parallel
@@ -23,6 +24,9 @@ from agentkit_client._engine.strategies.router import router
 from agentkit_client._engine.strategies.sequential import sequential
 from agentkit_client._engine.strategies.swarm import swarm
 from agentkit_client._engine.turns import take_turns
+from agentkit_client._run import user_code
+from agentkit_client._run.history import in_prompt
+from agentkit_client._run.supervisor import describe
 
 _STRATEGIES: dict[Strategy, Callable[[Scope], Awaitable[e.Outcome]]] = {
     Strategy.HANDOFF: handoff,
@@ -80,7 +84,7 @@ async def _answer(scope: Scope) -> e.Outcome:
         scope.task = await _screened_task(scope, checks)
     await scope.notify(scope.path, "before_agent")
     if agent.own_loop:
-        outcome = await own_loop(scope, agent.own_loop)
+        outcome = await _own_loop(scope, agent.own_loop)
     elif not agent.agents and agent.strategy is Strategy.HANDOFF:
         outcome = await take_turns(scope, checks=agent.guardrails_at("output"))
     else:
@@ -105,3 +109,23 @@ async def _screened_task(scope: Scope, checks: Sequence[GuardrailSpec]) -> Task:
         history = await run.services.earlier_turns(run.lease.run, scope.agent.name)
         task = dataclasses.replace(task, history=history)
     return task
+
+
+async def _own_loop(scope: Scope, name: Named) -> e.Outcome:
+    """For an agent whose own library calls the model."""
+    run = scope.run
+    agent: OwnLoop = await run.code(name, scope.path)
+    if agent.stepwise:
+        outcome: e.Outcome = await agent.stepwise(scope)
+        return outcome
+    assert agent.answer is not None
+    prompt = in_prompt(scope.task.history, scope.task.prompt)
+    await run.before_step()
+    await run.journal.flush(fence=True)
+    try:
+        answer = partial(agent.answer, prompt, run.start.session_id or run.id)
+        returned = _codec.to_json(await user_code.call(run, answer))
+    except Exception as error:
+        user_code.log_failure(f"agent {agent.name!r}", run.id, error)
+        raise RunFailedError(describe(error)) from error
+    return e.Outcome(text=_codec.to_text(returned), is_data=not isinstance(returned, str))

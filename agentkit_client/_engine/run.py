@@ -29,6 +29,7 @@ class Run:
 
     Attributes:
         state: The context, which all its tools share as they would in one process.
+        stored_state: The same, as far as it is on record.
         mail: As of the last `look`.
         alarms: The times at which an agent within it times out.
         drafts: What each model call under way has written so far.
@@ -58,8 +59,8 @@ class Run:
         self.todays_code = code
         self._needs = needs
         self._is_suspended = False
-        self._stored_state = _state_after(self.start.context, self.ledger.entries.values())
-        self.state: dict[str, Any] = _codec.to_json(self._stored_state)
+        self.stored_state = _state_after(self.start.context, self.ledger.entries.values())
+        self.state: dict[str, Any] = _codec.to_json(self.stored_state)
 
     def stir(self) -> None:
         """Have the task that attends to the run think again."""
@@ -116,15 +117,15 @@ class Run:
 
     def store_state(self, key: str, since: dict[str, Any] | None = None) -> None:
         """Put on record what has changed in the context, by default since that was last done."""
-        if not (self.state or self._stored_state):
+        if not (self.state or self.stored_state):
             return
-        before, now = self._stored_state if since is None else since, self.copy_of_state()
+        before, now = self.stored_state if since is None else since, self.copy_of_state()
         values = {k: v for k, v in now.items() if k not in before or not _is_same(before[k], v)}
         removed = [each for each in before if each not in now]
         if values or removed:
             key = f"{key}.state{len(self.ledger.entries)}"
             changed = self.journal.add(e.Changed(key, values=values, removed=removed))
-            self._stored_state = _state_after(self._stored_state, [changed])
+            self.stored_state = _state_after(self.stored_state, [changed])
 
     async def was_stopped_before(self, key: str) -> bool:
         async def look() -> bool:
@@ -136,10 +137,6 @@ class Run:
     @property
     def is_stopped(self) -> bool:
         return any(letter.kind == "stop" for letter in self.mail)
-
-    @property
-    def stored_state(self) -> dict[str, Any]:
-        return self._stored_state
 
     @contextlib.contextmanager
     def calling_user(self) -> Iterator[None]:

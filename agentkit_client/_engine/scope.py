@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, TypeVar
 
 from agentkit_client import _codec
 from agentkit_client._definition.callbacks import CallbackContext
@@ -47,9 +47,9 @@ class Scope:
     run: Run
     agent: AgentSpec
     task: Task
-    path: str
-    role: Literal["root", "member", "tool"]
     perform: "Callable[[Scope], Awaitable[e.Outcome]]"
+    path: str = e.ROOT
+    role: Literal["root", "member", "tool"] = "root"
     budgets: tuple[tuple[str, dict[str, float]], ...] = ()
     peers: Sequence[AgentSpec] = ()
     is_called: bool = False
@@ -62,25 +62,6 @@ class Scope:
         if self.agent.sees_only_the_prompt:
             self.task = Task(self.task.request, self.task.request, media=self.task.media)
         self.holds_text |= bool(self.agent.guardrails_at("output"))
-
-    @classmethod
-    def root(
-        cls,
-        run: Run,
-        agent: AgentSpec,
-        task: Task,
-        perform: "Callable[[Scope], Awaitable[e.Outcome]]",
-    ) -> Self:
-        budgets = ((e.ROOT, run.start.budget),) if run.start.budget else ()
-        return cls(
-            run=run,
-            agent=agent,
-            task=task,
-            path=e.ROOT,
-            role="root",
-            perform=perform,
-            budgets=budgets,
-        )
 
     @property
     def execution_id(self) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Iterator
 import anyio
 
 from agentkit_client._engine.agents import perform
+from agentkit_client._engine.branches import Wait
 from agentkit_client._engine.endings import RunFailedError
 from agentkit_client._engine.journal import entries as e
 from agentkit_client._engine.run import Run
@@ -112,17 +113,7 @@ class Shift:
             if waits and left <= 0:
                 run.trunk.wake_all()
             elif run.trunk.is_idle and (left > _TOO_SHORT_TO_REST or run.is_closing):
-                delays = [each.requeue_after for each in waits if each.requeue_after is not None]
-                return (
-                    max(delays)
-                    if delays
-                    else Rest(
-                        mail_seen=len(run.mail),
-                        pauses=[wait.pause for wait in waits if wait.pause],
-                        until=None if until == math.inf else until,
-                        wants_messages=any(wait.wants_messages for wait in waits),
-                    )
-                )
+                return self._rest(waits, until)
             elif (waits or self._listed) and anyio.current_time() - looked_at >= _LOOK_EVERY:
                 await run.look()
                 await self._list_pauses()
@@ -133,6 +124,16 @@ class Shift:
             with anyio.move_on_after(patience):
                 await run.changed.wait()
         return 0.0
+
+    def _rest(self, waits: list[Wait], until: float) -> Rest | float:
+        if delays := [each.requeue_after for each in waits if each.requeue_after is not None]:
+            return max(delays)
+        return Rest(
+            mail_seen=len(self.run.mail),
+            pauses=[wait.pause for wait in waits if wait.pause],
+            until=None if until == math.inf else until,
+            wants_messages=any(wait.wants_messages for wait in waits),
+        )
 
     async def _list_pauses(self) -> None:
         """A run that rests lists its pauses. This is for one in which other work goes on."""
@@ -149,13 +150,18 @@ class Shift:
         run.trunk.enter()
         if run.ledger.entries:  # it was woken, most likely by a letter
             await run.look()
-        start, key = run.start, f"end{len(run.ledger.endings)}"
+        self._ended = await self._run_to_end(f"end{len(run.ledger.endings)}")
+        run.stir()
+
+    async def _run_to_end(self, key: str) -> e.Ended:
+        run, start = self.run, self.run.start
         earlier = await run.services.earlier_turns(run.lease.run, None)
         task = Task(start.prompt, start.prompt, earlier, start.media)
+        budgets = ((e.ROOT, start.budget),) if start.budget else ()
+        root = Scope(run=run, agent=self._agent, task=task, perform=perform, budgets=budgets)
         try:
-            outcome = await perform(Scope.root(run, self._agent, task, perform))
-            self._ended = run.journal.add(e.Ended(key, status=Status.COMPLETED, outcome=outcome))
-            return run.stir()
+            outcome = await perform(root)
+            return run.journal.add(e.Ended(key, status=Status.COMPLETED, outcome=outcome))
         except RunFailedError as failure:
             reason, may_retry = str(failure), failure.may_retry
         except (AgentError, LeaseLostError):
@@ -165,9 +171,7 @@ class Shift:
             reason, may_retry = describe(error), True
         failed = e.Outcome(reason=reason[:10_000])
         ended = e.Ended(key, status=Status.FAILED, outcome=failed, may_retry=may_retry)
-        self._ended = run.journal.add(ended)
-        run.stir()
-        return None
+        return run.journal.add(ended)
 
     async def _notice_loss(self) -> None:
         await self.run.lease.lost.wait()

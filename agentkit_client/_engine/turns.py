@@ -6,6 +6,7 @@ from functools import partial
 import msgspec
 
 from agentkit_client._answer import answer_request
+from agentkit_client._definition import termination
 from agentkit_client._definition.handoffs import Turn
 from agentkit_client._engine import budgets
 from agentkit_client._engine.answers import AnswerCheck
@@ -15,8 +16,7 @@ from agentkit_client._engine.calls.transfers import Transfers
 from agentkit_client._engine.chat import Chat, shown_calls
 from agentkit_client._engine.journal import entries as e
 from agentkit_client._engine.scope import Scope
-from agentkit_client._engine.spec import AgentSpec, GuardrailSpec
-from agentkit_client._engine.stopping import should_stop
+from agentkit_client._engine.spec import AgentSpec, GuardrailSpec, TerminationSpec
 from agentkit_client.models import Reply
 from agentkit_client.results import is_finished
 
@@ -110,3 +110,30 @@ def _answer(scope: Scope, reply: Reply) -> e.Outcome:
         finish_reason=reply.finish_reason,
         reason=unfinished(scope, reply),
     )
+
+
+async def should_stop(scope: Scope, key: str, turns: list[Turn]) -> bool:
+    """Whether `stop_when` or `termination` ends the loop with the last turn, which is at `key`."""
+    agent, run = scope.agent, scope.run
+    if rule := agent.stop_when:
+        says_stop: bool = await scope.consult(f"{key}.stop_when", rule, turns[-1], bool, bool)
+        if says_stop:
+            return True
+    if (described := agent.termination) is None:
+        return False
+
+    async def is_met() -> bool:
+        condition = await _condition(scope, f"{key}.over", described)
+        usage = run.ledger.spent_within(scope.path).tokens
+        return bool(condition.is_met(termination.Progress(turns, usage)))
+
+    return await run.step(f"{key}.over", bool, is_met)
+
+
+async def _condition(scope: Scope, key: str, spec: TerminationSpec) -> termination.Termination:
+    if spec.code:
+        found: termination.Termination = await scope.run.code(spec.code, key)
+    else:
+        parts = [await _condition(scope, key, each) for each in spec.parts]
+        found = getattr(termination, spec.kind)(*parts, **spec.fields)
+    return found

@@ -1,15 +1,18 @@
 """Making one call, and putting what came of it on record."""
 
 import contextlib
+import time
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from agentkit_client import _codec
+from agentkit_client._definition.tool import Tool
 from agentkit_client._engine import pauses
 from agentkit_client._engine.calls import messages
 from agentkit_client._engine.calls.call import PendingCall
-from agentkit_client._engine.calls.functions import CallFailedError, call_function
+from agentkit_client._engine.calls.durable import Steps
 from agentkit_client._engine.calls.toolbox import Toolbox
 from agentkit_client._engine.endings import RunFailedError
 from agentkit_client._engine.journal import entries as e
@@ -17,6 +20,9 @@ from agentkit_client._engine.journal.results import as_data, with_members_faults
 from agentkit_client._engine.scope import Scope
 from agentkit_client._engine.spec import AgentSpec
 from agentkit_client._engine.store import MAX_ENTRY_BYTES
+from agentkit_client._run.supervisor import describe
+from agentkit_client._run.tool_calls import observed, with_retries
+from agentkit_client._run.user_code import UserCall, log_failure
 from agentkit_client.errors import AgentError
 from agentkit_client.models import File
 from agentkit_client.results import is_finished
@@ -27,11 +33,15 @@ _LISTS_OF_FIELDS = ("__struct_fields__", "__dataclass_fields__", "model_fields",
 _QUESTION = pauses.form("response", response="string")
 
 
+class _CallFailedError(Exception):
+    """A call has no result. The model is told why, and goes on."""
+
+
 async def make(scope: Scope, toolbox: Toolbox, call: PendingCall) -> None:
     run = scope.run
     try:
         returned = as_entry(call.key, await _carry_out(scope, toolbox, call))
-    except CallFailedError as failure:
+    except _CallFailedError as failure:
         returned = e.Returned(call.key, error=str(failure)[:_KEPT_OF_TOO_MUCH])
     try:
         run.store_state(call.key)
@@ -42,7 +52,7 @@ async def make(scope: Scope, toolbox: Toolbox, call: PendingCall) -> None:
 async def _carry_out(scope: Scope, toolbox: Toolbox, call: PendingCall) -> Any:
     tool = call.tool
     if function := await toolbox.function(tool, call.key):
-        return await call_function(scope, call, function)
+        return await _call_function(scope, call, function)
     if tool.agent:
         return await _call_agent(scope, call, tool.agent)
     if tool.kind == "human":
@@ -55,19 +65,55 @@ async def _carry_out(scope: Scope, toolbox: Toolbox, call: PendingCall) -> Any:
         call_id = scope.run.ledger.id_of(call.key)
         return await scope.run.services.store.run_task(call_id, tool.kind, known | tool.settings)
     except AgentError as error:
-        raise CallFailedError(str(error)) from error
+        raise _CallFailedError(str(error)) from error
+
+
+async def _call_function(scope: Scope, call: PendingCall, tool: Tool[..., Any]) -> Any:
+    run, call_id = scope.run, scope.run.ledger.id_of(call.key)
+    if missing := [name for name in call.tool.credentials if name not in run.lease.secrets]:
+        raise _CallFailedError(call.refusal(f"there is no secret named {', '.join(missing)}"))
+    user_call = UserCall(run)
+    steps = Steps(run, call.key, user_call, may_retry=tool.retries > 0)
+    context = scope.context(
+        call_id=call_id,
+        approved_by=call.approved_by,
+        credentials=scope.secrets([*call.tool.credentials, *scope.agent.credentials]),
+        should_stop=user_call.should_stop,
+        _steps=steps,
+    )
+    try:
+        function = tool.prepare(call.args, context)
+    except Exception as error:  # a person's edit is first validated here
+        raise _CallFailedError(call.refusal(_codec.sendable(str(error)))) from error
+
+    attempt, due = partial(steps.attempt, function, tool.timeout), time.monotonic()
+    try:
+        async with run.services.tool_slots:
+            waited = round((time.monotonic() - due) * 1000)
+            with observed(
+                call.tool.name, call.args, run_id=run.id, call_id=call_id, waited_ms=waited
+            ) as output:
+                output["result"] = await with_retries(attempt, tool.retries)
+                return output["result"]
+    except Exception as error:
+        log_failure(repr(tool.name), call_id, error)
+        raise _CallFailedError(describe(error)) from error
+    finally:
+        user_call.end()
 
 
 async def _call_agent(scope: Scope, call: PendingCall, agent: AgentSpec) -> Any:
     try:
         outcome = await scope.callee(call.key, agent, _codec.to_text(call.args.get("request", "")))
     except RunFailedError as failure:
-        raise CallFailedError(f"The agent gave no answer: {failure}") from failure
+        raise _CallFailedError(f"The agent gave no answer: {failure}") from failure
     if outcome.text is None:
-        raise CallFailedError(f"The agent gave no answer: {outcome.reason or 'it was rejected'}")
+        raise _CallFailedError(f"The agent gave no answer: {outcome.reason or 'it was rejected'}")
     judged = with_members_faults(scope.run.ledger, f"{call.key}.agent", outcome)
     if not is_finished(judged.finish_reason):
-        raise CallFailedError(f"The agent's answer is not whole, as {judged.reason}: {judged.text}")
+        raise _CallFailedError(
+            f"The agent's answer is not whole, as {judged.reason}: {judged.text}"
+        )
     return as_data(outcome.text, outcome.is_data)
 
 

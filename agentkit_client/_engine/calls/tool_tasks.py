@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import heapq
+import itertools
 import math
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from concurrent.futures import CancelledError, Future
@@ -10,10 +12,10 @@ from typing import Any, TypeVar
 
 import anyio
 
-from agentkit_client._engine.branches import Branch
+from agentkit_client._engine.branches import Branch, once_settled
 from agentkit_client._engine.calls.step_keys import StepKeys
-from agentkit_client._engine.calls.step_order import StepOrder
 from agentkit_client._engine.journal import entries as e
+from agentkit_client._engine.journal.ledger import Ledger
 from agentkit_client._engine.run import Run
 from agentkit_client._run.threads import lent
 from agentkit_client._run.user_code import UserCall
@@ -21,6 +23,50 @@ from agentkit_client._run.user_code import UserCall
 T = TypeVar("T")
 
 _BETWEEN_STEPS = 0.25  # seconds that a task has for getting to its next step
+_STORED, _NEW, _DUE = range(3)  # a wait that begins may turn out to have been due for longer
+
+
+class _StepOrder:
+    """Tasks get their outcomes in the journal's order, so a race has the same winner in a replay.
+
+    One task goes on at a time, and gets to its next step before another does.
+    """
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._positions: dict[str, int] = {}
+        self._arrivals = itertools.count()
+        self._held: list[tuple[int, float, int, asyncio.Future[None]]] = []
+
+    async def turn_of(self, outcome: e.Entry) -> None:
+        if outcome.key not in self._positions:
+            self._positions = {key: place for place, key in enumerate(self._ledger.entries)}
+        await self._turn(_STORED, self._positions[outcome.key])
+
+    async def turn_to_wake(self, due: float) -> None:
+        """Of several waits that are over, the one that was due first goes first."""
+        await self._turn(_DUE, due)
+
+    async def turn_to_begin(self) -> None:
+        await self._turn(_NEW, 0)
+
+    async def _turn(self, rank: int, position: float) -> None:
+        if not self._held:
+            once_settled(self._let_through)
+        turn = asyncio.get_running_loop().create_future()
+        heapq.heappush(self._held, (rank, position, next(self._arrivals), turn))
+        with Branch.current().busy():
+            await turn
+
+    def _let_through(self) -> None:
+        while self._held:
+            rank, _, _, turn = heapq.heappop(self._held)
+            if not turn.cancelled():
+                turn.set_result(None)
+                if not (self._held and rank == self._held[0][0] == _NEW):  # those begin at once
+                    break
+        if self._held:
+            once_settled(self._let_through)
 
 
 class ToolTasks:
@@ -31,7 +77,7 @@ class ToolTasks:
         self._run = run
         self._user_call = user_call
         self._note_key = f"{call_key}.tasks"  # of the note that the tool has started some
-        self._order = StepOrder(run.ledger)
+        self._order = _StepOrder(run.ledger)
         self._branch = Branch.current()
         self._loop = asyncio.get_running_loop()
         self._working: dict[asyncio.Future[None], asyncio.Task[Any]] = {}

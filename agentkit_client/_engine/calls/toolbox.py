@@ -55,9 +55,8 @@ class Toolbox:
     async def _within(self, tool: ToolSpec, key: str) -> list[ToolSpec]:
         if tool.kind != "service" or tool.code is None:
             return [tool]
-        return await self._scope.run.step(
-            key, list[ToolSpec], partial(self._listed, tool.code, key)
-        )
+        listed = partial(self._listed, tool.code, key)
+        return await self._scope.run.step(key, list[ToolSpec], listed)
 
     async def _listed(self, service: str, key: str) -> list[ToolSpec]:
         code = self._scope.run.todays_code

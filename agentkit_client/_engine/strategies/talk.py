@@ -6,8 +6,7 @@ from agentkit_client._definition.handoffs import Turn
 from agentkit_client._engine.journal import entries as e
 from agentkit_client._engine.scope import Scope
 from agentkit_client._engine.spec import AgentSpec
-from agentkit_client._engine.stopping import should_stop, turn_of
-from agentkit_client._engine.turns import take_turns
+from agentkit_client._engine.turns import should_stop, take_turns
 from agentkit_client.results import is_finished
 
 _SYNTHESIS = (
@@ -50,7 +49,13 @@ class Talk:
         return outcome
 
     def add(self, step: str, member: AgentSpec, outcome: e.Outcome) -> None:
-        self.turns.append(turn_of(self._scope, step, member.name, outcome))
+        turn = Turn(
+            agent_name=member.name,
+            text=outcome.text or "",
+            tool_calls=self._scope.run.ledger.calls_within(self._scope.key(step)),
+            transfer_to=outcome.transfer_to,
+        )
+        self.turns.append(turn)
         self.paragraphs.append(f"[{member.name}]: {passed_on(outcome)}")
 
     async def is_over(self) -> bool:
