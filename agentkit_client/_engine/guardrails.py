@@ -168,5 +168,5 @@ async def _judged(
     try:
         verdict = msgspec.convert(find_answer(reply.text, _Verdict), _Verdict)
     except msgspec.ValidationError:
-        return GuardrailResult(False, f"its model gave no verdict: {reply.text}")
+        return GuardrailResult(False, checks.NO_VERDICT)
     return GuardrailResult(verdict.passed, verdict.reason or "", verdict.fixed)

@@ -16,6 +16,7 @@ from agentkit_client._server_loop.answering import deliver
 from agentkit_client._server_loop.compiler.declarations import as_written
 from agentkit_client._server_loop.compiler.tools import ToolWorker
 from agentkit_client._server_loop.compiler.worker import Worker
+from agentkit_client._server_loop.record.pauses import reviewed_text
 from agentkit_client._server_loop.record.settlements import is_settled_by_script
 from agentkit_client._server_loop.watch.watcher import WatchContext, Watcher
 from agentkit_client._server_loop.workers.pool import Claim
@@ -75,7 +76,8 @@ class ServerRun:
         )
 
     async def answer(self, pause: Pause, answer: dict[str, Any]) -> None:
-        answer = self._checked(pause, answer)
+        is_edit = pause.kind == "review" and answer.get("edited_output")
+        answer = await self._edit(pause, answer) if is_edit else self._checked(pause, answer)
         async with self.watcher.reading:  # a record read meanwhile would reopen the pause
             try:
                 await deliver(self._server, pause, answer)
@@ -115,9 +117,14 @@ class ServerRun:
     def _fail(self, error: AgentError) -> None:
         self.feed.fail(error)
 
+    async def _edit(self, pause: Pause, answer: dict[str, Any]) -> dict[str, Any]:
+        """A form sends back what it was filled with, which the server would give out as an edit."""
+        asking = (e for e in (await self.watcher.check()).walk() if e.id == pause.execution_id)
+        if answer["edited_output"] in map(reviewed_text, asking):
+            return {key: value for key, value in answer.items() if key != "edited_output"}
+        return answer | {"approved": False}  # or the server would give out the original
+
     def _checked(self, pause: Pause, answer: dict[str, Any]) -> dict[str, Any]:
-        if pause.kind == "review" and answer.get("edited_output"):
-            return answer | {"approved": False}  # or the server would give out the original
         if "verdicts" not in answer or pause.kind != "approval":
             return answer
         if not is_settled_by_script(pause.id):

@@ -2,6 +2,7 @@
 
 import re
 
+import msgspec
 import pytest
 
 from agentkit_client import (
@@ -205,7 +206,16 @@ async def test_a_judge_that_gives_no_verdict_lets_nothing_through(
     agent = make_agent(say("Hi"), guardrails=judge)
     result = await runtime.run(agent, "go", check=False)
     assert (result.status, sent(agent)) == (Status.FAILED, [])
-    assert "its model gave no verdict: Looks fine" in result.reason
+    assert result.reason.endswith("its model gave no verdict")
+
+
+@pytest.mark.both_loops
+async def test_a_judge_that_repeats_the_answer_does_not_give_it_out(runtime, server, make_agent):
+    judge = LLMGuardrail(server.model.add([say("The pin is 7391")]), "No pins")
+    agent = make_agent(say("The pin is 7391"), guardrails=judge)
+    events = await collect(runtime.stream(agent, "go", check=False))
+    assert events[-1].result.status is Status.FAILED
+    assert b"pin is" not in msgspec.json.encode(events)
 
 
 @pytest.mark.both_loops

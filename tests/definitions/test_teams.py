@@ -244,9 +244,10 @@ async def test_a_member_that_runs_out_of_turns_passes_on_no_answer(runtime, make
     assert sent(second)[0].prompt.strip() == "go\n\nPrevious agent output:"
     assert result.sub_results[first.name] == ""
     assert (result.ok, result.text, result.finish_reason) == (False, "Nothing came", "TOOL_CALLS")
-    assert result.reason == f"agent {first.name!r} used all of its max_turns, 1"
+    assert result.reason.startswith(f"agent {first.name!r} used all of its max_turns")
 
 
+@pytest.mark.both_loops
 async def test_a_team_is_not_ok_if_any_member_within_it_ran_out_of_turns(
     runtime, make_agent, make_team
 ):
@@ -263,6 +264,7 @@ async def test_a_team_is_not_ok_if_any_member_within_it_ran_out_of_turns(
         assert culprit.name in result.reason
 
 
+@pytest.mark.both_loops
 async def test_a_member_that_its_own_rule_ends_leaves_the_team_ok(runtime, make_agent):
     saver = make_agent(
         call("refund", order_id="1"), tools=recorder()[0], stop_when=lambda turn: True, max_turns=1

@@ -108,7 +108,9 @@ class Screening:
         self.ruling.judges.append((guardrail.model, result.token_usage))
         reply = result.raw_output
         if not isinstance(reply, dict) or not isinstance(reply.get("passed"), bool):
-            return GuardrailResult(False, f"its model gave no verdict: {result.reason or reply}")
+            return GuardrailResult(
+                False, ": ".join(filter(None, [checks.NO_VERDICT, result.reason]))
+            )
         return GuardrailResult(reply["passed"], str(reply.get("reason") or ""), reply.get("fixed"))
 
 

@@ -74,6 +74,15 @@ def broken_replies(team: Execution) -> Iterator[tuple[str, str]]:
             yield team.agent_name, reason
 
 
+def out_of_turns(team: Execution) -> Iterator[str]:
+    """Each member, at any depth, that still wanted tools when no rule of its own had ended it."""
+    for child in uncalled_children(team):
+        yield from out_of_turns(child)
+        is_ruled = any(task.output_data.get("should_continue") is False for task in child.tasks)
+        if model_turns(child) and finish_reason(child) == "TOOL_CALLS" and not is_ruled:
+            yield child.agent_name
+
+
 def members(team: Execution) -> Iterator[Execution]:
     """The executions of other agents directly within this one, in order."""
     for child in team.children.values():

@@ -12,7 +12,7 @@ from agentkit_client._server_loop.record import plan_values
 from agentkit_client._server_loop.record.answers import members, model_turns, turn_of
 from agentkit_client._server_loop.record.calls import call_id, invocations
 from agentkit_client._server_loop.record.execution import HUMAN, Execution
-from agentkit_client._server_loop.record.rulings import rulings_before
+from agentkit_client._server_loop.record.rulings import Ruling, rulings_before
 from agentkit_client._server_loop.record.settlements import moment, terms_of
 from agentkit_client.results import Pause, ToolCall
 from agentkit_client.wire import PendingTool, TaskRecord
@@ -53,6 +53,13 @@ def pause_of(root_id: str, execution: Execution) -> Pause | None:
         return replace(pause, kind="approval", **_approval(execution, pending))
     asking = invocations(execution).get(pending.task_ref_name or "")
     return replace(pause, question=asking.call.args.get("question") if asking else None)
+
+
+def reviewed_text(execution: Execution) -> str | None:
+    """What its open review is about."""
+    if ruling := execution.pending and _doubt(execution, execution.pending):
+        return ruling.shown
+    return next((turn.text for turn in reversed(model_turns(execution))), None)
 
 
 def calls_of_stock_pause(execution: Execution, task: TaskRecord) -> list[ToolCall]:
@@ -97,12 +104,15 @@ def _in_users_terms(schema: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _review(execution: Execution, pending: PendingTool) -> dict[str, Any]:
+def _doubt(execution: Execution, pending: PendingTool) -> Ruling | None:
+    """The ruling that asked for a review. `None` if the guardrail is not one of ours."""
     rulings = rulings_before(execution, pending.task_ref_name)
-    ruling = next((each for each in rulings if each.action == "human"), None)
-    replies = model_turns(execution)
-    if ruling is None:  # the guardrail is not one of ours
-        return {"question": replies[-1].text if replies else None}
+    return next((each for each in rulings if each.action == "human"), None)
+
+
+def _review(execution: Execution, pending: PendingTool) -> dict[str, Any]:
+    if (ruling := _doubt(execution, pending)) is None:
+        return {"question": reviewed_text(execution)}
     details: dict[str, Any] = {"question": f"{ruling.message}\n\n{ruling.shown}"}
     if ruling.subject == "call":
         details["tool_calls"] = _as_ruled(execution, pending.task_ref_name or "")

@@ -32,7 +32,7 @@ def build_result(root: Execution) -> AgentResult[Any]:
     is_why = root.status is Status.FAILED and any(
         rejections(decisions_of(e)) for e in root.walk() if e.is_plan
     )
-    finish_reason, unfinished = _finish(root)
+    finish_reason, unfinished = _finish(root, is_rejected=bool(rejected))
     usage = answers.usage_by_model(root)
     messages = _messages(root, text)
     return AgentResult(
@@ -53,7 +53,7 @@ def build_result(root: Execution) -> AgentResult[Any]:
     )
 
 
-def _finish(root: Execution) -> tuple[str | None, str | None]:
+def _finish(root: Execution, *, is_rejected: bool) -> tuple[str | None, str | None]:
     """The finish reason, and a sentence about a bad one. A member's spoils the team's answer."""
     reason = answers.finish_reason(root)
     if reason == answers.OVER_BUDGET:
@@ -61,6 +61,9 @@ def _finish(root: Execution) -> tuple[str | None, str | None]:
     for agent_name, broken in answers.broken_replies(root):
         why = _WHY_UNFINISHED.get(broken, f"stopped early with {broken}")
         return broken if is_finished(reason) else reason, f"the model of {agent_name!r} {why}"
+    if is_finished(reason) and not is_rejected:
+        for agent_name in answers.out_of_turns(root):
+            return "TOOL_CALLS", f"agent {agent_name!r} used all of its max_turns"
     return reason, None
 
 
