@@ -1,10 +1,12 @@
 """Listing conversations, and erasing what is stored."""
 
+import asyncio
 import uuid
 from datetime import timedelta
 from functools import partial
 
 import pytest
+from aiohttp import web
 
 from agentkit_client import (
     AgentNotFoundError,
@@ -17,7 +19,8 @@ from agentkit_client import (
     tool,
 )
 from agentkit_client.testing import call, fail, say
-from tests.support.database import holds_text
+from tests.support.database import has_text, holds_text
+from tests.support.gateway import gateway, pass_on
 from tests.support.search_index import listed, listed_pause
 from tests.support.tools import approve, collect, recorder
 
@@ -164,3 +167,70 @@ async def test_a_key_that_is_used_again_shares_nothing_with_the_deleted_run(
     await new.approve()
     (made,) = (await new.wait_for_result()).tool_calls
     assert made.result == pause.tool_calls[0].id != before.tool_calls[0].id
+
+
+@pytest.mark.live_only
+@pytest.mark.parametrize(
+    ("write", "arrives"), [("step", "after"), ("step", "during"), ("signal", "after")]
+)
+async def test_a_write_that_a_delete_overtakes_leaves_no_trace(
+    server, make_agent, gate, write, arrives
+):
+    secret = uuid.uuid4().hex
+    is_sent, may_arrive, has_arrived = asyncio.Event(), asyncio.Event(), asyncio.Event()
+
+    async def start(request):
+        if not has_text(await request.text(), secret if write == "step" else ":letter:"):
+            return await pass_on(server, request)
+        is_sent.set()
+        await may_arrive.wait()
+        reply = await pass_on(server, request)
+        has_arrived.set()
+        return reply
+
+    async def remove(request):
+        if arrives == "during" and request.match_info["id"] == handle.execution_id:
+            may_arrive.set()
+            await has_arrived.wait()
+            await worker.aclose()  # it has seen the run still there
+        return await pass_on(server, request)
+
+    async def signal():
+        with pytest.raises(AgentNotFoundError):
+            await handle.signal(secret)
+
+    routes = [web.post("/api/agent/start", start), web.delete("/api/workflow/{id}/remove", remove)]
+    agent = make_agent(say(secret) if write == "step" else gate.step(say("Hi")))
+    async with (
+        gateway(server, routes) as url,
+        AgentRuntime(url) as owner,
+        AgentRuntime(url) as worker,
+        asyncio.TaskGroup() as sending,
+    ):
+        handle = await worker.start(agent, "go")
+        if write == "signal":
+            await gate.reached.wait()
+            sending.create_task(signal())
+        await is_sent.wait()
+        doomed = await owner.attach(handle.execution_id)
+        await doomed.cancel()
+        await doomed.delete()
+        may_arrive.set()
+        await has_arrived.wait()
+    assert not await holds_text(server, secret if write == "step" else handle.execution_id)
+
+
+@pytest.mark.live_only
+async def test_runs_that_are_deleted_as_they_end_leave_no_trace(server, runtime, make_agent):
+    """The server may still be writing a run's last records into its search index."""
+    secret = uuid.uuid4().hex
+    agent = make_agent(say(secret))
+
+    async def run_and_delete():
+        for _ in range(6):
+            handle = await runtime.start(agent, "go")
+            await handle.wait_for_result()
+            await handle.delete()
+
+    await asyncio.gather(*(run_and_delete() for _ in range(8)))
+    assert not await holds_text(server, secret)

@@ -67,6 +67,10 @@ async def holds_text(server, text):
     else:
         url = (server.folder / "postgres.url").read_text().removeprefix("jdbc:")
         dump = (await anyio.run_process(["pg_dump", "-a", "-U", "conductor", url])).stdout.decode()
+    return has_text(dump, text)
+
+
+def has_text(dump, text):
     return text in dump or any(text in _unpacked(word) for word in set(PACKED.findall(dump)))
 
 

@@ -7,6 +7,13 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 
+async def pass_on(server, request):
+    url = server.url.removesuffix("/api") + request.raw_path
+    headers, body = {"Content-Type": "application/json"}, await request.read()
+    async with aiohttp.request(request.method, url, data=body, headers=headers) as reply:
+        return web.Response(status=reply.status, body=await reply.read())
+
+
 @contextlib.asynccontextmanager
 async def gateway(server, routes=()):
     """The URL of a proxy that refuses streams, serves `routes` itself and passes on the rest."""
@@ -15,11 +22,7 @@ async def gateway(server, routes=()):
         return web.Response(status=501, text="No streaming here")
 
     async def relay(request):
-        url = server.url.removesuffix("/api") + request.raw_path
-        headers = {"Content-Type": "application/json"}
-        body = await request.read()
-        async with aiohttp.request(request.method, url, data=body, headers=headers) as reply:
-            return web.Response(status=reply.status, body=await reply.read())
+        return await pass_on(server, request)
 
     app = web.Application()
     app.add_routes([web.get("/api/agent/stream/{id}", refuse), *routes])

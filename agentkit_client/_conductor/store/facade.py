@@ -155,9 +155,10 @@ class ConductorStore:
         await run.mail.catch_up(execution)
         if execution.status.ended:
             return letter.kept_in(run.mail.letters)
-        kept = await run.mail.add(letter)
-        await run.mail.ring(execution)
-        await self._settle(run.id)
+        async with run.minding_deletion():
+            kept = await run.mail.add(letter)
+            await run.mail.ring(execution)
+            await self._settle(run.id)
         return kept
 
     async def cancel(self, run_id: str, reason: str | None) -> None:

@@ -93,7 +93,8 @@ class TaskLease:
             return
         with anyio.move_on_after(_RELEASE_PATIENCE, shield=True), contextlib.suppress(AgentError):
             await self._give_up()
-            execution = await self._server.execution(self.run.id)
+            async with self._run.minding_deletion():
+                execution = await self._server.execution(self.run.id)
             if self._keeps(execution):
                 note = Note(pages=self.pages, due=self._server.clock.now() + delay)
                 await self._server.postpone(self.task, note, delay)
@@ -213,7 +214,8 @@ class TaskLease:
 
     async def _persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
         try:
-            return await self._server.persist(attempt)
+            async with self._run.minding_deletion():
+                return await self._server.persist(attempt)
         except AgentNotFoundError as error:
             self.lost.set()
             raise LeaseLostError(f"run {self.run.id} was deleted: {error}") from error

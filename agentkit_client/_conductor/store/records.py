@@ -70,9 +70,11 @@ class Records:
             texts.append(part.input["prompt"])
         return Stored("".join(texts), record.create_time / 1000)
 
-    async def remove(self, key: str) -> None:
+    async def remove(self, key: str) -> bool:
+        """Whether it was there."""
         if record := await self._read(key):
             await self._remove_parts([*_parts(record), key])
+        return record is not None
 
     async def _remove_parts(self, keys: Iterable[str]) -> None:
         for key in keys:
@@ -101,6 +103,7 @@ class Series(Generic[T]):
         self._records = records
         self._name = name
         self._kind = kind
+        self._claimed: list[int] = []
 
     def __len__(self) -> int:
         return len(self.items)
@@ -128,14 +131,20 @@ class Series(Generic[T]):
         stored = await self._records.claim(self._key(number), text)
         self._learn(number, stored)
         if is_ours := stored.value == text:
+            self._claimed.append(number)
             self._records.clock.adjust(round(stored.at * 1000), asked_at)
         return is_ours
 
-    async def remove(self, count: int) -> None:
+    async def remove(self, count: int, *, since: int = 0) -> None:
         """From the end, so that what is left if it is cut short can still be found."""
         await self.catch_up(count, beyond=True)
-        for number in reversed(range(max(count, len(self)))):
+        for number in reversed(range(since, max(count, len(self)))):
             await self._records.remove(self._key(number))
+
+    async def take_back(self) -> None:
+        """Remove what this process wrote last, as far back as any of it is there."""
+        while self._claimed and await self._records.remove(self._key(self._claimed.pop())):
+            pass
 
     def _learn(self, number: int, stored: Stored[str]) -> None:
         if number == len(self):  # else another task of this process was quicker

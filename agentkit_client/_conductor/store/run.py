@@ -1,6 +1,8 @@
 """One run's journal and mail, and keeping its workflow in step with them."""
 
+import contextlib
 from collections import OrderedDict
+from collections.abc import AsyncIterator
 
 import msgspec
 
@@ -10,6 +12,7 @@ from agentkit_client._conductor.store.packing import pack, shown
 from agentkit_client._conductor.store.records import Records, Series
 from agentkit_client._conductor.store.server import Server, found
 from agentkit_client._engine.store import Ending, Letter, Rest
+from agentkit_client.errors import AgentNotFoundError
 from agentkit_client.results import Status
 
 _CACHED_BYTES = 2**25
@@ -90,6 +93,17 @@ class Run:
             execution = await self._server.execution(self.id)
         return execution
 
+    @contextlib.asynccontextmanager
+    async def minding_deletion(self) -> AsyncIterator[None]:
+        """A write that was on its way can land after the run's delete, and is then taken back."""
+        try:
+            yield
+        except AgentNotFoundError:
+            if await self._server.is_deleted(self.id):
+                await self.journal.take_back()
+                await self.mail.series.take_back()
+            raise
+
     async def wake(self, wait: Task) -> None:
         await self._server.complete(wait, {shape.OURS: "woken"})
 
@@ -155,6 +169,8 @@ class Runs:
             if member := await found(self._server.execution(member_id)):
                 await self.remove(member)
         await self._server.remove(run.id)
+        for series in (run.journal, run.mail.series):  # a later write is its writer's to take back
+            await series.remove(0, since=len(series))
 
     def _take_out(self, execution: Execution) -> Run:
         run, size = self._cached.pop(_name(execution), (None, 0))

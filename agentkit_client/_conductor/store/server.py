@@ -62,6 +62,14 @@ class Server:
         path = f"/workflow/{segment(run_id)}/status"
         return await self.get(path, Glance, includeVariables="true")
 
+    async def is_deleted(self, run_id: str) -> bool:
+        """Only on the server's own word, since a gateway can give a 404 for any reason."""
+        try:
+            await self.glance(run_id)
+        except AgentNotFoundError as error:
+            return f"No such workflow found by id: {run_id}" in str(error)
+        return False
+
     async def decide(self, run_id: str) -> None:
         """Have the server take the step that is due, after any that it is taking."""
         await self.send("PUT", f"/workflow/decide/{segment(run_id)}")
@@ -78,6 +86,7 @@ class Server:
 
     async def remove(self, run_id: str) -> None:
         with contextlib.suppress(AgentNotFoundError):
+            await self.decide(run_id)  # a step under way would put it back in the search index
             path = f"/workflow/{segment(run_id)}/remove"
             await self.send("DELETE", path, archiveWorkflow="false")
 
