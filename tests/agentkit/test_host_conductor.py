@@ -85,6 +85,13 @@ async def test_an_answer_that_is_not_ok_stays_so(serve, connect, make_agent, ste
     assert (result.ok, result.finish_reason) == (False, "OTHER")
 
 
+async def test_a_teams_answer_is_not_ok_if_a_member_ran_out_of_turns(serve, connect, make_agent):
+    spent = make_agent(call("refund", order_id="1"), tools=recorder()[0], max_turns=1)
+    client = await connect(await serve(spent >> make_agent(say("Written")), "stream"))
+    result = await client.run("hi")
+    assert (result.ok, result.text, result.finish_reason) == (False, "Written", "OTHER")
+
+
 async def test_an_answer_that_was_cut_short_says_so(serve, connect, make_agent):
     client = await connect(await serve(make_agent(say("Hel", cut_short=True)), "stream"))
     result = await client.run("hi")

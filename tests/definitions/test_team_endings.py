@@ -19,6 +19,7 @@ async def test_an_unclear_coordinator_is_asked_once_more(runtime, make_agent, se
     assert (result.status, repr(unclear) in result.reason) == (Status.FAILED, True)
 
 
+@pytest.mark.both_loops
 async def test_a_transfers_message_is_no_answer(runtime, make_agent, make_team):
     first = make_agent(call("a_transfer_to_b", message="a fraud?")).replace(name="a")
     second = make_agent().replace(name="b")
@@ -49,7 +50,10 @@ async def test_stop_ends_a_manual_team(runtime, make_agent, make_team, gate, mom
 
 
 @pytest.mark.parametrize("pause", ["approval", "review"])
-async def test_no_fallback_follows_a_rejection_within_an_agent(runtime, make_agent, sent, pause):
+@pytest.mark.both_loops
+async def test_no_fallback_follows_a_rejection_within_an_agent(
+    runtime, make_agent, sent, loop_field, pause
+):
     payer = make_agent(
         call("refund", order_id="1") if pause == "approval" else say("Pay it"),
         tools=recorder(approval_required=True)[0],
@@ -59,6 +63,21 @@ async def test_no_fallback_follows_a_rejection_within_an_agent(runtime, make_age
     agent = make_agent(strategy="plan_execute", tools=[payer], fallback=fallback)
     plan = Plan([Step("pay", [Op(payer.name, args={"request": "go"})])])
     handle = await runtime.start(agent, "go", plan=plan)
+    await handle.wait_until_waiting()
+    await handle.reject("Do not pay")
+    result = await handle.wait_for_result(check=False)
+    assert (result.ok, result.rejected, sent(fallback)) == (False, True, [])
+    assert result.status is Status.FAILED or (loop_field and pause == "approval")
+
+
+@pytest.mark.both_loops
+async def test_no_fallback_follows_a_rejection_within_the_planner(runtime, make_agent, sent):
+    planner = make_agent(call("refund", order_id="1"), tools=recorder(approval_required=True)[0])
+    fallback = make_agent(say("Paid"))
+    agent = make_agent(
+        strategy="plan_execute", tools=recorder("note")[0], planner=planner, fallback=fallback
+    )
+    handle = await runtime.start(agent, "go")
     await handle.wait_until_waiting()
     await handle.reject("Do not pay")
     result = await handle.wait_for_result(check=False)

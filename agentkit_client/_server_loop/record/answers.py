@@ -23,7 +23,7 @@ _NO_ANSWER = ("TOOL_CALLS", "EMPTY", "ERROR", OVER_BUDGET)
 
 def answer_of(execution: Execution) -> Any:
     """The agent's answer, or `None`. A run cut short has a list of calls in its place."""
-    if execution.status is not Status.COMPLETED:
+    if execution.status is not Status.COMPLETED or _ended_in_transfer(execution):
         return None
     if speaker := _speaker(execution):
         return answer_of(speaker)
@@ -46,6 +46,8 @@ def finish_reason(execution: Execution) -> str | None:
     """A team reports none, so it is that of the member whose answer it passed on."""
     if (execution.output.get("carry") or {}).get("over"):  # set by the loop of release 0.2.0
         return OVER_BUDGET
+    if _ended_in_transfer(execution):
+        return "TOOL_CALLS"
     if speaker := _speaker(execution):
         return finish_reason(speaker)
     reason: str | None = execution.output.get("finishReason")
@@ -79,7 +81,8 @@ def out_of_turns(team: Execution) -> Iterator[str]:
     for child in uncalled_children(team):
         yield from out_of_turns(child)
         is_ruled = any(task.output_data.get("should_continue") is False for task in child.tasks)
-        if model_turns(child) and finish_reason(child) == "TOOL_CALLS" and not is_ruled:
+        wants_tools = model_turns(child) and finish_reason(child) == "TOOL_CALLS"
+        if (wants_tools and not is_ruled) or _ended_in_transfer(child):
             yield child.agent_name
 
 
@@ -153,6 +156,12 @@ def _speaker(team: Execution) -> Execution | None:
     has_transferred = team.has_task("transfer_check") and last in uncalled_children(team)
     ends_with_it = team.has_task("step_0_") or team.has_task("plan_route")
     return last if is_wrapper or is_routed or has_transferred or ends_with_it else None
+
+
+def _ended_in_transfer(team: Execution) -> bool:
+    """Whether a swarm's last words were meant for another member."""
+    speakers = list(members(team)) if team.has_worker("swarm") else []
+    return bool(speakers and turn_of(speakers[-1]).transfer_to)
 
 
 def _has_transcript(team: Execution) -> bool:

@@ -204,10 +204,10 @@ class Record:
         return sorted(indexes, key=lambda name: int(indexes[name]))
 
     async def plan_decisions(self) -> Sequence[Decision]:
-        """Those on the calls of the plan that this execution falls back from."""
+        """Those within the plan that this execution falls back from, and its planner's rejections."""
         team = await self._tree(self._lineage[2].id)  # past the pipeline around the fallback
-        plans = [each for each in team.children.values() if each.is_plan]
-        return [decision for plan in plans for decision in decisions_of(plan)]
+        made = ((child, each) for child in team.children.values() for each in decisions_of(child))
+        return [each for child, each in made if child.is_plan or each.verdict == "rejected"]
 
     async def ask(self, agent: AgentConfig, prompt: str) -> AgentResult[Any]:
         """Run an agent that needs no worker, once however often the task is tried."""

@@ -10,7 +10,7 @@ from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.escaping import hide_secret_references, literal
 from agentkit_client._definition.plan import PlannerDocument
 from agentkit_client._definition.plan_json import read_plan
-from agentkit_client._definition.structure import tools_of
+from agentkit_client._definition.structure import guardrails_of, tools_of, walk
 from agentkit_client._server_loop.compiler.builder import Builder, model_name, pipeline
 from agentkit_client._server_loop.compiler.plans.steps import wire_plan
 from agentkit_client._server_loop.compiler.tool_configs import document_settings, tool_configs
@@ -66,9 +66,16 @@ def _checked_planner(builder: Builder, team: Agent[Any]) -> AgentConfig:
 def _fallback(builder: Builder, team: Agent[Any], fallback: Agent[Any]) -> AgentConfig:
     """To the server a rejection is one more failure, which a fallback would work around."""
     config = builder.config(fallback)
-    if not any(tool.approval_required for tool in tools_of(team)):
+    if not any(map(_asks_a_person, walk(team))):
         return config
     return pipeline(fallback.name, builder.step(fallback.name, FallbackGuard(SHARED)), config)
+
+
+def _asks_a_person(agent: Agent[Any]) -> bool:
+    tools = tools_of(agent)
+    guardrails = [*guardrails_of(agent), *(each for tool in tools for each in tool.guardrails)]
+    has_review = any(each.on_fail == "human" for each in guardrails)
+    return has_review or any(tool.approval_required for tool in tools)
 
 
 def _with_plain_schema(tool: ToolConfig) -> ToolConfig:

@@ -34,13 +34,7 @@ from agentkit_client.events import (
 )
 from agentkit_client.results import AgentResult, Pause, ToolCall
 
-# With TOOL_CALLS, which ADK has no word for, the events end on a tool's response.
-_FINISH_REASONS = {
-    "LENGTH": "MAX_TOKENS",
-    "MAX_TOKENS": "MAX_TOKENS",
-    "CONTENT_FILTER": "SAFETY",
-    "TOOL_CALLS": None,
-}
+_FINISH_REASONS = {"LENGTH": "MAX_TOKENS", "MAX_TOKENS": "MAX_TOKENS", "CONTENT_FILTER": "SAFETY"}
 
 
 class Verdict(NamedTuple):
@@ -181,7 +175,9 @@ class RunTranslator:
 
     def _closing(self, result: AgentResult[Any]) -> bytes:
         usage = result.token_usage
-        otherwise = "STOP" if result.ok or result.rejected else "OTHER"
+        otherwise: str | None = "STOP" if result.ok or result.rejected else "OTHER"
+        if result.finish_reason == "TOOL_CALLS" and not result.text:
+            otherwise = None  # ADK has no word for it, but the events end on a tool's response
         return self._root.event(
             *([Part(text=result.text)] if result.text else []),
             finish_reason=_FINISH_REASONS.get(result.finish_reason or "", otherwise),
