@@ -4,15 +4,6 @@ from agentkit_client._bridges.mcp import mcp_server
 from agentkit_client._conductor.client import AgentClient
 from agentkit_client._definition.agent import Agent
 from agentkit_client._definition.budget import Budget
-from agentkit_client._definition.builtin_tools import (
-    audio_tool,
-    human_tool,
-    image_tool,
-    index_tool,
-    message_tool,
-    pdf_tool,
-    search_tool,
-)
 from agentkit_client._definition.callbacks import Callback, CallbackContext, Callbacks
 from agentkit_client._definition.commands import CliConfig, CodeExecutionConfig
 from agentkit_client._definition.context import ToolContext
@@ -26,7 +17,17 @@ from agentkit_client._definition.guardrails import (
 )
 from agentkit_client._definition.handoffs import OnCondition, OnTextMention, OnToolResult, Turn
 from agentkit_client._definition.plan import Generate, Op, Plan, PlannerDocument, Ref, Step
-from agentkit_client._definition.server_tools import Secret, ServerTool
+from agentkit_client._definition.server_tools import (
+    Secret,
+    ServerTool,
+    audio_tool,
+    human_tool,
+    image_tool,
+    index_tool,
+    message_tool,
+    pdf_tool,
+    search_tool,
+)
 from agentkit_client._definition.strategy import Strategy
 from agentkit_client._definition.termination import (
     MaxMessageTermination,

@@ -13,7 +13,8 @@ import time
 import openai
 
 from agentkit_client.models import Request, UserMessage
-from agentkit_client.models._calling import Connections, ask
+from agentkit_client.models._calling import ask
+from agentkit_client.models._model import Connections
 from agentkit_client.testing import ScriptedModel, reply, say
 
 DELTAS = 2000

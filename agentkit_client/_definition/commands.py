@@ -1,17 +1,21 @@
 """Letting a model run code and commands on this machine. None of this is a sandbox."""
 
+import asyncio
+import contextlib
 import os
 import shlex
+import signal
+import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import anyio
+from anyio.abc import ByteReceiveStream, Process
 
 from agentkit_client._definition import names
 from agentkit_client._definition.context import ToolContext
-from agentkit_client._definition.processes import process_group, read_up_to
 from agentkit_client._definition.tool import Tool
 from agentkit_client.errors import DefinitionError
 
@@ -133,3 +137,26 @@ class CliConfig(_ProcessLimits):
         if not words or words[0] not in self.allowed_commands:
             raise PermissionError(f"the allowed commands are {', '.join(self.allowed_commands)}")
         return await self._run(words, context)
+
+
+@contextlib.asynccontextmanager
+async def process_group(command: Sequence[str], **options: Any) -> AsyncIterator[Process]:
+    options = {"stdin": subprocess.DEVNULL, "stderr": subprocess.STDOUT} | options
+    # A start that is cancelled halfway kills the program, but not the children that it has by then.
+    starting = asyncio.create_task(anyio.open_process(command, start_new_session=True, **options))
+    try:
+        yield await asyncio.shield(starting)
+    finally:
+        with anyio.CancelScope(shield=True):
+            process = await starting
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            await process.aclose()
+
+
+async def read_up_to(most: int, stream: ByteReceiveStream | None, output: bytearray) -> None:
+    """`output` ends longer than `most` if there was more."""
+    assert stream is not None
+    async for chunk in stream:  # read to the end, or a full pipe would block the process
+        if len(output) <= most:
+            output += chunk

@@ -12,8 +12,8 @@ from agentkit_client._definition.tool import Tool
 from agentkit_client._engine.journal.entries import Entry
 from agentkit_client._engine.store import RunRecord, Store
 from agentkit_client._run.drafts import Piece
-from agentkit_client._run.threads import Threads
-from agentkit_client.models._calling import Connections
+from agentkit_client._run.user_code import Threads
+from agentkit_client.models._model import Connections
 from agentkit_client.results import Message
 
 

@@ -1,9 +1,10 @@
-"""Seeing a run through to its end on the caller's behalf: the core of `run` and `stream`."""
+"""Starting a run and seeing it through on the caller's behalf: the core of `run` and `stream`."""
 
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from typing import Any, TypeAlias
 
+from agentkit_client import _tracing
 from agentkit_client._run.follower import Deadline
 from agentkit_client._run.handle import AgentHandle, follower_of
 from agentkit_client.errors import AgentPausedError
@@ -50,3 +51,22 @@ async def _hand_over(handle: AgentHandle[Any], pause: Pause, on_pause: OnPause |
     if on_pause is None:
         raise AgentPausedError(pause)
     await on_pause(handle, pause)
+
+
+async def traced(
+    start: Awaitable[AgentHandle[OutputT]],
+    provider: str,
+    agent_name: str,
+    prompt: str,
+    session_id: str | None,
+) -> AgentHandle[OutputT]:
+    trace = _tracing.is_on() and _tracing.begin_run(provider, agent_name, prompt, session_id)
+    if not trace:
+        return await start
+    try:
+        handle = await start
+    except BaseException as error:
+        trace.end(type(error).__name__)
+        raise
+    follower_of(handle).run.feed.trace_with(trace)
+    return handle

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, Generic
 
 from agentkit_client._run import answers
-from agentkit_client._run.answer_text import answer_text
+from agentkit_client._run.drafts import answer_text
 from agentkit_client._run.feed import Run
 from agentkit_client._run.follower import Deadline, Follower
 from agentkit_client.errors import DefinitionError, UnsupportedError

@@ -9,10 +9,9 @@ import anyio
 
 from agentkit_client._definition import names
 from agentkit_client._engine.start import ConversationTurn
-from agentkit_client._run.driving import OnPause, run_to_end, stream_to_end
+from agentkit_client._run.driving import OnPause, run_to_end, stream_to_end, traced
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.start_options import StartOptions, check_options
-from agentkit_client._run.traced import traced
 from agentkit_client._runtime.catalog import Resolved, name_of
 from agentkit_client._runtime.session import Session
 from agentkit_client._server_loop.loop import TurnTakenError

@@ -81,10 +81,10 @@ async def serve(
             _check_is_named(agent)
         if any(each.name == agent.name and each.source is not agent.source for each in agents):
             raise DefinitionError(f"two different agents are named {agent.name!r}")
-    if on_server := [each.source for each in agents if isinstance(each, OnServer)]:
-        await session.on_server("on_server").serve(on_server, on_failure, until)
     session.on_failure.append(on_failure)
     until.callback(session.on_failure.remove, on_failure)
+    if on_server := [each.source for each in agents if isinstance(each, OnServer)]:
+        await session.on_server("on_server").serve(on_server, on_failure, until)
     for source, agent in zip(given, agents, strict=True):
         if isinstance(agent, InWorker):
             version = (await deploy(session, agent)).version

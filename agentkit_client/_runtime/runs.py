@@ -16,13 +16,13 @@ from agentkit_client._run.drafts import Piece
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.limits import Limits
 from agentkit_client._run.supervisor import BackgroundCall, Supervisor
-from agentkit_client._run.threads import Threads
+from agentkit_client._run.user_code import Threads
 from agentkit_client._runtime.following import Following
 from agentkit_client._runtime.steering import StoredRun
 from agentkit_client._runtime.turns import Turns
 from agentkit_client._runtime.worker import Claim, Equipment, Worker
 from agentkit_client.errors import AgentError, RuntimeClosedError, UnsupportedError
-from agentkit_client.models._calling import Connections
+from agentkit_client.models._model import Connections
 from agentkit_client.results import Message
 
 

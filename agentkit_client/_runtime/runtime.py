@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from agentkit_client._conductor.client import AgentClient
 from agentkit_client._definition.agent import Agent
 from agentkit_client._run.batch import Batch, Prompts
-from agentkit_client._run.driving import OnPause, run_to_end, stream_to_end
+from agentkit_client._run.driving import OnPause, run_to_end, stream_to_end, traced
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.limits import Limits
 from agentkit_client._run.listings import AgentVersion, RunFilter, RunSummary, Schedule
 from agentkit_client._run.start_options import StartOptions
-from agentkit_client._run.traced import traced
 from agentkit_client._runtime import operations, releases, stores
 from agentkit_client._runtime.catalog import Resolved, name_of
 from agentkit_client._runtime.conversation import Conversation

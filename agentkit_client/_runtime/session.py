@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 import anyio
 
 from agentkit_client import _codec
-from agentkit_client._bridges.web import WebTools
+from agentkit_client._bridges.web.tools import WebTools
 from agentkit_client._conductor.client import AgentClient, transport_of
 from agentkit_client._engine.start import ConversationTurn
 from agentkit_client._engine.store import Definition, NewRun, Queue

@@ -21,7 +21,7 @@ def store_at(where: AgentClient | str, limits: Limits, namespace: str | None) ->
         from agentkit_client._sqlite.store import SqliteStore  # noqa: PLC0415
 
         return SqliteStore(where, limits, namespace)
-    from agentkit_client._conductor.store import ConductorStore  # noqa: PLC0415
+    from agentkit_client._conductor.store.facade import ConductorStore  # noqa: PLC0415
 
     return ConductorStore(where, limits, namespace)
 

@@ -78,7 +78,6 @@ class ServerLoop:
         self._pool = WorkerPool(server.engine, supervisor, runner, limits, watching.has_moving_runs)
         self._serving = Serving(self._registry, self._pool, supervisor, self._namespace, deps)
         self._runs = Runs(watching, self._serving)
-        self._listeners: list[Callable[[AgentError], None]] = []
 
     async def start(
         self,
@@ -145,8 +144,6 @@ class ServerLoop:
     ) -> None:
         """Deploy agents, and serve their workers until `until` is closed."""
         blueprints = [await self._blueprint_of(each) for each in agents]
-        self._listeners.append(on_failure)
-        until.callback(self._listeners.remove, on_failure)
         for blueprint in blueprints:
             self._serving.serve(blueprint, on_failure, until)
             await self._registry.deploy(blueprint)
@@ -199,10 +196,8 @@ class ServerLoop:
         )
 
     def fail(self, error: AgentError) -> None:
-        """Raise `error` in all who wait on a run or serve an agent."""
+        """Raise `error` in all who wait on a run."""
         self._runs.fail(error)
-        for on_failure in list(self._listeners):
-            on_failure(error)
 
     async def wind_down(self, grace: anyio.CancelScope) -> None:
         """Stop polling, and wait for the running tools until `grace` ends."""

@@ -22,17 +22,6 @@ from agentkit_client.models._model import Connections, Listener, Model, ModelCon
 from agentkit_client.models._responses import OpenAI
 from agentkit_client.models._wire import WireModel
 
-__all__ = [
-    "Connections",
-    "Fallback",
-    "as_model",
-    "ask",
-    "cost_of",
-    "is_model",
-    "model_named",
-    "providers_of",
-]
-
 logger = logging.getLogger("agentkit_client.models")
 
 _TIMEOUT = 660.0

@@ -15,7 +15,7 @@ from collections.abc import AsyncIterator, Callable, Generator
 from functools import partial
 from typing import Any
 
-from agentkit_client._run.threads import thread_lent
+from agentkit_client._run.user_code import thread_lent
 from agentkit_client.errors import RuntimeClosedError
 
 _END = object()

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 
 from agentkit_client import AgentClient, Limits, Pause, Status
-from agentkit_client._conductor.store import ConductorStore
+from agentkit_client._conductor.store.facade import ConductorStore
 from agentkit_client._engine.start import ConversationTurn, Start
 from agentkit_client._engine.store import Definition, Ending, Letter, NewRun, Queue
 from agentkit_client._run.supervisor import Supervisor

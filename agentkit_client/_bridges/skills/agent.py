@@ -15,7 +15,7 @@ from agentkit_client import _codec
 from agentkit_client._bridges.naming import agent_name, tool_name
 from agentkit_client._bridges.skills.files import Files, Folder
 from agentkit_client._definition.agent import Agent
-from agentkit_client._definition.processes import process_group, read_up_to
+from agentkit_client._definition.commands import process_group, read_up_to
 from agentkit_client._definition.tool import Tool
 from agentkit_client._engine.store import MAX_ENTRY_BYTES
 from agentkit_client.errors import DefinitionError

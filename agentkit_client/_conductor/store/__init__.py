@@ -4,7 +4,3 @@ A run is a small workflow (`shape`) that queues it for workers and shows it to o
 journal and its mail are series of records (`records`), each of which can be written only once.
 The records decide what happened. The workflow follows them, and is put right if it falls behind.
 """
-
-from agentkit_client._conductor.store.facade import ConductorStore
-
-__all__ = ["ConductorStore"]

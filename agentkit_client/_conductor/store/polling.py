@@ -1,15 +1,16 @@
 """Polling the queues that this process serves."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 
 import anyio
 
 from agentkit_client._conductor.idle_queues import IdleQueues
+from agentkit_client._conductor.store import shape
 from agentkit_client._conductor.store.execution import Task
-from agentkit_client._conductor.store.server import Server
+from agentkit_client._conductor.store.server import Server, found
 from agentkit_client._engine.store import Lease
 from agentkit_client._run.supervisor import Supervisor
 from agentkit_client._transport import retry
@@ -23,6 +24,7 @@ _LIVELY_FOR = 2.0  # after work, polls do not wait, so that the next run here ne
 _BATCH = 100
 _FEW_QUEUES = 8  # up to this many are polled even when idle, which finds a run soonest
 _REFUSALS = 3
+_OVERDUE_AT = (2, 3)  # searches in a row; one that stays longer is a stale entry of the index
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,3 +148,22 @@ def _report(queue: ServedQueue, error: AgentError, failures: int) -> None:
         queue.taker.on_refusal(error)
     else:
         logger.debug("cannot poll %r: %s", queue.name, error)
+
+
+async def free_lost_claims(server: Server, task_types: Callable[[], Iterable[str]]) -> None:
+    """Until cancelled, free the tasks that a poll claimed and nobody went on with.
+
+    The reply to the poll was lost, or the worker died before its first renewal. Such a claim times
+    out only when the server looks at its workflow, which on PostgreSQL can take minutes.
+    """
+    sightings: dict[str, int] = {}
+    while True:
+        await anyio.sleep(shape.LEASE_SECONDS + 1)
+        try:
+            claimed = await server.engine.claimed_tasks(task_types())
+            sightings = {task_id: sightings.get(task_id, 0) + 1 for task_id in claimed}
+            for task_id, workflow_id in claimed.items():
+                if sightings[task_id] in _OVERDUE_AT:
+                    await found(server.decide(workflow_id))
+        except AgentError as error:
+            logger.debug("cannot search for lost claims: %s", error)

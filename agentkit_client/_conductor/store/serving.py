@@ -10,9 +10,13 @@ import msgspec
 from agentkit_client._conductor.store import shape, starts
 from agentkit_client._conductor.store.execution import Execution, Note, Task, is_woken
 from agentkit_client._conductor.store.lease import RENEW_EVERY, TaskLease
-from agentkit_client._conductor.store.lost_claims import free_lost_claims
 from agentkit_client._conductor.store.packing import unpack
-from agentkit_client._conductor.store.polling import Polls, ServedQueue, queue_name
+from agentkit_client._conductor.store.polling import (
+    Polls,
+    ServedQueue,
+    free_lost_claims,
+    queue_name,
+)
 from agentkit_client._conductor.store.run import Page, Run, Runs, WakeUp
 from agentkit_client._conductor.store.schedules import ConductorSchedules, Tick
 from agentkit_client._conductor.store.server import Server, found

@@ -14,10 +14,10 @@ from functools import partial
 import anyio
 
 from agentkit_client._conductor.engine_api import name_batches
-from agentkit_client._conductor.rate_budget import QUIET_SHARE, RateBudget
 from agentkit_client._conductor.store.execution import Execution
+from agentkit_client._conductor.store.rate_budget import QUIET_SHARE, RateBudget
 from agentkit_client._conductor.store.server import Server
-from agentkit_client._conductor.task_tail import TaskTail
+from agentkit_client._conductor.store.task_tail import TaskTail
 from agentkit_client._run.limits import Limits
 from agentkit_client._run.supervisor import Supervisor
 from agentkit_client._transport import retry

@@ -17,8 +17,7 @@ from agentkit_client._engine.calls.step_keys import StepKeys
 from agentkit_client._engine.journal import entries as e
 from agentkit_client._engine.journal.ledger import Ledger
 from agentkit_client._engine.run import Run
-from agentkit_client._run.threads import lent
-from agentkit_client._run.user_code import UserCall
+from agentkit_client._run.user_code import UserCall, lent
 
 T = TypeVar("T")
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import TypeAlias
 
 from agentkit_client._server_loop.record.calls import invocations
-from agentkit_client._server_loop.record.decisions import decisions_at
 from agentkit_client._server_loop.record.execution import MODEL_CALL, Execution
+from agentkit_client._server_loop.record.pauses import decisions_at
 from agentkit_client._server_loop.record.rulings import verdicts_of
 from agentkit_client.events import (
     DecisionEvent,

@@ -9,8 +9,8 @@ import msgspec
 from agentkit_client import _codec
 from agentkit_client._server_loop.record import answers, history
 from agentkit_client._server_loop.record.calls import Invocation, invocations, uncalled_children
-from agentkit_client._server_loop.record.decisions import decisions_at, decisions_of, rejections
 from agentkit_client._server_loop.record.execution import Execution
+from agentkit_client._server_loop.record.pauses import decisions_at, decisions_of, rejections
 from agentkit_client._server_loop.record.start_data import start_data_in
 from agentkit_client.results import AgentResult, Message, Status, TokenUsage, ToolCall, is_finished
 

@@ -19,7 +19,6 @@ from agentkit_client._server_loop.record.calls import (
     invocations,
     replies_in,
 )
-from agentkit_client._server_loop.record.decisions import decisions_at
 from agentkit_client._server_loop.record.execution import (
     HUMAN,
     MODEL_CALL,
@@ -28,6 +27,7 @@ from agentkit_client._server_loop.record.execution import (
     step_of,
     unqualified,
 )
+from agentkit_client._server_loop.record.pauses import decisions_at
 from agentkit_client._server_loop.record.rulings import verdicts_of
 from agentkit_client._server_loop.record.settlements import moment
 from agentkit_client._server_loop.watch.stalls import SERVER_TASKS

@@ -6,8 +6,7 @@ from typing import Any, NoReturn
 
 import anyio
 
-from agentkit_client._run.threads import Threads
-from agentkit_client._run.user_code import UserCall
+from agentkit_client._run.user_code import Threads, UserCall
 from agentkit_client._server_loop.record.calls import call_id
 from agentkit_client.wire._tasks import Task
 

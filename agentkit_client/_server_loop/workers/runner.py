@@ -18,9 +18,8 @@ from agentkit_client._definition.escaping import hide_secret_references, user_ar
 from agentkit_client._run import metrics
 from agentkit_client._run.limits import Limits
 from agentkit_client._run.supervisor import Supervisor, as_exception, describe
-from agentkit_client._run.threads import Threads
 from agentkit_client._run.tool_calls import observed
-from agentkit_client._run.user_code import is_from_closing, log_failure
+from agentkit_client._run.user_code import Threads, is_from_closing, log_failure
 from agentkit_client._server_loop.compiler.worker import Worker
 from agentkit_client._server_loop.workers.job import Job
 from agentkit_client._server_loop.workers.lease import WORKER_PREFIX, Lease

@@ -20,8 +20,8 @@ from agentkit_client._definition.handoffs import Turn
 from agentkit_client._definition.termination import Progress
 from agentkit_client._server_loop.record import answers, plan_values
 from agentkit_client._server_loop.record.calls import invocations
-from agentkit_client._server_loop.record.decisions import decisions_of
 from agentkit_client._server_loop.record.execution import HUMAN, Execution
+from agentkit_client._server_loop.record.pauses import decisions_of
 from agentkit_client._server_loop.record.reader import TreeReader
 from agentkit_client._server_loop.record.result import build_result
 from agentkit_client._server_loop.record.rulings import Ruling, rulings_before, rulings_of
@@ -204,7 +204,7 @@ class Record:
         return sorted(indexes, key=lambda name: int(indexes[name]))
 
     async def plan_decisions(self) -> Sequence[Decision]:
-        """Those within the plan that this execution falls back from, and its planner's rejections."""
+        """Those within the plan that this execution falls back from, and any other rejection."""
         team = await self._tree(self._lineage[2].id)  # past the pipeline around the fallback
         made = ((child, each) for child in team.children.values() for each in decisions_of(child))
         return [each for child, each in made if child.is_plan or each.verdict == "rejected"]

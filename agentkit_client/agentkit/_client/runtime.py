@@ -7,10 +7,9 @@ from typing import Any, Self, Unpack
 from weakref import WeakSet
 
 from agentkit_client._run.batch import Batch, Prompts
-from agentkit_client._run.driving import OnPause, run_to_end, stream_to_end
+from agentkit_client._run.driving import OnPause, run_to_end, stream_to_end, traced
 from agentkit_client._run.handle import AgentHandle
 from agentkit_client._run.supervisor import Supervisor
-from agentkit_client._run.traced import traced
 from agentkit_client._transport.options import HttpOptions
 from agentkit_client.agentkit._client.arguments import InvokeOptions, checked_options, transport_to
 from agentkit_client.agentkit._client.routes import Routes, Sessions
