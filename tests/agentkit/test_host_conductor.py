@@ -92,6 +92,21 @@ async def test_a_teams_answer_is_not_ok_if_a_member_ran_out_of_turns(serve, conn
     assert (result.ok, result.text, result.finish_reason) == (False, "Written", "OTHER")
 
 
+@pytest.mark.parametrize(
+    ("step", "why"),
+    [
+        (say("Hel", cut_short=True), "MAX_TOKENS"),
+        (call("refund", order_id="1"), "TOOL_CALLS"),
+        (reply("", finish="odd"), "OTHER"),
+    ],
+)
+async def test_a_basic_reply_is_a_whole_answer_or_an_error(serve, connect, make_agent, step, why):
+    agent = make_agent(step, tools=recorder()[0], max_turns=1)
+    result = await (await connect(await serve(agent, "basic"))).run("hi", check=False)
+    assert (result.ok, result.text) == (False, "")
+    assert f"the agent gave no whole answer ({why})" in result.reason
+
+
 async def test_an_answer_that_was_cut_short_says_so(serve, connect, make_agent):
     client = await connect(await serve(make_agent(say("Hel", cut_short=True)), "stream"))
     result = await client.run("hi")

@@ -105,6 +105,7 @@ class Transcript:
     def __init__(self, execution_id: str) -> None:
         self.calls = Calls()
         self.last_event = AdkEvent()
+        self.finish_reason: str | None = None
         self._execution_id = execution_id
         self._texts: defaultdict[str, _MessageText] = defaultdict(_MessageText)
         self._thoughts: defaultdict[str, _MessageText] = defaultdict(_MessageText)
@@ -112,7 +113,6 @@ class Transcript:
         self._mid_message: set[str] = set()
         self._errors: dict[str, str] = {}
         self._usage = TokenUsage()
-        self._finish_reason: str | None = None
 
     @property
     def text(self) -> str:
@@ -137,12 +137,12 @@ class Transcript:
         news = list(self._text_events(event, author, where))
         if event.finish_reason or (event.parts and not event.partial):
             self._mid_message.discard(author)
-            self._finish_reason = event.finish_reason
+            self.finish_reason = event.finish_reason
         if not event.partial:
             self._usage += _tokens(event.usage_metadata or Usage())
             news += self._action_events(event, author, where)
         if event.error_code == "MAX_TOKENS":  # an answer that was cut short is still an answer
-            self._finish_reason = event.error_code
+            self.finish_reason = event.error_code
         elif event.error_code:
             message = ": ".join(filter(None, [event.error_code, event.error_message]))
             self._errors[author] = message
@@ -152,7 +152,7 @@ class Transcript:
         return news
 
     def result(self, prompt: str, status: Status, reason: str | None) -> AgentResult[Any]:
-        text, finish_reason = self.text, self._finish_reason
+        text, finish_reason = self.text, self.finish_reason
         if self.calls.any_open or self.calls.asked:
             finish_reason = "TOOL_CALLS"
         answers = {name: each.latest for name, each in self._texts.items() if each.latest}
@@ -213,7 +213,7 @@ class Transcript:
                 self._texts[author].end_message()
                 self._thoughts[author].end_message()
                 if not actions.skip_summarization:
-                    self._finish_reason = "TOOL_CALLS"  # until the model has had its say
+                    self.finish_reason = "TOOL_CALLS"  # until the model has had its say
                 withheld = response.id in (actions.requested_tool_confirmations or {})
                 if withheld or response.name in (CONFIRMATION, TRANSFER):
                     continue

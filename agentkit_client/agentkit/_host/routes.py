@@ -24,6 +24,7 @@ from agentkit_client.agentkit._host.replies import (
 from agentkit_client.agentkit._host.sessions import HostedSession
 from agentkit_client.agentkit._protocol import DEFAULT_USER, CamelStruct, Part, Session, checked_id
 from agentkit_client.errors import DefinitionError
+from agentkit_client.results import is_finished
 
 T = TypeVar("T")
 Mode: TypeAlias = Literal["basic", "stream", "server"]
@@ -98,10 +99,7 @@ class Routes:
         if turn.streaming:
             reply = StreamedReply(request)
             return await reply.finish(self._stream(turn, reply))
-        transcript = await self._host.run_turn(turn, CollectedReply(request))
-        if transcript.failure:
-            raise RuntimeError(transcript.failure)
-        return json_reply(_pause_notice(transcript) or transcript.text)
+        return json_reply(_bare_answer(await self._host.run_turn(turn, CollectedReply(request))))
 
     async def _stream(self, turn: Turn, reply: StreamedReply) -> None:
         transcript = await self._host.run_turn(turn, reply)
@@ -229,6 +227,17 @@ class Routes:
 
 async def _health(status: str, request: web.Request) -> web.Response:
     return json_reply({"status": status})
+
+
+def _bare_answer(transcript: Transcript) -> str:
+    """A string has no finish reason, so one that is not whole would pass for an answer."""
+    if transcript.failure:
+        raise RuntimeError(transcript.failure)
+    if notice := _pause_notice(transcript):
+        return notice
+    if not is_finished(transcript.finish_reason):
+        raise RefusalError(500, f"the agent gave no whole answer ({transcript.finish_reason})")
+    return transcript.text
 
 
 def _pause_notice(transcript: Transcript) -> str | None:
