@@ -143,8 +143,9 @@ class Series(Generic[T]):
 
     async def take_back(self) -> None:
         """Remove what this process wrote last, as far back as any of it is there."""
-        while self._claimed and await self._records.remove(self._key(self._claimed.pop())):
-            pass
+        for number in self._claimed[::-1]:
+            if not await self._records.remove(self._key(number)):
+                return
 
     def _learn(self, number: int, stored: Stored[str]) -> None:
         if number == len(self):  # else another task of this process was quicker

@@ -85,10 +85,9 @@ class Server:
             await self.send("PUT", f"/agent/{segment(run_id)}/resume")
 
     async def remove(self, run_id: str) -> None:
-        with contextlib.suppress(AgentNotFoundError):
-            await self.decide(run_id)  # a step under way would put it back in the search index
-            path = f"/workflow/{segment(run_id)}/remove"
-            await self.send("DELETE", path, archiveWorkflow="false")
+        await found(self.decide(run_id))  # a step under way would put it back in the search index
+        path = f"/workflow/{segment(run_id)}/remove"
+        await found(self.send("DELETE", path, archiveWorkflow="false"))
 
     async def poll(
         self, task_type: str, domain: str | None, *, count: int = 1, wait: float = 0.0
