@@ -1,6 +1,7 @@
 """Tools whose steps and waits are in several tasks."""
 
 import asyncio
+import hashlib
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -192,7 +193,22 @@ async def test_the_loser_of_a_race_leaves_its_message(server, doing):
             assert (await handle.wait_for_result()).tool_calls[0].result == ["comment", "close"]
 
 
+@pytest.fixture(params=["idle", "busy"])
+async def process(request):
+    """In a busy one, the store's threads are quick beside a turn of the event loop."""
+
+    async def work():
+        while request.param == "busy":
+            hashlib.pbkdf2_hmac("sha256", b"password", b"salt", 500)
+            await asyncio.sleep(0)
+
+    working = asyncio.create_task(work())
+    yield
+    working.cancel()
+
+
 @pytest.mark.file_only
+@pytest.mark.usefixtures("process")
 async def test_a_replay_heeds_a_background_task_where_it_did_before(runtime, doing, gate):
     mailed, counts = [], []
 
@@ -215,3 +231,4 @@ async def test_a_replay_heeds_a_background_task_where_it_did_before(runtime, doi
     gate.open()
     await skip_time(handle, 7200)
     assert counts == [len(mailed)] * 2
+    assert len(mailed) < 10

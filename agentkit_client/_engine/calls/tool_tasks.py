@@ -22,7 +22,9 @@ from agentkit_client._run.user_code import UserCall, lent
 T = TypeVar("T")
 
 _BETWEEN_STEPS = 0.25  # seconds that a task has for getting to its next step
-_STORED, _NEW, _DUE = range(3)  # a wait that begins may turn out to have been due for longer
+# A wait that begins may turn out to have been due for longer, so what is new goes before what is
+# due. A turn is owed to a wait that a step has overtaken, or a loop of steps would starve it.
+_STORED, _OWED, _NEW, _DUE = range(4)
 
 
 class _StepOrder:
@@ -36,6 +38,8 @@ class _StepOrder:
         self._positions: dict[str, int] = {}
         self._arrivals = itertools.count()
         self._held: list[tuple[int, float, int, asyncio.Future[None]]] = []
+        self._storing = 0
+        self._is_moving = False
 
     async def turn_of(self, outcome: e.Entry) -> None:
         if outcome.key not in self._positions:
@@ -44,28 +48,47 @@ class _StepOrder:
 
     async def turn_to_wake(self, due: float) -> None:
         """Of several waits that are over, the one that was due first goes first."""
-        await self._turn(_DUE, due)
+        await self._turn(_OWED if self._storing else _DUE, due)
+        while self._storing:  # since the turn was given
+            await self._turn(_OWED, due)
 
     async def turn_to_begin(self) -> None:
         await self._turn(_NEW, 0)
 
+    @contextlib.contextmanager
+    def storing(self) -> Iterator[None]:
+        """The outcome has its place in the journal already, so no wait may end before its turn."""
+        self._storing += 1
+        self._held = sorted((_OWED, *each[1:]) if each[0] == _DUE else each for each in self._held)
+        try:
+            yield
+        finally:
+            self._storing -= 1
+            self._move_on()
+
     async def _turn(self, rank: int, position: float) -> None:
-        if not self._held:
-            once_settled(self._let_through)
         turn = asyncio.get_running_loop().create_future()
         heapq.heappush(self._held, (rank, position, next(self._arrivals), turn))
+        self._move_on()
         with Branch.current().busy():
             await turn
 
+    def _move_on(self) -> None:
+        if self._held and not self._is_moving:
+            self._is_moving = True
+            once_settled(self._let_through)
+
     def _let_through(self) -> None:
+        self._is_moving = False
         while self._held:
+            if self._storing and self._held[0][0] == _OWED:
+                return
             rank, _, _, turn = heapq.heappop(self._held)
             if not turn.cancelled():
                 turn.set_result(None)
                 if not (self._held and rank == self._held[0][0] == _NEW):  # those begin at once
                     break
-        if self._held:
-            once_settled(self._let_through)
+        self._move_on()
 
 
 class ToolTasks:
@@ -83,7 +106,6 @@ class ToolTasks:
         self._waiting: list[asyncio.Task[Any]] = []
         self._while_waiting = contextlib.ExitStack()
         self._for_threads: set[Future[Any]] = set()
-        self._storing = 0
         self._is_abandoned = False
         user_call.on_abandoned = self._abandon
 
@@ -98,20 +120,12 @@ class ToolTasks:
         await self._in_turn(partial(order.turn_of, outcome) if outcome else order.turn_to_begin)
 
     async def turn_to_wake(self, due: float) -> None:
-        """A step that is being stored is ahead of it in the journal, so that goes first."""
-        await self._in_turn(turn := partial(self._order.turn_to_wake, due))
-        while self._storing:
-            with self._branch.busy():
-                await self._run.journal.flush(fence=True)
-            await self._in_turn(turn)
+        await self._in_turn(partial(self._order.turn_to_wake, due))
 
     async def store(self, outcome: e.Entry) -> None:
         self._run.journal.add(outcome)
-        self._storing += 1
-        try:
+        with self._order.storing():
             await self._run.journal.flush(fence=True)
-        finally:
-            self._storing -= 1
 
     @contextlib.contextmanager
     def working(self, key: str) -> Iterator[None]:
