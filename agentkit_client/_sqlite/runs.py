@@ -148,13 +148,11 @@ def cancel(db: Connection, run_id: str, reason: str | None) -> None:
 
 
 def suspend(db: Connection, run_id: str) -> None:
-    if not (run := _find(db, run_id)).status.ended:
-        db.execute("UPDATE runs SET status = 'PAUSED' WHERE n = ?", (run.n,))
+    _set_status(db, run_id, Status.PAUSED)
 
 
 def resume(db: Connection, run_id: str) -> None:
-    if not (run := _find(db, run_id)).status.ended:
-        db.execute("UPDATE runs SET status = 'RUNNING' WHERE n = ?", (run.n,))
+    _set_status(db, run_id, Status.RUNNING)
 
 
 def retry(db: Connection, run_id: str) -> None:
@@ -170,6 +168,11 @@ def delete(db: Connection, run_id: str) -> None:
     (definition,) = db.execute("SELECT definition FROM runs WHERE n = ?", (run.n,)).fetchone()
     db.execute("DELETE FROM runs WHERE n = ?", (run.n,))
     agents.drop_if_unused(db, definition)
+
+
+def _set_status(db: Connection, run_id: str, status: Status) -> None:
+    if not (run := _find(db, run_id)).status.ended:
+        db.execute("UPDATE runs SET status = ? WHERE n = ?", (status.value, run.n))
 
 
 def _find(db: Connection, run_id: str) -> _Run:

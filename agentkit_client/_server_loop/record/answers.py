@@ -13,7 +13,7 @@ from agentkit_client._server_loop.record.calls import (
     replies_in,
     uncalled_children,
 )
-from agentkit_client._server_loop.record.execution import Execution
+from agentkit_client._server_loop.record.execution import Execution, once
 from agentkit_client._server_loop.record.rulings import rulings_before, rulings_of
 from agentkit_client.results import ModelUsage, Status, TokenUsage, ToolCall, is_finished
 
@@ -158,6 +158,7 @@ def _speaker(team: Execution) -> Execution | None:
     return last if is_wrapper or is_routed or has_transferred or ends_with_it else None
 
 
+@once
 def _ended_in_transfer(team: Execution) -> bool:
     """Whether a swarm's last words were meant for another member."""
     speakers = list(members(team)) if team.has_worker("swarm") else []

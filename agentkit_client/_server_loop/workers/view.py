@@ -229,11 +229,8 @@ class Record:
     async def _last_pause(self, key: str) -> TaskRecord | None:
         """The last with `key` in its input, which only the whole workflow shows."""
         read = partial(self._server.engine.workflow, self._id, tasks=True)
-        pauses = (
-            task
-            for task in reversed((await retry.persisting(read)).tasks)
-            if task.task_type == HUMAN
-        )
+        workflow = await retry.persisting(read)
+        pauses = (task for task in reversed(workflow.tasks) if task.task_type == HUMAN)
         return next((task for task in pauses if key in (task.input_data or {})), None)
 
 
