@@ -52,7 +52,7 @@ async def test_stop_ends_a_manual_team(runtime, make_agent, make_team, gate, mom
 @pytest.mark.parametrize("pause", ["approval", "review"])
 @pytest.mark.both_loops
 async def test_no_fallback_follows_a_rejection_within_an_agent(
-    runtime, make_agent, sent, loop_field, pause
+    runtime, make_agent, sent, by_loop, pause
 ):
     payer = make_agent(
         call("refund", order_id="1") if pause == "approval" else say("Pay it"),
@@ -67,7 +67,8 @@ async def test_no_fallback_follows_a_rejection_within_an_agent(
     await handle.reject("Do not pay")
     result = await handle.wait_for_result(check=False)
     assert (result.ok, result.rejected, sent(fallback)) == (False, True, [])
-    assert result.status is Status.FAILED or (loop_field and pause == "approval")
+    on_server = Status.COMPLETED if pause == "approval" else Status.FAILED
+    assert result.status is by_loop(worker=Status.FAILED, server=on_server)
 
 
 @pytest.mark.both_loops

@@ -237,14 +237,17 @@ async def test_a_manual_team_takes_only_the_names_that_it_offers(runtime, make_a
 
 
 @pytest.mark.both_loops
-async def test_a_member_that_runs_out_of_turns_passes_on_no_answer(runtime, make_agent, sent):
+async def test_a_member_that_runs_out_of_turns_passes_on_no_answer(
+    runtime, make_agent, sent, by_loop
+):
     first = make_agent(call("refund", order_id="1"), tools=recorder()[0], max_turns=1)
     second = make_agent(say("Nothing came"))
     result = await runtime.run(first >> second, "go")
     assert sent(second)[0].prompt.strip() == "go\n\nPrevious agent output:"
     assert result.sub_results[first.name] == ""
     assert (result.ok, result.text, result.finish_reason) == (False, "Nothing came", "TOOL_CALLS")
-    assert result.reason.startswith(f"agent {first.name!r} used all of its max_turns")
+    limit = by_loop(worker=", 1", server="")
+    assert result.reason == f"agent {first.name!r} used all of its max_turns{limit}"
 
 
 @pytest.mark.both_loops
